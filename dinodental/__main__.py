@@ -1,0 +1,3 @@
+from dinodental.cli import main
+
+main()

@@ -1,0 +1,63 @@
+"""``predict``: a folder of findings, pictures and a page, for any images."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dinodental.api.model import SHOWN_FROM, categories, open_model, saved_weights, thresholds
+from dinodental.console import say, track
+from dinodental.data.images import read_image, size_of
+from dinodental.data.layout import is_output
+from dinodental.errors import UserError
+from dinodental.files import replacing
+from dinodental.inference.inputs import find_images
+from dinodental.reporting.pages import Card, write_index
+from dinodental.tasks import get_task
+
+OUTPUTS = ("index.html", "overlays", "masks", "predictions.json", "predictions.csv")
+
+
+def predict_folder(
+    run: str | Path,
+    inputs: Sequence[str | Path],
+    out: Path,
+    threshold: float | None = None,
+    device: str = "auto",
+    backbone: str | None = None,
+) -> list[str]:
+    """Writes the folder, and returns a message for each image that could not be read."""
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise UserError(f"--threshold {threshold:g}: must be from 0 to 1.")
+    folder, weights = saved_weights(run)
+    images = find_images(inputs)
+    for name in OUTPUTS:  # an earlier predict's files may be replaced; a user's own masks may not
+        if (out / name).exists() and not is_output(out):
+            raise UserError(
+                f"{out / name}: is not from an earlier predict, and could be overwritten. Choose another --out."
+            )
+    cfg = folder.config()
+    if threshold is not None:
+        cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST = min(threshold, cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST)
+    model = open_model(folder, weights, cfg, device, backbone)
+    task = get_task(model.task)
+    note = task.shown_note.format(threshold=f"{100 * (SHOWN_FROM if threshold is None else threshold):g}%")
+    writer = task.writer(out, categories(model.info))
+    cards: list[Card] = []
+    failures: list[str] = []
+    write_index(out, cards, failures, "Prediction has not finished.")
+    (out / "overlays").mkdir(exist_ok=True)
+    for image in track(images, "Predicting"):
+        try:
+            pixels = read_image(image.path)
+        except UserError as error:
+            failures.append(str(error).replace(str(image.path), image.name))
+            continue
+        prediction = model.predict(pixels, threshold=threshold)
+        writer.add(image.name, image.stem, size_of(pixels), prediction)
+        picture, summary = task.draw(pixels, prediction, thresholds(model.info, threshold))
+        cards.append(Card(image.name, f"overlays/{image.stem}.jpg", summary))
+        with replacing(out / cards[-1].picture) as temporary:
+            picture.save(temporary, "JPEG", quality=90, subsampling=0)
+    writer.close()
+    write_index(out, cards, failures, note)
+    say(f"Predicted {len(cards)} of {len(images)} images. To see the pictures, open {out / 'index.html'}")
+    return failures

@@ -1,0 +1,128 @@
+"""From a user's options to the config of a run."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from detectron2.config import CfgNode
+
+from dinodental.config import find_config, flatten, load_config, override
+from dinodental.data.records import Dataset
+from dinodental.errors import UserError
+from dinodental.modeling.names import resolve_encoder
+from dinodental.run import Run
+from dinodental.tasks import get_task
+
+DEFAULT_RECIPE = "default"
+# What may differ when a run is resumed. The base weights may have moved; their digest is checked instead.
+RESUMABLE_KEYS = (
+    "DATALOADER.NUM_WORKERS",
+    "DATASETS.",
+    "MODEL.DEVICE",
+    "MODEL.ENCODER.NAME",
+    "MODEL.ENCODER.WEIGHTS",
+    "MODEL.WEIGHTS",
+    "OUTPUT_DIR",
+    "SOLVER.ACCUMULATE",
+    "SOLVER.AMP.",
+    "SOLVER.BASE_LR",
+    "SOLVER.CHECKPOINT_PERIOD",
+    "SOLVER.EPOCHS",
+    "SOLVER.MAX_ITER",
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The options that shape a config. ``None`` leaves the config's own value."""
+
+    task: str | None = None
+    config: str | Path | None = None
+    backbone: str | Path | None = None
+    tuning: str | None = None
+    size: int | str | tuple[int, int] | None = None
+    epochs: int | None = None
+    batch: int | None = None
+    seed: int | None = None
+    device: str | None = None
+    init: str | Path | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+    def build(self, dataset: Dataset, earlier: Run | None) -> CfgNode:
+        """The resolved config. ``earlier`` is the run that is resumed or started from, whose config is the default."""
+        asked = self.task or dict(flatten(self.overrides)).get("TASK")
+        previous = earlier.config() if earlier else None
+        if not asked and previous and previous.TASK in dataset.tasks:
+            asked = previous.TASK
+        task = get_task(asked or dataset.tasks[0]).name
+        if self.config is None and previous and task in (previous.TASK, *previous.TASKS):
+            cfg = previous
+            cfg.MODEL.DEVICE, cfg.TASK = "auto", task
+        else:
+            cfg = load_config(find_config(self.config or DEFAULT_RECIPE, task))
+        served = [name for name in dataset.tasks if name in cfg.TASKS]
+        cfg.TASK = task if asked else cfg.TASK or (served[0] if served else task)
+        if cfg.TASKS and cfg.TASK not in cfg.TASKS:
+            raise UserError(f"{self.config}: is a recipe for {' and '.join(cfg.TASKS)}, not for {cfg.TASK}.")
+        require_task(dataset, cfg.TASK)
+        self._apply(cfg)
+        chosen = get_task(cfg.TASK)
+        cfg.MODEL.META_ARCHITECTURE = cfg.MODEL.META_ARCHITECTURE or chosen.architecture
+        chosen.configure(cfg, len(dataset.classes))
+        resolve_encoder(cfg.MODEL.ENCODER)
+        return cfg
+
+    def _apply(self, cfg: CfgNode) -> None:
+        encoder = cfg.MODEL.ENCODER
+        name = self.backbone or dict(flatten(self.overrides)).get("MODEL.ENCODER.NAME")
+        if name and str(name) != encoder.NAME:
+            encoder.ARCHITECTURE = encoder.WEIGHTS = ""
+            encoder.ARGS.clear()
+        if self.epochs is not None:
+            cfg.SOLVER.MAX_ITER = 0
+        options = {
+            "--backbone": ("MODEL.ENCODER.NAME", self.backbone),
+            "--tuning": ("MODEL.ENCODER.TUNING", self.tuning),
+            "--epochs": ("SOLVER.EPOCHS", self.epochs),
+            "--batch": ("SOLVER.IMS_PER_BATCH", self.batch),
+            "--seed": ("SEED", self.seed),
+            "--device": ("MODEL.DEVICE", self.device),
+            "--init": ("MODEL.WEIGHTS", self.init),
+        }
+        for option, (key, value) in options.items():
+            if value is not None:
+                override(cfg, {key: value}, option)
+        if self.size is not None:
+            width, height = parse_size(self.size)
+            sizes = {
+                "MIN_SIZE_TRAIN": [height],
+                "MIN_SIZE_TEST": height,
+                "MAX_SIZE_TRAIN": width,
+                "MAX_SIZE_TEST": width,
+            }
+            override(cfg, {"INPUT": sizes}, "--size")
+        override(cfg, self.overrides, "--set")
+
+
+def parse_size(size: int | str | tuple[int, int]) -> tuple[int, int]:
+    text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
+    if not (match := re.fullmatch(r"(\d+)(?:\s*[xX×]\s*(\d+))?", text.strip())):
+        raise UserError(f"--size {text}: should be the longer side, like 640, or width and height, like 1333x800.")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def require_task(dataset: Dataset, task: str) -> None:
+    if get_task(task).name not in dataset.tasks:
+        raise UserError(f"{dataset.source}: its labels cannot serve {task}. They serve {', '.join(dataset.tasks)}.")
+
+
+def require_resumable(cfg: CfgNode, run: Run) -> None:
+    saved = dict(flatten(run.config()))
+    for key, value in flatten(cfg):
+        if saved.get(key) != value and not key.startswith(RESUMABLE_KEYS) and value != "auto":
+            raise UserError(
+                f"{run.config_file}: has {key} = {saved.get(key)}, and resuming cannot change it to {value}. "
+                f"Leave that option out, or start a new run with --init {run.folder}."
+            )

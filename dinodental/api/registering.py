@@ -1,0 +1,12 @@
+"""A folder of labels as entries in Detectron2's catalogs."""
+
+from pathlib import Path
+
+from dinodental.data import catalog
+from dinodental.data.classes import ClassRules
+from dinodental.data.opening import DataOptions, open_dataset
+
+
+def register_dataset(name: str, path: str | Path, *, classes: str | Path | None = None) -> list[str]:
+    """Registers each split of the set at ``path`` as ``<name>_<split>``, and returns those names."""
+    return catalog.register(name, open_dataset(Path(path), DataOptions(ClassRules.read(classes))))

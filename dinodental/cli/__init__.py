@@ -1,0 +1,37 @@
+"""The ``dinodental`` command. Its modules import torch only inside a command, so that ``--help`` answers at once."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from dinodental.cli import demo, evaluate, predict, train
+from dinodental.errors import UserError
+
+app = typer.Typer(
+    help="Train, score and run models on dental photographs and radiographs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (demo.demo, train.train, predict.predict, evaluate.evaluate):
+    app.command()(command)
+
+
+@contextmanager
+def short_errors() -> Iterator[None]:
+    """Turns a user's mistake into its message and exit status 2."""
+    # Detectron2 and its helpers use what torch and setuptools have deprecated, which no user can act on.
+    warnings.filterwarnings("ignore", message="torch.meshgrid|pkg_resources")
+    try:
+        yield
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def main() -> None:
+    with short_errors():
+        app()

@@ -1,0 +1,170 @@
+"""Finding, loading, overriding, checking and saving a config."""
+
+import ast
+import math
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from detectron2.config import CfgNode, get_cfg
+
+from dinodental.defaults import UNUSED_KEYS, default_config
+from dinodental.errors import UserError, suggestion
+from dinodental.files import read_yaml
+
+OPEN_NODE = "MODEL.ENCODER.ARGS"  # takes keys that no default declares
+BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+CHOICES = {
+    "INPUT.RANDOM_FLIP": ("horizontal", "none"),
+    "MODEL.ENCODER.POOLING": ("token", "mean", "both"),
+    "MODEL.ENCODER.TUNING": ("auto", "frozen", "lora", "finetune"),
+    "SOLVER.LR_SCHEDULER_NAME": ("WarmupCosineLR", "WarmupPolyLR"),
+}
+MAX_INPUT_SIDE = 8192
+RANGES = {
+    "DATALOADER.NUM_WORKERS": (0, math.inf),
+    "INPUT.CROP.FOREGROUND": (0, 1),
+    "INPUT.CROP.SIZE": (32, MAX_INPUT_SIDE),
+    "INPUT.INTENSITY": (0, 0.9),
+    "INPUT.MAX_SIZE_TEST": (32, MAX_INPUT_SIDE),
+    "INPUT.MAX_SIZE_TRAIN": (32, MAX_INPUT_SIDE),
+    "INPUT.MIN_SIZE_TEST": (32, MAX_INPUT_SIDE),
+    "INPUT.MIN_SIZE_TRAIN": (32, MAX_INPUT_SIDE),
+    "INPUT.SCALE_RANGE": (0.1, 4),
+    "MODEL.ENCODER.LORA_RANK": (1, math.inf),
+    "MODEL.ENCODER.SCALE": (0.1, 4),
+    "SEED": (0, 2**32 - 1),
+    "SOLVER.ACCUMULATE": (1, math.inf),
+    "SOLVER.BASE_LR": (0, math.inf),
+    "SOLVER.EPOCHS": (1, math.inf),
+    "SOLVER.IMS_PER_BATCH": (1, math.inf),
+    "SOLVER.MAX_ITER": (0, math.inf),
+    "SOLVER.WEIGHT_DECAY": (0, math.inf),
+}
+
+
+def find_config(name: str | Path, task: str) -> Path:
+    """The file for ``--config NAME``: a user's file, a shipped file, or a shipped folder's file for ``task``."""
+    shipped = Path(str(files("dinodental.configs") / "__init__.py")).parent
+    for path in (Path(name), shipped / name / f"{task}.yaml", shipped / f"{name}.yaml", shipped / name):
+        if path.is_file():
+            return path
+    recipes = sorted({path.parent.name for path in shipped.glob("*/*.yaml")})
+    names = [path.relative_to(shipped).with_suffix("").as_posix() for path in shipped.glob("*/*.yaml")]
+    hint = suggestion(str(name), recipes + names) or f" The shipped recipes are {', '.join(recipes)}."
+    raise UserError(f"{name}: there is no such config file or recipe.{hint}")
+
+
+def load_config(path: Path) -> CfgNode:
+    cfg = default_config()
+    _merge_file(cfg, path, ())
+    return cfg
+
+
+def _merge_file(cfg: CfgNode, path: Path, children: tuple[Path, ...]) -> None:
+    if path.resolve() in children:
+        raise UserError(f"{path}: is its own _BASE_. Remove the cycle.")
+    content = read_yaml(path)
+    bases = content.pop("_BASE_", [])
+    for base in map(str, bases if isinstance(bases, list) else [bases]):
+        try:
+            base_path = path.parent / base if (path.parent / base).is_file() else find_config(base, "")
+        except UserError:
+            raise UserError(f"{path}: its _BASE_ {base} is neither beside it nor a shipped config file.") from None
+        _merge_file(cfg, base_path, (*children, path.resolve()))
+    override(cfg, content, str(path))
+
+
+def flatten(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in node.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def override(cfg: CfgNode, values: Mapping[str, Any], origin: str) -> None:
+    """Sets dotted or nested keys, reading each value as the type of its default. ``origin`` is named in errors."""
+    known = dict(flatten(cfg))
+    for key, value in flatten(values):
+        *parents, leaf = key.split(".")
+        if key not in known and ".".join(parents) != OPEN_NODE:
+            raise UserError(f"{origin}: {key} is not a config key.{suggestion(key, known)}")
+        try:
+            value = _coerce(value, known.get(key))
+        except (ValueError, TypeError, OverflowError):
+            raise UserError(f"{origin}: {key} cannot be {value!r}. It takes a value like {known[key]!r}.") from None
+        _check(key, value, known.get(key), origin)
+        node = cfg
+        for parent in parents:
+            node = node[parent]
+        node[leaf] = value
+
+
+def _literal(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_literal(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    try:
+        return ast.literal_eval({"true": "True", "false": "False", "null": "None"}.get(value, value))
+    except (ValueError, SyntaxError):
+        return value
+
+
+def _coerce(value: Any, default: Any) -> Any:
+    if isinstance(default, list | tuple):
+        items = _literal(value) if isinstance(value, str) else value
+        if isinstance(items, str):
+            items = [item.strip() for item in items.strip("[]()").split(",") if item.strip()]
+        items = items if isinstance(items, list | tuple) else [items]
+        if default and isinstance(default[0], list | tuple):
+            return type(default)(_coerce(item, [0.0]) for item in items)
+        return type(default)(_coerce(item, default[0] if default else "") for item in items)
+    if isinstance(default, bool):
+        if str(value).lower() not in BOOLEANS:
+            raise ValueError(value)
+        return BOOLEANS[str(value).lower()]
+    if isinstance(default, int | float):
+        number = float(value)
+        if not math.isfinite(number) or (isinstance(default, int) and not number.is_integer()):
+            raise ValueError(value)
+        return type(default)(number)
+    if isinstance(default, str):
+        if isinstance(value, list | tuple):
+            raise TypeError(value)
+        return str(value)
+    return _literal(value)
+
+
+def _check(key: str, value: Any, previous: Any, origin: str) -> None:
+    if key in UNUSED_KEYS and value != previous:
+        instead = f" Set {UNUSED_KEYS[key]} instead." if UNUSED_KEYS[key] else ""
+        raise UserError(f"{origin}: {key} is a Detectron2 key that dinodental does not use.{instead}")
+    if key in CHOICES and value not in CHOICES[key]:
+        raise UserError(f"{origin}: {key} cannot be {value!r}. Choose from {', '.join(CHOICES[key])}.")
+    if key in ("INPUT.SCALE_RANGE", "INPUT.CROP.SIZE") and len(value) != 2:
+        raise UserError(f"{origin}: {key} takes two numbers, like {previous!r}.")
+    if key in RANGES:
+        low, high = RANGES[key]
+        numbers = value if isinstance(value, list | tuple) else [value]
+        if not numbers or not all(low <= number <= high for number in numbers):
+            limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+            raise UserError(f"{origin}: {key} cannot be {value!r}. It must be {limits}.")
+
+
+def dump_config(cfg: CfgNode) -> str:
+    """YAML that gives ``cfg`` back. Keys that nobody moved off Detectron2's default are left out, because
+    Detectron2's versions do not have the same ones."""
+    stock, ours = dict(flatten(get_cfg())), dict(flatten(default_config()))
+    tree: dict[str, Any] = {}
+    for key, value in flatten(cfg):
+        if key not in stock or not value == stock[key] == ours[key]:
+            *parents, leaf = key.split(".")
+            node = tree
+            for parent in parents:
+                node = node.setdefault(parent, {})
+            node[leaf] = list(value) if isinstance(value, tuple) else value
+    return yaml.safe_dump(tree, default_flow_style=None, allow_unicode=True, width=100)

@@ -1,0 +1,118 @@
+"""Matching classes by name, and the ``--classes`` file that names, renames, merges and drops them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from dinodental.data.layout import fold
+from dinodental.data.records import Category, Dataset
+from dinodental.errors import UserError, some, suggestion
+from dinodental.files import read_yaml
+from dinodental.run import Run
+
+
+def parse_names(names: Any, origin: Path | str) -> dict[int, str]:
+    """Names by id, from a YAML list or mapping."""
+    pairs = list(names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ())
+    if not pairs or not all(str(key).isdecimal() and isinstance(name, str) and name.strip() for key, name in pairs):
+        raise UserError(f"{origin}: `names` should be a list of class names, or lines like `0: Caries`.")
+    return {int(key): name.strip() for key, name in pairs}
+
+
+def join_classes(first: Sequence[Category], second: Sequence[Category]) -> tuple[list[Category], dict[int, int]]:
+    """``first`` followed by the classes that only ``second`` has, and the place there of each of ``second``."""
+    joined = list(first)
+    places = {fold(category.name): index for index, category in enumerate(joined)}
+    for category in second:
+        if fold(category.name) not in places:
+            taken = {other.id for other in joined}
+            places[fold(category.name)] = len(joined)
+            joined.append(Category(category.name, max(taken) + 1) if category.id in taken else category)
+    return joined, {index: places[fold(category.name)] for index, category in enumerate(second)}
+
+
+def align(dataset: Dataset, classes: Sequence[Category]) -> Dataset:
+    """The set with ``classes`` as its first classes, in their order."""
+    return dataset.relabel(*join_classes(classes, dataset.classes))
+
+
+@dataclass(frozen=True)
+class ClassRules:
+    """A ``--classes`` file. Its parts apply in the order names, rename and merge, drop."""
+
+    origin: str = ""
+    content: dict[str, Any] = field(default_factory=dict)
+    strict: bool = True  # whether naming a class that the set lacks is an error; not so for a run's saved rules
+
+    @classmethod
+    def read(cls, path: str | Path | None) -> "ClassRules":
+        if path is None:
+            return cls()
+        content = {key.lower(): value for key, value in read_yaml(Path(path)).items()}
+        for key in content.keys() - {"names", "rename", "merge", "drop"}:
+            raise UserError(f"{path}: `{key}` is not one of names, rename, merge and drop.")
+        return cls(str(path), content)
+
+    @classmethod
+    def saved_with(cls, run: Run) -> "ClassRules":
+        return cls(str(run.info_file), run.info().class_rules or {}, strict=False)
+
+    @property
+    def only_names(self) -> "ClassRules":
+        return replace(self, content={key: value for key, value in self.content.items() if key == "names"})
+
+    @property
+    def names(self) -> dict[int, str]:
+        return parse_names(self.content["names"], self.origin) if "names" in self.content else {}
+
+    def _list(self, value: Any, part: str) -> list[str]:
+        items = [value] if isinstance(value, str) else value
+        if not isinstance(items, list) or not all(isinstance(item, str) and item.strip() for item in items):
+            raise UserError(f"{self.origin}: `{part}` should give class names, and gives {value!r}.")
+        return items
+
+    def _renames(self) -> list[tuple[str, str]]:
+        rename, merge = self.content.get("rename", {}), self.content.get("merge", {})
+        if not isinstance(rename, dict) or not all(isinstance(new, str) and new.strip() for new in rename.values()):
+            raise UserError(f"{self.origin}: `rename` should have lines like `old name: new name`.")
+        if not isinstance(merge, dict):
+            raise UserError(f"{self.origin}: `merge` should have lines like `new name: [one class, another]`.")
+        pairs = [*rename.items(), *((old, new) for new, olds in merge.items() for old in self._list(olds, "merge"))]
+        if len({fold(old) for old, _ in pairs}) < len({(fold(old), new) for old, new in pairs}):
+            raise UserError(f"{self.origin}: gives one class two new names. Keep one.")
+        return pairs
+
+    def _require(self, names: Sequence[str], known: Sequence[str]) -> None:
+        for name in names:
+            if self.strict and fold(name) not in map(fold, known):
+                hint = suggestion(name, known) or f" It has {some(known, 10)}."
+                raise UserError(f"{self.origin}: the data has no class named {name!r}.{hint}")
+
+    def map(self, classes: Sequence[Category], by_id: bool = True) -> tuple[list[Category], dict[int, int]]:
+        """The new classes, and the place there of each old one that is kept. ``by_id`` applies the part ``names``.
+
+        Classes that end with one name become one class, with the id of the first.
+        """
+        given, renames, drop = (
+            self.names if by_id else {},
+            self._renames(),
+            self._list(self.content.get("drop", []), "drop"),
+        )
+        names = [given.get(category.id, category.name) for category in classes]
+        self._require([old for old, _ in renames], names)
+        self._require(drop, names + [new for _, new in renames])
+        new_names, dropped = {fold(old): new for old, new in renames}, set(map(fold, drop))
+        kept = {
+            index: Category(new_names.get(fold(name), name), category.id)
+            for index, (name, category) in enumerate(zip(names, classes, strict=True))
+            if not {fold(name), fold(new_names.get(fold(name), name))} & dropped
+        }
+        joined, places = join_classes([], list(kept.values()))
+        return joined, {old: places[position] for position, old in enumerate(kept)}
+
+    def apply(self, dataset: Dataset) -> Dataset:
+        classes, places = self.map(dataset.classes)
+        if not classes:
+            raise UserError(f"{self.origin or dataset.source}: leaves no class to learn or score.")
+        return dataset.relabel(classes, places)

@@ -1,0 +1,157 @@
+"""COCO JSON, with polygons or run lengths: one file for the whole set, or one a split."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dinodental.data.classes import join_classes
+from dinodental.data.formats.source import Source, object_tasks
+from dinodental.data.layout import ImageIndex, is_structural, set_root, split_named, split_of, words
+from dinodental.data.outlines import checked_annotation, parse_segmentation
+from dinodental.data.records import Annotation, Category, Dataset, Record
+from dinodental.errors import UserError
+from dinodental.files import read_json
+
+LABEL_WORDS = {"coco", "instances", "annotations", "labels"}
+
+
+def _is_coco(path: Path) -> bool:
+    try:
+        content = read_json(path)
+    except UserError:  # a damaged label file is for `read` to report; any other file is none of our business
+        return bool(split_named(path.stem) or LABEL_WORDS & set(words(path.stem)) or is_structural(path.parent.name))
+    return isinstance(content, dict) and "images" in content and bool({"categories", "annotations"} & content.keys())
+
+
+def _split(path: Path, root: Path) -> str | None:
+    return split_named(path.stem) or split_of(path.parent, root)
+
+
+def find(top: Path, files: list[Path]) -> list[Source]:
+    by_root: dict[Path, list[Path]] = {}
+    for path in files:
+        if path.suffix.lower() == ".json" and _is_coco(path):
+            by_root.setdefault(set_root(path.parent, top), []).append(path)
+    sources = []
+    for root, paths in by_root.items():
+        splits = {_split(path, root) for path in paths}
+        together = len(splits) == len(paths) and None not in splits
+        sources += [Source(read, root, paths)] if together else [Source(read, root, [path]) for path in paths]
+    return sources
+
+
+def whole_number(value: Any) -> int:
+    """An id, which spreadsheets and scripts also write as ``3.0`` or ``"3"``."""
+    if not float(value).is_integer():
+        raise ValueError(f"{value} is not a whole number")
+    return int(float(value))
+
+
+def image_key(value: Any) -> int | str:
+    return int(value) if isinstance(value, float) or str(value).isdecimal() else str(value)
+
+
+def describe(error: Exception) -> str:
+    return f"it has no {error}" if isinstance(error, KeyError) else str(error)
+
+
+def read_categories(content: Any, path: Path) -> list[Category]:
+    """The classes of a COCO file, by rising id, without the unused parent class that Roboflow adds."""
+    try:
+        entries = content["categories"]
+        used = {str(entry.get("category_id")) for entry in content.get("annotations", [])}
+        parents = {entry.get("supercategory") for entry in entries if entry.get("supercategory") != entry["name"]}
+        classes = {
+            Category(str(entry["name"]).strip(), whole_number(entry["id"]))
+            for entry in entries
+            if str(entry["id"]) in used or not (entry["name"] in parents and entry.get("supercategory") == "none")
+        }
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise UserError(f"{path}: its `categories` are not COCO's list of ids and names ({describe(error)}).") from None
+    if len({category.id for category in classes}) < len(classes):
+        raise UserError(f"{path}: gives one category id to two names. Give each its own.")
+    return sorted(classes, key=lambda category: category.id)
+
+
+def read(source: Source) -> Dataset:
+    index = ImageIndex(source.images, source.image_folder or source.root)
+    classes: list[Category] = []
+    records: list[tuple[str | None, Record]] = []
+    for path in sorted(source.labels, key=lambda path: _split(path, source.root) != "train"):  # train's ids lead
+        content = read_json(path)
+        if not isinstance(content, dict) or not isinstance(content.get("images"), list):
+            raise UserError(f"{path}: is not a COCO label file, since it has no list of `images`.")
+        split = _split(path, source.root)
+        if "annotations" not in content or (split == "test" and not content["annotations"]):
+            report = source.warn if split == "test" else source.error
+            report(path, "has no `annotations`, so its images cannot be used.")
+            continue
+        own = read_categories(content, path)
+        classes, places = join_classes(classes, own)
+        labels = {category.id: places[position] for position, category in enumerate(own)}
+        images = _read_images(source, path, content["images"], index, split)
+        records += [(split, record) for record in _annotate(source, path, content["annotations"], images, labels)]
+    return source.dataset("coco", classes, records, object_tasks((r for _, r in records), source.root, source.problems))
+
+
+def _read_images(
+    source: Source, path: Path, entries: list[Any], index: ImageIndex, split: str | None
+) -> dict[int | str, Record | None]:
+    images: dict[int | str, Record | None] = {}
+    seen = set()
+    for row, entry in enumerate(entries, 1):
+        try:
+            key = image_key(entry["id"])
+            if key in images:
+                raise ValueError(f"the id {key} is given to two images, so their labels cannot be told apart")
+            images[key] = None
+            image = index.find(str(entry["file_name"]), path, split)
+            if image in seen:
+                raise ValueError(f"{entry['file_name']} is listed twice. Keep one entry")
+            seen.add(image)
+            if record := source.record(image):
+                declared = float(entry.get("width") or record.size[0]), float(entry.get("height") or record.size[1])
+                if declared != record.size:
+                    raise ValueError(
+                        f"{image.name} is declared as {declared[0]:g} x {declared[1]:g}, but upright it is "
+                        f"{record.size[0]} x {record.size[1]}. Export the labels again from these images"
+                    )
+                images[key] = replace(record, image_id=key)
+        except (LookupError, TypeError, ValueError) as error:
+            source.error(path, f"image {row}: {describe(error)}.")
+    return images
+
+
+def _annotate(
+    source: Source, path: Path, entries: list[Any], images: dict[int | str, Record | None], labels: dict[int, int]
+) -> list[Record]:
+    def warn(row: int, message: str) -> None:
+        source.warn(path, f"annotation {row}: {message}.")
+
+    found: dict[int | str, list[Annotation]] = {key: [] for key in images}
+    for row, entry in enumerate(entries, 1):
+        try:
+            key, category = image_key(entry["image_id"]), whole_number(entry["category_id"])
+            if key not in images:
+                warn(row, f"the image id {key} is not declared, so the object was left out")
+            elif category not in labels:
+                warn(row, f"class {category} is not declared, so the object was left out")
+            elif record := images[key]:
+                outline = parse_segmentation(entry.get("segmentation"), record.size)
+                box = parse_box(entry["bbox"]) if entry.get("bbox") or not outline else None
+                crowd = bool(int(entry.get("iscrowd") or 0))
+                if annotation := checked_annotation(
+                    labels[category], box, outline, record.size, partial(warn, row), crowd
+                ):
+                    found[key].append(annotation)
+        except (KeyError, TypeError, ValueError) as error:
+            source.error(path, f"annotation {row}: {describe(error)}.")
+    return [replace(record, annotations=tuple(found[key])) for key, record in images.items() if record]
+
+
+def parse_box(bbox: Any) -> tuple[float, float, float, float]:
+    if not isinstance(bbox, list) or len(bbox) != 4:
+        raise ValueError("its bbox is not the four numbers x, y, width, height")
+    x, y, width, height = map(float, bbox)
+    return x, y, x + width, y + height

@@ -1,0 +1,78 @@
+"""What every reader starts from, and the steps that readers share."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from dinodental.data.images import image_size, is_image
+from dinodental.data.layout import fold, list_files, name_within
+from dinodental.data.records import Category, Dataset, Problem, Record
+from dinodental.errors import UserError, some
+
+OBJECT_TASKS = ("instance", "detect")
+
+
+@dataclass
+class Source:
+    """One set on disk, as a format's ``find`` or the user's options describe it, and its problems so far."""
+
+    read: Callable[["Source"], Dataset]
+    root: Path
+    labels: list[Path] = field(default_factory=list)  # the files that describe the set, if the format has any
+    image_folder: Path | None = None  # --images
+    label_folder: Path | None = None  # --labels, where that is a folder
+    names: dict[int, str] = field(default_factory=dict)  # from --classes
+    problems: list[Problem] = field(default_factory=list)
+
+    @cached_property
+    def images(self) -> list[Path]:
+        return [path for path in list_files(self.image_folder or self.root) if is_image(path)]
+
+    def warn(self, file: Path, message: str) -> None:
+        self.problems.append(Problem(file, "warning", message))
+
+    def error(self, file: Path, message: str) -> None:
+        self.problems.append(Problem(file, "error", message))
+
+    def warn_of(self, files: Sequence[Path], what: str) -> None:
+        """One warning for many files with the same fault."""
+        if files:
+            self.warn(files[0].parent, f"{len(files)} {what}: {some(file.name for file in files)}.")
+
+    def fail(self, file: Path, error: UserError) -> None:
+        self.error(file, str(error).removeprefix(f"{file}: "))
+
+    def record(self, image: Path) -> Record | None:
+        """The image's record, as yet without labels; or None, and an error, if it is unreadable."""
+        try:
+            return Record(image, name_within(image, self.image_folder or self.root), image_size(image))
+        except UserError as error:
+            self.fail(image, error)
+            return None
+
+    def dataset(
+        self, format: str, classes: list[Category], records: Iterable[tuple[str | None, Record]], tasks: tuple[str, ...]
+    ) -> Dataset:
+        """Sorts (split, record) pairs into splits. A set that names no split is all ``train``."""
+        splits: dict[str, list[Record]] = {"train": [], "val": [], "test": []}
+        for split, record in records:
+            splits[split or "train"].append(record)
+        splits = {split: members for split, members in splits.items() if members}
+        return Dataset(str(self.root), format, classes, splits, tasks, self.problems)
+
+
+def stem_key(path: Path) -> tuple[Path, str]:
+    """What pairs an image with its label: the folder and the stem, never a position in a list."""
+    return path.parent, fold(path.stem)
+
+
+def object_tasks(records: Iterable[Record], root: Path, problems: list[Problem]) -> tuple[str, ...]:
+    """The tasks that boxes or outlines serve: ``instance`` first where most objects have outlines."""
+    outlined = [annotation.outline is not None for record in records for annotation in record.annotations]
+    if 0 < sum(outlined) < len(outlined):
+        message = f"{outlined.count(False)} of {len(outlined)} objects have no outline; as masks, they are rectangles."
+        problems.append(Problem(root, "warning", message))
+    if outlined and 2 * sum(outlined) >= len(outlined):
+        return OBJECT_TASKS
+    return ("detect", *(task for task in OBJECT_TASKS if task != "detect"))

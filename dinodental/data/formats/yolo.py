@@ -1,0 +1,236 @@
+"""YOLO: a text file an image, a row an object, with or without a ``data.yaml``."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from dinodental.data.classes import parse_names
+from dinodental.data.formats.source import Source, object_tasks, stem_key
+from dinodental.data.images import is_image
+from dinodental.data.layout import IMAGE_FOLDERS, SPLITS, ImageIndex, list_files, set_root, split_named, split_of
+from dinodental.data.outlines import checked_annotation
+from dinodental.data.records import Annotation, Box, Category, Dataset, Polygons, Record, Size
+from dinodental.errors import UserError
+from dinodental.files import read_text, read_yaml
+
+NAME_FILES = ("classes.txt", "obj.names", "classes.names")
+LARGEST_FRACTION = 1.5  # a coordinate beyond this is no fraction of the image that overshot
+
+
+def _describes_set(path: Path) -> bool:
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return False
+    try:
+        keys = {key.lower() for key in read_yaml(path)}
+    except UserError:  # a damaged data.yaml is for `read` to report
+        return path.stem.lower() in ("data", "dataset") or "yolo" in path.stem.lower()
+    return bool(keys & SPLITS.keys()) or ("names" in keys and path.stem.lower() in ("data", "dataset"))
+
+
+def find(top: Path, files: list[Path]) -> list[Source]:
+    return [Source(read, path.parent, [path]) for path in files if _describes_set(path)]
+
+
+def find_bare(top: Path, files: list[Path]) -> list[Source]:
+    """Sets with no YAML file: images that have a text file of their own name, beside them or under ``labels``."""
+    texts = {stem_key(path) for path in files if path.suffix.lower() == ".txt"}
+    folders = {path.parent: _label_folder(path.parent, top) for path in files if is_image(path)}
+    labelled = {path.parent for path in files if is_image(path) and (folders[path.parent], stem_key(path)[1]) in texts}
+    roots = set()
+    for folder in labelled:
+        while not folders.get(folder, folder).is_relative_to(folder):
+            folders[folder.parent], folder = folders[folder], folder.parent
+        roots.add(set_root(folder, top))
+    return [Source(read, root) for root in sorted(roots)]
+
+
+def _label_folder(folder: Path, top: Path) -> Path:
+    """Where the labels of a folder's images are: under the nearest ``labels`` beside an ``images``, or with them."""
+    for parent in (folder, *folder.parents):
+        if parent.name.lower() in IMAGE_FOLDERS:
+            for name in ("labels", "Labels", "LABELS", "label"):
+                if (parent.parent / name).is_dir():
+                    return parent.parent / name / folder.relative_to(parent)
+        if parent == top:
+            break
+    return folder
+
+
+def read(source: Source) -> Dataset:
+    description = source.labels[0] if source.labels else None
+    content = {key.lower(): value for key, value in read_yaml(description).items()} if description else {}
+    if description and "kpt_shape" in content:
+        raise UserError(
+            f"{description}: describes keypoints, which would be misread as polygons. Export boxes or polygons."
+        )
+    names = {**_names(source, description, content), **source.names}
+    records = [
+        (split, record)
+        for split, images in _images_by_split(source, description, content).items()
+        for record in _read_split(source, split, images, names)
+    ]
+    if not names:
+        names = {label: f"class {label}" for _, record in records for label in record.labels}
+        source.warn(source.root, "no file names the classes, so they go by number. Name them with --classes.")
+    classes = [Category(names[number], number) for number in sorted(names)]
+    tasks = object_tasks((record for _, record in records), source.root, source.problems)
+    dataset = source.dataset("yolo", classes, records, tasks)
+    return dataset.relabel(classes, {category.id: index for index, category in enumerate(classes)})
+
+
+def _names(source: Source, description: Path | None, content: dict[str, Any]) -> dict[int, str]:
+    if description and "names" in content:
+        names = parse_names(content["names"], description)
+        if str(content.get("nc", len(names))) != str(len(names)):
+            raise UserError(
+                f"{description}: says nc: {content['nc']}, but has {len(names)} names. Correct one of them."
+            )
+        return names
+    for path in list_files(source.root):
+        if path.name.lower() in NAME_FILES:
+            lines = enumerate(read_text(path).strip().splitlines())
+            return {number: line.strip() for number, line in lines if line.strip()}
+    return {}
+
+
+def _images_by_split(source: Source, description: Path | None, content: dict[str, Any]) -> dict[str | None, list[Path]]:
+    splits: dict[str | None, list[Path]] = {}
+    entries = {SPLITS[key]: value for key, value in content.items() if key in SPLITS and value not in ("", "null", "~")}
+    if not description or not entries or source.image_folder:
+        for image in source.images:
+            splits.setdefault(split_of(image.parent, source.image_folder or source.root), []).append(image)
+        return splits
+    for split, value in entries.items():
+        for entry in map(str, value if isinstance(value, list) else [value]):
+            target = next(_places(description.parent, str(content.get("path", "")), entry), None)
+            if target:
+                splits.setdefault(split, []).extend(_listed_images(source, target, split))
+            else:
+                report = source.warn if split == "test" else source.error
+                report(description, f"its {split} images, {entry}, are not found from the folder of this file.")
+    if "val" in splits and splits["val"] == splits.get("train"):
+        source.warn(description, "gives the same images for train and val, so its val was set aside.")
+        del splits["val"]
+    return splits
+
+
+def _places(folder: Path, base: str, entry: str) -> Iterator[Path]:
+    """The existing places that an entry may mean, best first. Those beside the YAML file come before the path as it
+    is written, which is often someone else's, or has a ``..`` too many."""
+    parts = PurePosixPath(entry.replace("\\", "/")).parts
+    last_split = max((index for index, part in enumerate(parts) if split_named(part)), default=len(parts) - 1)
+    tails = [parts[start:] for start in range(last_split + 1) if parts[start] not in ("..", "/")]
+    spellings = [
+        tuple(word if SPLITS.get(part.lower()) == split else part for part in tail)
+        for tail in tails
+        for word, split in SPLITS.items()
+    ]
+    written = folder / base / Path(*parts)
+    near = [written] if written.resolve().is_relative_to(folder.resolve()) else []
+    for place in (*near, *(folder.joinpath(*tail) for tail in tails + spellings), written):
+        if place.exists():
+            yield place.resolve() if ".." in place.parts else place
+
+
+def _listed_images(source: Source, target: Path, split: str) -> list[Path]:
+    if target.is_dir():
+        return [path for path in list_files(target) if is_image(path)]
+    index, images = ImageIndex(source.images, source.root), []
+    for row, line in enumerate(read_text(target).splitlines(), 1):
+        try:
+            images += [index.find(line.strip(), target, split)] if line.strip() else []
+        except LookupError as error:
+            source.error(target, f"row {row}: {error}.")
+    return images
+
+
+def _read_split(source: Source, split: str | None, images: list[Path], names: dict[int, str]) -> list[Record]:
+    folders = {
+        folder: source.label_folder / folder.relative_to(source.image_folder)
+        if source.label_folder and source.image_folder
+        else _label_folder(folder, source.root)
+        for folder in {image.parent for image in images}
+    }
+    texts = {
+        stem_key(path): path
+        for folder in set(folders.values())
+        for path in sorted(folder.glob("[!.]*.txt", case_sensitive=False))
+        if path.name.lower() not in NAME_FILES
+    }
+    label_files = {image: texts.get((folders[image.parent], stem_key(image)[1])) for image in images}
+    if images and not any(label_files.values()):
+        report = source.error if split == "train" or len(images) == len(source.images) else source.warn
+        report(
+            images[0].parent,
+            f"none of these images has a label file in {folders[images[0].parent]}; they are unusable.",
+        )
+        return []
+    source.warn_of(
+        [i for i, text in label_files.items() if not text], "images have no label file, and count as healthy"
+    )
+    present = {
+        (folders[folder], stem_key(path)[1]) for folder in folders for path in folder.iterdir() if is_image(path)
+    }
+    source.warn_of([text for key, text in texts.items() if key not in present], "label files have no image")
+    records, owners = [], dict[Path, Path]()
+    for image, text in label_files.items():
+        if text and owners.setdefault(text, image) != image:
+            source.error(text, f"could belong to {owners[text].name} or to {image.name}. Rename or remove one of them.")
+        elif record := source.record(image):
+            records.append(
+                replace(record, annotations=_read_rows(source, text, record.size, names)) if text else record
+            )
+    return records
+
+
+def _read_rows(source: Source, path: Path, size: Size, names: dict[int, str]) -> tuple[Annotation, ...]:
+    def warn(row: int, message: str) -> None:
+        source.warn(path, f"row {row}: {message}.")
+
+    try:
+        lines = read_text(path).splitlines()
+    except UserError as error:
+        source.fail(path, error)
+        return ()
+    annotations = []
+    for row, line in enumerate(lines, 1):
+        try:
+            if numbers := _numbers(line):
+                label, box, outline = _parse_row(numbers, size)
+                if names and label not in names:
+                    warn(row, f"class {label} is not declared, so the object was left out")
+                else:
+                    annotations.append(checked_annotation(label, box, outline, size, partial(warn, row)))
+        except ValueError as error:
+            source.error(path, f"row {row}: {error}. Correct or remove the row.")
+    return tuple(filter(None, annotations))
+
+
+def _numbers(line: str) -> list[float]:
+    """Commas separate values in a row that has decimal points, and are decimal commas in a row that has none."""
+    line = line.partition("#")[0]
+    fields = re.findall(r"[^\s;,]+" if "." in line else r"[^\s;]+", line)
+    for text in fields:
+        if not re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", text):
+            raise ValueError(f"{text[:30]!r} is not a number")
+    return [float(text.replace(",", ".")) for text in fields]
+
+
+def _parse_row(numbers: list[float], size: Size) -> tuple[int, Box | None, Polygons | None]:
+    label, *values = numbers
+    if not label.is_integer() or label < 0:
+        raise ValueError(f"it should start with a class number, and starts with {label:g}")
+    if len(values) < 4 or len(values) % 2:
+        raise ValueError(f"it has {len(values)} values after the class; a box has 4, and a polygon 3 or more x y pairs")
+    if (largest := max(map(abs, values))) > LARGEST_FRACTION:
+        raise ValueError(f"{largest:g} looks like pixels, but YOLO takes fractions of the image, from 0 to 1")
+    points = np.reshape(values, (-1, 2)) * size
+    if len(points) > 2:
+        return int(label), None, [points]
+    centre, extent = points
+    return int(label), (*(centre - extent / 2), *(centre + extent / 2)), None

@@ -1,0 +1,101 @@
+"""The one image reader: any supported file, Pillow image or array becomes upright 8-bit RGB with no header."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from dinodental.data.records import Size
+from dinodental.errors import UserError
+
+type ImageSource = str | Path | Image.Image | np.ndarray
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"})
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")  # Pillow's other decoders include some that start programs
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """Opens a file lazily; a failure to open or decode it within the block becomes a message that names it."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # MPO: a photo and its preview
+                raise UserError(f"{path}: holds several frames. Save the one that you want as an image of its own.")
+            yield image
+    except FileNotFoundError:
+        raise UserError(f"{path}: there is no such file.") from None
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        cause = (
+            "empty, or not JPEG, PNG, TIFF, BMP or WebP" if isinstance(error, Image.UnidentifiedImageError) else error
+        )
+        raise UserError(f"{path}: cannot be read as an image ({cause}). Replace or remove it.") from None
+
+
+def _is_turned(image: Image.Image) -> bool:
+    """Whether standing the image upright exchanges its width and height. Pillow does that itself for TIFF."""
+    # Image.getexif, since PNG's own would decode all the pixels to look for a late header.
+    return image.format != "TIFF" and Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+
+
+def image_size(path: Path) -> Size:
+    """The upright size, from the header alone."""
+    with open_image(path) as image:
+        return (image.height, image.width) if _is_turned(image) else image.size
+
+
+def read_image(source: ImageSource, at_least: Size | None = None) -> np.ndarray:
+    """An (H, W, 3) uint8 RGB array. With ``at_least``, a JPEG may be decoded at any size down to that one."""
+    if isinstance(source, np.ndarray):
+        return _to_rgb(source)
+    if isinstance(source, Image.Image):
+        return _decode(source)
+    path = Path(source)
+    with open_image(path) as image:
+        if image.mode in ("RGB", "RGBA", "LA") and any(";16" in str(tile.args) for tile in image.tile):
+            # Pillow would keep only the high byte of 16-bit colour.
+            return _to_rgb(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)[..., ::-1])
+        if at_least:
+            image.draft(None, at_least[::-1] if _is_turned(image) else at_least)
+        return _decode(image)
+
+
+def _decode(image: Image.Image) -> np.ndarray:
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        return _to_rgb(np.asarray(image))
+    return np.asarray((image.convert("RGBA") if image.mode == "P" else image).convert("RGB"))
+
+
+def _to_rgb(array: np.ndarray) -> np.ndarray:
+    """Anything deeper than 8 bits is stretched from its lowest value to its highest."""
+    pixels = array[..., None] if array.ndim == 2 else array
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
+        raise UserError(f"An image array must have the shape (H, W) or (H, W, 3), and this one has {array.shape}.")
+    pixels = pixels[..., :3]
+    if pixels.dtype != np.uint8:
+        values = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
+        pixels = np.rint((values - values.min()) * (255 / (np.ptp(values) or 1))).astype(np.uint8)
+    return np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+
+
+def size_of(array: np.ndarray) -> Size:
+    return array.shape[1], array.shape[0]
+
+
+def resize(image: np.ndarray, size: Size) -> np.ndarray:
+    return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR, reducing_gap=3))
+
+
+def resize_labels(labels: np.ndarray, size: Size) -> np.ndarray:
+    """Resizes an (H, W) map of classes without inventing a value."""
+    height, width = labels.shape
+    rows = ((np.arange(size[1]) + 0.5) * (height / size[1])).astype(int)
+    columns = ((np.arange(size[0]) + 0.5) * (width / size[0])).astype(int)
+    return labels[rows][:, columns]

@@ -1,0 +1,84 @@
+"""The typed records that every format is read into. Coordinates are pixels of the upright, full-size image."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+type Box = tuple[float, float, float, float]  # x0, y0, x1, y1
+type Size = tuple[int, int]  # width, height
+type Polygons = list[np.ndarray]  # each (N, 2): x, y
+type Rle = dict[str, Any]  # COCO's compressed run lengths: size (height, width) and counts (text)
+
+
+@dataclass(frozen=True)
+class Category:
+    name: str
+    id: int  # the user's own number for the class, which outputs carry
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """One labelled object."""
+
+    label: int  # an index into the set's classes
+    box: Box
+    outline: Polygons | Rle | None = None
+    crowd: bool = False
+
+
+@dataclass(frozen=True)
+class Record:
+    """One image with its labels. A healthy image has none."""
+
+    path: Path
+    name: str  # the path within its set, with forward slashes
+    size: Size
+    annotations: tuple[Annotation, ...] = ()
+    image_id: int | str | None = None  # as in a COCO file
+
+    @property
+    def labels(self) -> set[int]:
+        """The classes that the image shows."""
+        return {annotation.label for annotation in self.annotations}
+
+    def relabel(self, new: Mapping[int, int]) -> "Record":
+        """The record with class ``i`` as ``new[i]``, and without the classes that ``new`` lacks."""
+        annotations = tuple(replace(a, label=new[a.label]) for a in self.annotations if a.label in new)
+        return replace(self, annotations=annotations)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong in a set. After an ``error`` the set cannot be used; a ``warning`` says what was done."""
+
+    file: Path
+    severity: Literal["warning", "error"]
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: str
+    format: str
+    classes: list[Category]
+    splits: dict[str, list[Record]]  # train, val and test, as far as they exist; an unsplit set is all train
+    tasks: tuple[str, ...]  # those that the labels can serve, the default first
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return [category.name for category in self.classes]
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for records in self.splits.values() for record in records]
+
+    def relabel(self, classes: Sequence[Category], new: Mapping[int, int]) -> "Dataset":
+        splits = {split: [record.relabel(new) for record in records] for split, records in self.splits.items()}
+        return replace(self, classes=list(classes), splits=splits)

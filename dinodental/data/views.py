@@ -1,0 +1,62 @@
+"""How an image is shown to a model: its size, and in training a random scale, crop, flip and exposure."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from detectron2.config import CfgNode
+from detectron2.data import transforms as T
+
+from dinodental.data.records import Record, Size
+
+
+def input_size(size: Size, short: int, long: int, stretch: bool, factor: float = 1.0) -> Size:
+    """``size`` scaled to fit ``long`` by ``short`` either way up, or with ``stretch`` exactly (long, short)."""
+    scale = min(min(short, long) / min(size), max(short, long) / max(size))
+    width, height = (long, short) if stretch else (size[0] * scale, size[1] * scale)
+    return max(1, round(width * factor)), max(1, round(height * factor))
+
+
+def prediction_size(size: Size, cfg: CfgNode) -> Size:
+    return input_size(size, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, cfg.INPUT.STRETCH)
+
+
+@dataclass(frozen=True)
+class View:
+    """A record resized to ``resized``, then cropped and perhaps mirrored by ``transform``, which leaves ``size``."""
+
+    record: Record  # with its sided classes already exchanged, if the view is mirrored
+    resized: Size
+    transform: T.Transform
+    size: Size
+
+    def points(self, points: np.ndarray) -> np.ndarray:
+        """(N, 2) points of the original image, in the view."""
+        return self.transform.apply_coords(points * np.divide(self.resized, self.record.size))
+
+    def pixels(self, array: np.ndarray) -> np.ndarray:
+        """An image or mask of the size ``resized``, in the view."""
+        return np.array(self.transform.apply_image(array), order="C")
+
+
+def random_view(record: Record, cfg: CfgNode, mirror: dict[int, int], rng: np.random.Generator) -> View:
+    """``cfg`` is the config's INPUT node, and ``mirror`` comes from ``mirror_classes``."""
+    short, factor = int(rng.choice(cfg.MIN_SIZE_TRAIN)), rng.uniform(*sorted(cfg.SCALE_RANGE))
+    size = resized = input_size(record.size, short, cfg.MAX_SIZE_TRAIN, cfg.STRETCH, factor)
+    steps = []
+    if cfg.CROP.ENABLED:
+        size = min(cfg.CROP.SIZE[1], resized[0]), min(cfg.CROP.SIZE[0], resized[1])
+        x, y = rng.integers(0, np.subtract(resized, size) + 1)
+        steps.append(T.CropTransform(int(x), int(y), *size))
+    if cfg.RANDOM_FLIP == "horizontal" and rng.random() < 0.5 and record.labels <= mirror.keys():
+        steps.append(T.HFlipTransform(size[0]))
+        record = record.relabel(mirror)
+    return View(record, resized, T.TransformList(steps), size)
+
+
+def random_exposure(image: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    """Changes gamma, contrast and brightness by one curve for all channels, so that grey stays grey."""
+    if not strength:
+        return image
+    gamma, contrast, brightness = 1 + rng.uniform(-strength, strength, 3)
+    curve = ((np.linspace(0, 1, 256) ** gamma - 0.5) * contrast + 0.5) * brightness
+    return np.rint(curve.clip(0, 1) * 255).astype(np.uint8)[image]

@@ -1,0 +1,111 @@
+"""Every config key that dinodental adds to Detectron2's, and the defaults that it changes."""
+
+from detectron2.config import CfgNode, get_cfg
+
+# Detectron2 keys that nothing here reads, with what to set instead. Changing one is refused.
+UNUSED_KEYS = {
+    "DATALOADER.ASPECT_RATIO_GROUPING": "",
+    "DATALOADER.SAMPLER_TRAIN": "DATALOADER.REPEAT_THRESHOLD",
+    "INPUT.CROP.TYPE": "INPUT.CROP.SIZE, in pixels",
+    "INPUT.FORMAT": "",
+    "INPUT.MIN_SIZE_TRAIN_SAMPLING": "INPUT.SCALE_RANGE",
+    "MODEL.BACKBONE.FREEZE_AT": "MODEL.ENCODER.TUNING",
+    "MODEL.KEYPOINT_ON": "",
+    "MODEL.LOAD_PROPOSALS": "",
+    "MODEL.PIXEL_MEAN": "",
+    "MODEL.PIXEL_STD": "",
+    "MODEL.RESNETS.DEPTH": "MODEL.ENCODER.NAME",
+    "SOLVER.BIAS_LR_FACTOR": "",
+    "SOLVER.CLIP_GRADIENTS.CLIP_TYPE": "",
+    "SOLVER.GAMMA": "SOLVER.LR_SCHEDULER_NAME",
+    "SOLVER.MOMENTUM": "",
+    "SOLVER.NESTEROV": "",
+    "SOLVER.REFERENCE_WORLD_SIZE": "",
+    "SOLVER.STEPS": "SOLVER.LR_SCHEDULER_NAME",
+    "SOLVER.WARMUP_METHOD": "",
+    "SOLVER.WEIGHT_DECAY_BIAS": "",
+    "SOLVER.WEIGHT_DECAY_NORM": "",
+    "TEST.AUG.ENABLED": "",
+    "TEST.PRECISE_BN.ENABLED": "",
+}
+
+
+def default_config() -> CfgNode:
+    cfg = get_cfg()
+    cfg.TASK = ""  # empty: follows from the labels
+    cfg.TASKS = ()  # the tasks that a recipe serves; empty: any
+    cfg.SEED = 0
+    _add_input(cfg)
+    _add_encoder(cfg)
+    _add_heads(cfg)
+    _add_solver(cfg)
+    return cfg
+
+
+def _add_input(cfg: CfgNode) -> None:
+    cfg.INPUT.FORMAT = "RGB"
+    cfg.INPUT.STRETCH = False  # resize to exactly MAX_SIZE wide and MIN_SIZE high, instead of keeping the shape
+    cfg.INPUT.SCALE_RANGE = (1.0, 1.0)  # a random factor on the training size
+    cfg.INPUT.INTENSITY = 0.0  # the largest relative change of brightness, contrast and gamma
+    cfg.INPUT.CROP.TYPE = "absolute"
+    cfg.INPUT.CROP.SIZE = (1024, 1024)  # height, width
+    cfg.INPUT.CROP.FOREGROUND = 0.0  # the share of crops that are placed on a labelled pixel
+    cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS = False
+
+
+def _add_encoder(cfg: CfgNode) -> None:
+    cfg.MODEL.DEVICE = "auto"
+    cfg.MODEL.META_ARCHITECTURE = ""  # empty: the task's own
+    cfg.MODEL.PIXEL_MEAN = [0.0, 0.0, 0.0]  # each encoder applies its own mean and deviation
+    cfg.MODEL.PIXEL_STD = [1.0, 1.0, 1.0]
+    cfg.MODEL.BACKBONE.NAME = "build_encoder_pyramid"
+
+    encoder = cfg.MODEL.ENCODER = CfgNode()
+    encoder.NAME = "dinov3-b"  # what --backbone takes
+    encoder.WEIGHTS = ""  # a file, a Hugging Face repository or "random"; empty: those of NAME
+    encoder.ARCHITECTURE = ""  # timm's name; filled in from NAME
+    encoder.ARGS = CfgNode(new_allowed=True)  # arguments for timm.create_model
+    encoder.TUNING = "auto"  # frozen, lora or finetune; auto: lora for transformers, finetune for CNNs
+    encoder.LORA_RANK = 8
+    encoder.LORA_ALPHA = 16.0
+    encoder.SCALE = 1.0  # a ViT sees the image scaled by this, which trades detail for speed
+    encoder.POOLING = "token"  # a ViT's global feature: its class token, the mean of its patches, or both
+
+    pyramid = cfg.MODEL.PYRAMID = CfgNode()
+    pyramid.CHANNELS = 256
+    pyramid.DETAIL_CHANNELS = 0  # above 0, a ViT gets the detail pyramid instead of the paper's
+
+
+def _add_heads(cfg: CfgNode) -> None:
+    model = cfg.MODEL
+    model.ANCHOR_GENERATOR.SIZES = [[32], [64], [128], [256], [512]]
+    model.RPN.IN_FEATURES = ["p2", "p3", "p4", "p5", "p6"]
+    model.RPN.PRE_NMS_TOPK_TRAIN = 2000
+    model.RPN.PRE_NMS_TOPK_TEST = 1000
+    model.RPN.POST_NMS_TOPK_TRAIN = 1000
+    model.ROI_HEADS.NAME = "ExactScoreROIHeads"
+    model.ROI_HEADS.IN_FEATURES = ["p2", "p3", "p4", "p5"]
+    model.ROI_HEADS.SCORE_THRESH_TEST = 0.001
+    model.ROI_BOX_HEAD.NAME = "FastRCNNConvFCHead"
+    model.ROI_BOX_HEAD.NUM_FC = 2
+    model.ROI_BOX_HEAD.POOLER_RESOLUTION = 7
+    model.ROI_MASK_HEAD.NUM_CONV = 4
+
+
+def _add_solver(cfg: CfgNode) -> None:
+    solver = cfg.SOLVER
+    solver.EPOCHS = 12
+    solver.MAX_ITER = 0  # above 0, a number of steps that replaces EPOCHS
+    solver.WARMUP_EPOCHS = 1.0
+    solver.WARMUP_ITERS = 0  # above 0, replaces WARMUP_EPOCHS
+    solver.IMS_PER_BATCH = 4
+    solver.ACCUMULATE = 1  # each device takes its share of a batch in this many pieces
+    solver.BASE_LR = 3e-4
+    solver.ENCODER_LR_FACTOR = 0.1  # when fine-tuning
+    solver.LORA_LR_FACTOR = 1.0
+    solver.WEIGHT_DECAY = 0.05
+    solver.LR_SCHEDULER_NAME = "WarmupCosineLR"  # or WarmupPolyLR
+    solver.CLIP_GRADIENTS.ENABLED = True
+    solver.CLIP_GRADIENTS.CLIP_TYPE = "full_model"
+    solver.AMP.ENABLED = True  # bf16 autocast, on devices that are fast at it
+    solver.CHECKPOINT_PERIOD = 0  # steps between checkpoints, beside the one after each validation

@@ -1,0 +1,30 @@
+"""The one exception that stands for a user's mistake."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+
+class UserError(Exception):
+    """A fault in the input. The message is a line or two that name the file and the cure."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """`` Did you mean X?`` for the nearest choice, or nothing when none is near."""
+    folded = {choice.casefold(): choice for choice in choices}
+    near = get_close_matches(word.casefold(), folded, n=1)
+    return f" Did you mean {folded[near[0]]}?" if near else ""
+
+
+def some(names: Iterable[object], limit: int = 3) -> str:
+    """The first few of ``names``, and a count of the rest."""
+    texts = [str(name) for name in names]
+    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
+
+
+def require_detectron2() -> None:
+    if find_spec("detectron2") is None:
+        raise UserError(
+            "Detectron2 is not installed, and it is not on PyPI.\n"
+            "Get it with `conda install -c conda-forge detectron2`, or run `make install` in a clone of dinodental."
+        )

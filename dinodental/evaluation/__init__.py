@@ -1,0 +1,1 @@
+"""Scores. This package works on predictions, and never imports a model."""

@@ -1,0 +1,53 @@
+"""What a model says of one image, in the original's pixels. Labels index ``classes``."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from dinodental.data.records import Rle
+
+type Scores = dict[str, dict[str, float | None]]  # group, key, percentage or None where undefined
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """The objects found in an image, the surest first."""
+
+    classes: Sequence[str]
+    boxes: np.ndarray  # (N, 4): x0, y0, x1, y1
+    scores: np.ndarray  # (N,)
+    labels: np.ndarray  # (N,)
+    masks: list[Rle] | None = None  # run-length encoded; None where the task has no masks
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def names(self) -> list[str]:
+        """The class of each finding."""
+        return [self.classes[label] for label in self.labels]
+
+    def mask(self, index: int) -> np.ndarray:
+        """One finding's mask, as an (H, W) boolean array."""
+        if self.masks is None:
+            raise ValueError("These findings have no masks.")
+        return coco_mask.decode(self.masks[index]).view(bool)
+
+    def above(self, threshold: float | Mapping[str, float]) -> "Findings":
+        """The findings that score at least the threshold: one for all, or one for each class's name."""
+        floors = [threshold[name] for name in self.names] if isinstance(threshold, Mapping) else threshold
+        kept = np.flatnonzero(self.scores >= floors)
+        masks = None if self.masks is None else [self.masks[index] for index in kept]
+        return Findings(self.classes, self.boxes[kept], self.scores[kept], self.labels[kept], masks)
+
+
+def percent(value: float) -> float | None:
+    return None if np.isnan(value) else float(100 * value)
+
+
+def defined_mean(values: np.ndarray) -> float:
+    """The mean of what is not NaN, or NaN."""
+    defined = values[~np.isnan(values)]
+    return float(defined.mean()) if defined.size else float("nan")

@@ -1,0 +1,48 @@
+"""An encoder and its neck, as a Detectron2 backbone."""
+
+from detectron2.config import CfgNode
+from detectron2.layers import ShapeSpec
+from detectron2.modeling import BACKBONE_REGISTRY, Backbone
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dinodental.modeling.encoder import STAGE_STRIDES, Encoder, TokenEncoder, build_encoder
+from dinodental.modeling.pyramids import DetailPyramid, FeaturePyramid, SimpleFeaturePyramid
+
+LEVELS = {"p2": 4, "p3": 8, "p4": 16, "p5": 32, "p6": 64}
+
+
+class EncoderPyramid(Backbone):
+    """Takes (N, 3, H, W) RGB images from 0 to 255, and gives the levels p2 to p6."""
+
+    def __init__(self, encoder: Encoder, neck: nn.Module, channels: int) -> None:
+        super().__init__()
+        self.encoder, self.neck, self.channels = encoder, neck, channels
+
+    @property
+    def size_divisibility(self) -> int:
+        return STAGE_STRIDES[-1]
+
+    def output_shape(self) -> dict[str, ShapeSpec]:
+        return {name: ShapeSpec(channels=self.channels, stride=stride) for name, stride in LEVELS.items()}
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        height, width = images.shape[-2:]
+        images = F.pad(images.float(), (0, -width % self.size_divisibility, 0, -height % self.size_divisibility))
+        levels = self.neck(self.encoder.maps(images), self.encoder.normalise(images))
+        # fp32, because ROIAlign casts its boxes to the features' type, and bf16 moves them by many pixels.
+        levels = [level.float() for level in levels]
+        return dict(zip(LEVELS, [*levels, levels[-1][..., ::2, ::2]], strict=True))
+
+
+@BACKBONE_REGISTRY.register()
+def build_encoder_pyramid(cfg: CfgNode, input_shape: ShapeSpec | None = None) -> EncoderPyramid:
+    encoder, pyramid = build_encoder(cfg), cfg.MODEL.PYRAMID
+    neck: nn.Module
+    if not isinstance(encoder, TokenEncoder):
+        neck = FeaturePyramid(encoder.channels, pyramid.CHANNELS)
+    elif pyramid.DETAIL_CHANNELS:
+        neck = DetailPyramid(encoder.channels, pyramid.CHANNELS, pyramid.DETAIL_CHANNELS)
+    else:
+        neck = SimpleFeaturePyramid(encoder.channels, pyramid.CHANNELS)
+    return EncoderPyramid(encoder, neck, pyramid.CHANNELS)

@@ -1,0 +1,110 @@
+"""Necks: from an encoder's four maps to a pyramid of one width at strides 4, 8, 16 and 32."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dinodental.modeling.encoder import STAGE_STRIDES, TOKEN_STRIDE
+
+
+def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    """Convolution, group norm and ReLU. Group norm keeps an image's result independent of its batch."""
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    return nn.Sequential(conv, nn.GroupNorm(max(1, outputs // 8), outputs), nn.ReLU(inplace=True))
+
+
+def resized(features: Tensor, size: Sequence[int]) -> Tensor:
+    return features if features.shape[-2:] == tuple(size) else F.interpolate(features, tuple(size), mode="bilinear")
+
+
+class ChannelNorm(nn.LayerNorm):
+    """Layer norm over the channels of an (N, C, H, W) map."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class SimpleFeaturePyramid(nn.Module):
+    """The paper's neck, after ViTDet (Li et al., 2022): each of a ViT's maps is projected and rescaled on its own."""
+
+    def __init__(self, inputs: Sequence[int], channels: int) -> None:
+        super().__init__()
+        half, quarter = channels // 2, channels // 4
+        rescalers: list[tuple[list[nn.Module], int]] = [
+            (
+                [
+                    nn.ConvTranspose2d(channels, half, 2, 2),
+                    ChannelNorm(half),
+                    nn.GELU(),
+                    nn.ConvTranspose2d(half, quarter, 2, 2),
+                ],
+                quarter,
+            ),
+            ([nn.ConvTranspose2d(channels, half, 2, 2)], half),
+            ([], channels),
+            ([nn.MaxPool2d(2)], channels),
+        ]
+        self.projections = nn.ModuleList(nn.Conv2d(width, channels, 1) for width in inputs)
+        self.levels = nn.ModuleList(
+            nn.Sequential(
+                *layers,
+                nn.Conv2d(width, channels, 1, bias=False),
+                ChannelNorm(channels),
+                nn.Conv2d(channels, channels, 3, padding=1, bias=False),
+                ChannelNorm(channels),
+            )
+            for layers, width in rescalers
+        )
+
+    def forward(self, maps: list[Tensor], images: Tensor) -> list[Tensor]:
+        grid = [side // TOKEN_STRIDE for side in images.shape[-2:]]
+        steps = zip(maps, self.projections, self.levels, strict=True)
+        return [level(resized(project(features), grid)) for features, project, level in steps]
+
+
+class DetailPyramid(nn.Module):
+    """Our neck for a ViT. All four maps reach every level, and a few convolutions on the image itself add the detail
+    that is finer than a token, which is where small lesions are."""
+
+    def __init__(self, inputs: Sequence[int], channels: int, detail: int) -> None:
+        super().__init__()
+        self.fuse = conv_block(sum(inputs), 2 * channels, kernel=1)
+        self.semantics = nn.ModuleList(nn.Conv2d(2 * channels, channels, 1) for _ in STAGE_STRIDES)
+        self.stem = nn.ModuleList(
+            [
+                nn.Sequential(conv_block(3, detail // 2, stride=2), conv_block(detail // 2, detail, stride=2)),
+                conv_block(detail, 2 * detail, stride=2),
+            ]
+        )
+        self.details = nn.ModuleList(nn.Conv2d(width, channels, 1) for width in (detail, 2 * detail))
+        self.levels = nn.ModuleList(conv_block(channels, channels) for _ in STAGE_STRIDES)
+
+    def forward(self, maps: list[Tensor], images: Tensor) -> list[Tensor]:
+        fused = self.fuse(torch.cat(maps, 1).contiguous(memory_format=torch.channels_last))
+        sizes = [[side // stride for side in images.shape[-2:]] for stride in STAGE_STRIDES]
+        levels = [resized(project(fused), size) for project, size in zip(self.semantics, sizes, strict=True)]
+        detail = images.contiguous(memory_format=torch.channels_last)
+        for index, (stage, project) in enumerate(zip(self.stem, self.details, strict=True)):
+            detail = stage(detail)
+            levels[index] = levels[index] + project(detail)
+        return [block(level) for block, level in zip(self.levels, levels, strict=True)]
+
+
+class FeaturePyramid(nn.Module):
+    """The FPN (Lin et al., 2017), for encoders that have stages."""
+
+    def __init__(self, inputs: Sequence[int], channels: int) -> None:
+        super().__init__()
+        # The norm puts every family's stages on one scale; some come out in the hundreds.
+        self.laterals = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(width, channels, 1, bias=False), ChannelNorm(channels)) for width in inputs
+        )
+        self.levels = nn.ModuleList(nn.Conv2d(channels, channels, 3, padding=1) for _ in inputs)
+
+    def forward(self, maps: list[Tensor], images: Tensor) -> list[Tensor]:
+        merged = [lateral(features) for lateral, features in zip(self.laterals, maps, strict=True)]
+        for index in reversed(range(len(merged) - 1)):
+            merged[index] = merged[index] + F.interpolate(merged[index + 1], merged[index].shape[-2:])
+        return [level(features) for level, features in zip(self.levels, merged, strict=True)]

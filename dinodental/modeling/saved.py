@@ -1,0 +1,38 @@
+"""A model's weights in a run folder: everything but the pretrained tensors that training left alone."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from safetensors.torch import save
+from torch import nn
+
+from dinodental.files import replacing
+from dinodental.modeling.encoder import Encoder
+from dinodental.modeling.weight_files import Weights
+from dinodental.modeling.weight_layouts import require_fit
+
+
+def find_encoder(model: nn.Module) -> tuple[str, Encoder]:
+    """The model's encoder, and the prefix of its keys."""
+    return next((f"{name}.", module) for name, module in model.named_modules() if isinstance(module, Encoder))
+
+
+def own_weights(model: nn.Module) -> Weights:
+    prefix, encoder = find_encoder(model)
+    base = {prefix + key for key in encoder.base_keys}
+    return {key: value for key, value in model.state_dict().items() if key not in base}
+
+
+def save_weights(model: nn.Module, path: Path) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(save({key: value.contiguous() for key, value in own_weights(model).items()}))
+
+
+def load_weights(model: nn.Module, weights: Weights, source: Path, keep: Collection[str] = ()) -> None:
+    """A missing or unused tensor is an error, except under the prefixes in ``keep``, which stay as they are."""
+    weights, expected = (
+        {key: value for key, value in tensors.items() if not key.startswith(tuple(keep))}
+        for tensors in (weights, own_weights(model))
+    )
+    require_fit(weights, expected, source)
+    model.load_state_dict(weights, strict=False)

@@ -1,0 +1,95 @@
+"""Drawing on a copy of an image at a size that a screen can show. The copy carries nothing from the file's header."""
+
+import colorsys
+from collections.abc import Iterable
+from pathlib import Path
+
+import cv2
+import matplotlib
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from dinodental.data.images import resize, size_of
+from dinodental.data.records import Box
+
+type Colour = tuple[int, int, int]
+
+SHORTEST, LONGEST = 960, 1920  # limits on a picture's longer side
+FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+# Colours that stand out against gums, enamel and radiographs.
+PALETTE = ((0, 229, 255), (255, 214, 0), (224, 64, 251), (0, 230, 118), (68, 138, 255), (255, 145, 0))
+
+
+def class_colour(label: int) -> Colour:
+    if label < len(PALETTE):
+        return PALETTE[label]
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(label * 0.618034 % 1, 0.65, 1))
+    return red, green, blue
+
+
+class Canvas:
+    """Regions and frames are drawn at once; tags and the legend go on top in ``finish``."""
+
+    def __init__(self, image: np.ndarray) -> None:
+        longer = max(image.shape[:2])
+        self.scale = min(max(longer, SHORTEST), LONGEST) / longer
+        width, height = (max(1, round(side * self.scale)) for side in size_of(image))
+        self.size = width, height
+        self.pixels = resize(image, self.size).copy()
+        self.line = max(2, round(max(self.size) / 640))
+        self.font = ImageFont.truetype(FONT, round(max(self.size) / 68))
+        self.tags: list[tuple[str, Box, Colour]] = []
+
+    def region(self, mask: np.ndarray, colour: Colour, opacity: float) -> None:
+        """Tints and outlines a boolean mask of the canvas's size."""
+        self.pixels[mask] = self.pixels[mask] * (1 - opacity) + np.multiply(colour, opacity)
+        contours, _ = cv2.findContours(np.ascontiguousarray(mask, np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        cv2.drawContours(self.pixels, contours, -1, colour, self.line, cv2.LINE_AA)
+
+    def frame(self, box: Box, colour: Colour) -> None:
+        x0, y0, x1, y1 = (round(value * self.scale) for value in box)
+        cv2.rectangle(self.pixels, (x0, y0), (x1, y1), colour, self.line)
+
+    def tag(self, text: str, box: Box, colour: Colour) -> None:
+        """Asks for a label by a box in the original's pixels. Earlier tags get the better places."""
+        x0, y0, x1, y1 = (value * self.scale for value in box)
+        self.tags.append((text, (x0, y0, x1, y1), colour))
+
+    def finish(self, legend: Iterable[tuple[str, Colour | None]]) -> Image.Image:
+        """The picture, with a strip below it that holds the legend's entries."""
+        height = round(self.font.size * 1.3)
+        x = y = gap = height // 2
+        places = []
+        for text, colour in legend:
+            width = self.font.getlength(text) + (height if colour else 0) + height
+            x, y = (gap, y + height + gap // 2) if x > gap and x + width > self.size[0] else (x, y)
+            places.append((text, colour, x, self.size[1] + y))
+            x += round(width)
+        picture = Image.new("RGB", (self.size[0], self.size[1] + y + height + gap), (24, 24, 27))
+        picture.paste(Image.fromarray(self.pixels))
+        draw = ImageDraw.Draw(picture)
+        for text, colour, x, y in places:
+            if colour:
+                draw.rectangle((x, y + height * 0.15, x + height * 0.7, y + height * 0.85), colour)
+            draw.text((x + (height if colour else 0), y + height / 2), text, "white", self.font, "lm")
+        self._draw_tags(draw, height)
+        return picture
+
+    def _draw_tags(self, draw: ImageDraw.ImageDraw, height: int) -> None:
+        """Each tag takes the place that covers the least of the other tags and of small findings."""
+        small = [box for _, box, _ in self.tags if (box[2] - box[0]) * (box[3] - box[1]) < (4 * height) ** 2]
+        taken = np.reshape(small, (-1, 4))
+        for text, (x0, y0, x1, y1), colour in self.tags:
+            width = self.font.getlength(text) + height / 3
+            middle, centre = (x0 + x1 - width) / 2, (y0 + y1 - height) / 2
+            inside = (
+                [(middle, y) for y in np.arange(y0 + height / 2, y1 - height, height)] if y1 - y0 > 5 * height else []
+            )
+            around = [(middle, y0 - height - 3), (middle, y1 + 3), (x1 + 3, centre), (x0 - width - 3, centre)]
+            corners = np.clip(around[:1] + inside + around[1:], 0, np.subtract(self.size, (width, height)).clip(min=0))
+            boxes = np.hstack([corners, corners + np.array([width, height])])
+            overlap = np.minimum(boxes[:, None, 2:], taken[:, 2:]) - np.maximum(boxes[:, None, :2], taken[:, :2])
+            best = boxes[overlap.clip(min=0).prod(2).sum(1).argmin()]
+            taken = np.vstack([taken, best])
+            draw.rounded_rectangle(best.tolist(), height // 5, colour)
+            draw.text(((best[0] + best[2]) / 2, (best[1] + best[3]) / 2), text, "black", self.font, "mm")
