@@ -18,10 +18,12 @@ OPEN_NODE = "MODEL.ENCODER.ARGS"  # takes keys that no default declares
 BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 CHOICES = {
     "INPUT.RANDOM_FLIP": ("horizontal", "none"),
-    "MODEL.ENCODER.POOLING": ("token", "mean", "both"),
+    "MODEL.ENCODER.POOLING": ("auto", "token", "mean", "both"),
     "MODEL.ENCODER.TUNING": ("auto", "frozen", "lora", "finetune"),
+    "SOLVER.OPTIMIZER": ("adamw", "muon"),
     "SOLVER.LR_SCHEDULER_NAME": ("WarmupCosineLR", "WarmupPolyLR"),
 }
+FIXED_LENGTH = ("INPUT.CROP.SIZE", "INPUT.SCALE_RANGE", "MODEL.ENCODER.MEAN", "MODEL.ENCODER.STD")
 MAX_INPUT_SIDE = 8192
 RANGES = {
     "DATALOADER.NUM_WORKERS": (0, math.inf),
@@ -145,8 +147,8 @@ def _check(key: str, value: Any, previous: Any, origin: str) -> None:
         raise UserError(f"{origin}: {key} is a Detectron2 key that dinodental does not use.{instead}")
     if key in CHOICES and value not in CHOICES[key]:
         raise UserError(f"{origin}: {key} cannot be {value!r}. Choose from {', '.join(CHOICES[key])}.")
-    if key in ("INPUT.SCALE_RANGE", "INPUT.CROP.SIZE") and len(value) != 2:
-        raise UserError(f"{origin}: {key} takes two numbers, like {previous!r}.")
+    if key in FIXED_LENGTH and len(value) != len(previous):
+        raise UserError(f"{origin}: {key} takes {len(previous)} numbers, like {previous!r}.")
     if key in RANGES:
         low, high = RANGES[key]
         numbers = value if isinstance(value, list | tuple) else [value]

@@ -15,6 +15,8 @@ UNUSED_KEYS = {
     "MODEL.PIXEL_MEAN": "",
     "MODEL.PIXEL_STD": "",
     "MODEL.RESNETS.DEPTH": "MODEL.ENCODER.NAME",
+    "MODEL.SEM_SEG_HEAD.IGNORE_VALUE": "`ignore` in a --classes file",
+    "MODEL.SEM_SEG_HEAD.NAME": "",
     "SOLVER.BIAS_LR_FACTOR": "",
     "SOLVER.CLIP_GRADIENTS.CLIP_TYPE": "",
     "SOLVER.GAMMA": "SOLVER.LR_SCHEDULER_NAME",
@@ -69,7 +71,9 @@ def _add_encoder(cfg: CfgNode) -> None:
     encoder.LORA_RANK = 8
     encoder.LORA_ALPHA = 16.0
     encoder.SCALE = 1.0  # a ViT sees the image scaled by this, which trades detail for speed
-    encoder.POOLING = "token"  # a ViT's global feature: its class token, the mean of its patches, or both
+    encoder.POOLING = "auto"  # a ViT's global feature: its class token, the mean of its patches, or both
+    encoder.MEAN = (0.0, 0.0, 0.0)  # of RGB from 0 to 1; with STD, filled in from NAME while STD is zero
+    encoder.STD = (0.0, 0.0, 0.0)
 
     pyramid = cfg.MODEL.PYRAMID = CfgNode()
     pyramid.CHANNELS = 256
@@ -86,10 +90,18 @@ def _add_heads(cfg: CfgNode) -> None:
     model.ROI_HEADS.NAME = "ExactScoreROIHeads"
     model.ROI_HEADS.IN_FEATURES = ["p2", "p3", "p4", "p5"]
     model.ROI_HEADS.SCORE_THRESH_TEST = 0.001
+    model.ROI_HEADS.IOU_AWARE = False  # train a score to be the overlap of its box, so that the best-placed ranks first
     model.ROI_BOX_HEAD.NAME = "FastRCNNConvFCHead"
     model.ROI_BOX_HEAD.NUM_FC = 2
     model.ROI_BOX_HEAD.POOLER_RESOLUTION = 7
     model.ROI_MASK_HEAD.NUM_CONV = 4
+
+    model.SEM_SEG_HEAD.CONVS_DIM = 112  # gives the paper's 5 to 6 M trainable parameters
+    model.SEM_SEG_HEAD.AUX_WEIGHT = 0.4
+    model.SEM_SEG_HEAD.DICE_WEIGHT = 0.0
+
+    model.CLASSIFIER = CfgNode()
+    model.CLASSIFIER.NUM_CLASSES = 0  # from the data, as are the other heads' counts
 
 
 def _add_solver(cfg: CfgNode) -> None:
@@ -100,6 +112,7 @@ def _add_solver(cfg: CfgNode) -> None:
     solver.WARMUP_ITERS = 0  # above 0, replaces WARMUP_EPOCHS
     solver.IMS_PER_BATCH = 4
     solver.ACCUMULATE = 1  # each device takes its share of a batch in this many pieces
+    solver.OPTIMIZER = "adamw"  # or muon
     solver.BASE_LR = 3e-4
     solver.ENCODER_LR_FACTOR = 0.1  # when fine-tuning
     solver.LORA_LR_FACTOR = 1.0

@@ -44,7 +44,7 @@ def fit(job: Job) -> None:
     torch.manual_seed(cfg.SEED)
     network = build_network(cfg)
     encoder = find_encoder(network)[1]
-    cfg.MODEL.ENCODER.TUNING = encoder.tuning
+    cfg.MODEL.ENCODER.TUNING, cfg.MODEL.ENCODER.POOLING = encoder.tuning, encoder.pooling
     if info.steps:
         require_same_base(network, cfg, run, info)
     else:
@@ -106,13 +106,24 @@ def _hooks(job: Job, task: Task, trainer: Trainer) -> list[HookBase | None]:
 
 
 def _start_from(network: nn.Module, cfg: CfgNode, task: Task, classes: list[str]) -> None:
-    """Loads the weights of the run in MODEL.WEIGHTS. Layers that depend on the classes are new if those differ."""
+    """Loads the weights of the run in MODEL.WEIGHTS: all but the output layers if its classes differ, and the encoder's
+    alone if it has another kind of model."""
     run, path = saved_weights(cfg.MODEL.WEIGHTS)
-    info, weights = run.info(), read_weights(path)
+    info, weights, own = run.info(), read_weights(path), own_weights(network)
     require_same_base(network, cfg, run, info)
-    same_classes = list(map(fold, info.classes)) == list(map(fold, classes))
-    fresh = [] if same_classes else list(task.output_layers)
-    both = (weights, own_weights(network))
-    fresh += [part for part in task.optional_layers if not all(any(k.startswith(part) for k in w) for w in both)]
+    if run.config().MODEL.META_ARCHITECTURE != cfg.MODEL.META_ARCHITECTURE:
+        prefix = find_encoder(network)[0] + "model."
+        weights = {
+            prefix + key.partition("encoder.model.")[2]: w for key, w in weights.items() if "encoder.model." in key
+        }
+        fresh, news = [key for key in own if not key.startswith(prefix)], ": its encoder only, since its task differs"
+    else:
+        same_classes = list(map(fold, info.classes)) == list(map(fold, classes))
+        fresh, news = (
+            ([], "") if same_classes else (list(task.output_layers), ", with new output layers for the classes")
+        )
+        fresh += [
+            part for part in task.optional_layers if not all(any(part in key for key in w) for w in (weights, own))
+        ]
     load_weights(network, weights, path, keep=fresh)
-    _say_once(f"Starting from {path}" + ("" if same_classes else ", with new output layers for the other classes"))
+    _say_once(f"Starting from {path}{news}")

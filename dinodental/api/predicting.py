@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dinodental.api.model import SHOWN_FROM, categories, open_model, saved_weights, thresholds
-from dinodental.console import say, track
+from dinodental.console import say, track, warn
 from dinodental.data.images import read_image, size_of
 from dinodental.data.layout import is_output
 from dinodental.errors import UserError
@@ -13,7 +13,7 @@ from dinodental.inference.inputs import find_images
 from dinodental.reporting.pages import Card, write_index
 from dinodental.tasks import get_task
 
-OUTPUTS = ("index.html", "overlays", "masks", "predictions.json", "predictions.csv")
+OUTPUTS = ("index.html", "overlays", "masks", "classes.json", "predictions.json", "predictions.csv")
 
 
 def predict_folder(
@@ -39,6 +39,8 @@ def predict_folder(
         cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST = min(threshold, cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST)
     model = open_model(folder, weights, cfg, device, backbone)
     task = get_task(model.task)
+    if threshold is not None and not task.has_threshold:
+        warn(f"--threshold has no effect on a {task.name} run, which takes the likeliest class.")
     note = task.shown_note.format(threshold=f"{100 * (SHOWN_FROM if threshold is None else threshold):g}%")
     writer = task.writer(out, categories(model.info))
     cards: list[Card] = []

@@ -62,6 +62,8 @@ class Recipe:
             cfg.MODEL.DEVICE, cfg.TASK = "auto", task
         else:
             cfg = load_config(find_config(self.config or DEFAULT_RECIPE, task))
+            if self.config is None and previous:
+                cfg.MODEL.ENCODER = previous.MODEL.ENCODER
         served = [name for name in dataset.tasks if name in cfg.TASKS]
         cfg.TASK = task if asked else cfg.TASK or (served[0] if served else task)
         if cfg.TASKS and cfg.TASK not in cfg.TASKS:
@@ -80,6 +82,7 @@ class Recipe:
         if name and str(name) != encoder.NAME:
             encoder.ARCHITECTURE = encoder.WEIGHTS = ""
             encoder.ARGS.clear()
+            encoder.STD = (0.0, 0.0, 0.0)
         if self.epochs is not None:
             cfg.SOLVER.MAX_ITER = 0
         options = {

@@ -12,7 +12,7 @@ from dinodental.data.opening import DataOptions, open_dataset
 from dinodental.data.records import Category, Dataset, Record
 from dinodental.data.splits import digest_images, patient_of
 from dinodental.errors import UserError, some
-from dinodental.evaluation.findings_file import FindingsFile
+from dinodental.evaluation.prediction_files import open_predictions
 from dinodental.evaluation.predictions import Scores
 from dinodental.files import write_json
 from dinodental.reporting.pages import score_table
@@ -43,7 +43,7 @@ def evaluate(
         dataset = open_dataset(data, DataOptions(rules, images, labels))
         scores = evaluate_model(load(path, device=device, backbone=backbone), dataset, split, task, patient)
     else:
-        dataset = open_dataset(data, DataOptions(rules.only_names, images, labels))
+        dataset = open_dataset(data, DataOptions(rules.for_reading, images, labels))
         scores = _evaluate_file(path, dataset, rules, split, task, patient)
     report(scores, out)
     return scores
@@ -70,7 +70,7 @@ def evaluate_model(
 def _evaluate_file(
     path: Path, original: Dataset, rules: ClassRules, split: str | None, task: str | None, patient: str | None
 ) -> Scores:
-    predictions = FindingsFile(path / "predictions.json" if path.is_dir() else path)
+    predictions = open_predictions(path)
     # The rules apply to the predictions' classes too, so that both sides are renamed, merged and dropped alike.
     own = predictions.classes or original.classes
     classes, places = replace(rules, strict=False).map(own, by_id=predictions.classes is None)
@@ -87,8 +87,9 @@ def _evaluate_file(
 def _choose_task(asked: str | None, served: tuple[str, ...], dataset: Dataset, subject: str) -> str:
     if asked and get_task(asked).name not in served:
         raise UserError(f"{subject} cannot be scored as {asked}, only as {' or '.join(served)}.")
-    require_task(dataset, asked or served[0])
-    return asked or served[0]
+    task = asked or next((name for name in served if name in dataset.tasks), served[0])
+    require_task(dataset, task)
+    return task
 
 
 def _aligned(dataset: Dataset, classes: list[Category], owner: str) -> Dataset:

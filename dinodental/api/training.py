@@ -76,7 +76,7 @@ def train(
         run.require_unused()
     elif classes is None:
         rules = ClassRules.saved_with(run)
-    sources = [data] if data is None or isinstance(data, str | Path) else list(data) or [None]
+    sources: Sequence[str | Path | None] = [data] if isinstance(data, str | Path) else data or [None]
     dataset = join_datasets([open_dataset(source, DataOptions(rules, images, labels)) for source in sources])
     recipe = Recipe(task, config, backbone, tuning, size, epochs, batch, seed, device, init, overrides or {})
     start_training(dataset, run, recipe, Devices(gpus), resume, rules, patient)

@@ -7,7 +7,10 @@ from typer import Option
 
 DATA_PANEL = "Reading the data"
 
-Task = Annotated[str | None, Option(metavar="T", help="detect or instance. By default it follows from the labels.")]
+Task = Annotated[
+    str | None,
+    Option(metavar="T", help="detect, instance, semantic, classify or multilabel; by default from the labels."),
+]
 Device = Annotated[str, Option(metavar="D", help="cpu, cuda, cuda:1 and so on; auto takes a GPU if there is one.")]
 MovedBackbone = Annotated[
     str | None, Option(metavar="FILE", help="Where the base weights of a frozen or LoRA run are, if they have moved.")

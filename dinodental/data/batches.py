@@ -31,7 +31,7 @@ class Batches(Dataset[list[Sample]]):
     """Item ``step`` is this device's share of that step's batch."""
 
     def __init__(
-        self, cfg: CfgNode, records: Sequence[Record], names: Sequence[str], targets: Callable[[View], Sample]
+        self, cfg: CfgNode, records: Sequence[Record], names: Sequence[str], targets: Callable[[View, CfgNode], Sample]
     ) -> None:
         self.cfg = cfg
         self.records = [record for record in records if record.labels or not cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS]
@@ -61,7 +61,11 @@ class Batches(Dataset[list[Sample]]):
         view = random_view(record, self.cfg.INPUT, self.mirror, rng)
         image = view.pixels(resize(read_image(record.path, at_least=view.resized), view.resized))
         image = random_exposure(image, self.cfg.INPUT.INTENSITY, rng)
-        return {"file_name": str(record.path), "image": torch.from_numpy(image).permute(2, 0, 1), **self.targets(view)}
+        return {
+            "file_name": str(record.path),
+            "image": torch.from_numpy(image).permute(2, 0, 1),
+            **self.targets(view, self.cfg),
+        }
 
     def load(self, steps: range, workers: int) -> Iterator[list[Sample]]:
         return iter(DataLoader(self, batch_size=None, sampler=steps, num_workers=workers, collate_fn=list))

@@ -8,11 +8,13 @@ from typing import Any
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
-from dinodental.data.formats.source import object_tasks
-from dinodental.data.images import image_size
+from dinodental.data.class_maps import BACKGROUND, UNSCORED, with_objects
+from dinodental.data.formats.source import MASK_TASKS, object_tasks
+from dinodental.data.images import image_size, size_of
 from dinodental.data.layout import split_named
+from dinodental.data.mask_files import read_mask, values_in
 from dinodental.data.outlines import checked_annotation, parse_segmentation, shape_of
-from dinodental.data.records import Annotation, Category, Dataset, Problem, Record
+from dinodental.data.records import IGNORED, Annotation, Category, Dataset, MaskFile, Problem, Record
 from dinodental.errors import UserError
 
 
@@ -38,7 +40,8 @@ def _to_dicts(records: list[Record]) -> list[dict[str, Any]]:
             "image_id": number if record.image_id is None else record.image_id,
             "width": record.size[0],
             "height": record.size[1],
-            "annotations": [_to_dict(annotation) for annotation in record.annotations],
+            "annotations": [_to_dict(annotation) for annotation in with_objects(record).annotations],
+            "pos_category_ids": sorted(record.labels),
         }
         for number, record in enumerate(records, 1)
     ]
@@ -68,6 +71,9 @@ def read_catalog(name: str) -> Dataset:
         items = DatasetCatalog.get(name)
     except (OSError, AssertionError) as error:
         raise UserError(f"{name}: is in Detectron2's catalog, but its files cannot be read ({error}).") from None
+    split = split_named(name) or "train"
+    if items and "sem_seg_file_name" in items[0] and not any(item.get("annotations") for item in items):
+        return _read_semantic(name, split, items, metadata)
     names = metadata.get("thing_classes")
     if not names:
         raise UserError(f"{name}: has no class names. Set MetadataCatalog.get({name!r}).thing_classes.")
@@ -75,8 +81,25 @@ def read_catalog(name: str) -> Dataset:
     classes = [Category(text, ids.get(index, index)) for index, text in enumerate(names)]
     problems: list[Problem] = []
     records = [_to_record(item, len(classes), problems) for item in items]
-    splits = {split_named(name) or "train": records}
-    return Dataset(name, "catalog", classes, splits, object_tasks(records, Path(name), problems), problems)
+    return Dataset(name, "catalog", classes, {split: records}, object_tasks(records, Path(name), problems), problems)
+
+
+def _read_semantic(name: str, split: str, items: list[dict[str, Any]], metadata: Any) -> Dataset:
+    """Detectron2's masks hold places in ``stuff_classes``, whose first we take for the background."""
+    names = metadata.get("stuff_classes", [])
+    if len(names) < 2:
+        raise UserError(f"{name}: needs MetadataCatalog.get({name!r}).stuff_classes, with the {BACKGROUND} first.")
+    labels = {value: value - 1 for value in range(1, len(names))} | {metadata.get("ignore_label", UNSCORED): IGNORED}
+    records = []
+    for item in items:
+        image, path = Path(item["file_name"]), Path(item["sem_seg_file_name"])
+        mask, size = read_mask(path), image_size(image)
+        values = set(values_in(mask)) - ({0} - labels.keys())
+        if size_of(mask) != size or not values <= labels.keys():
+            raise UserError(f"{path}: has another size than its image, or values that are not in stuff_classes.")
+        records.append(Record(image, image.as_posix(), size, mask=MaskFile(path, {v: labels[v] for v in values})))
+    classes = [Category(text, value) for value, text in enumerate(names) if value]
+    return Dataset(name, "catalog", classes, {split: records}, MASK_TASKS)
 
 
 def _to_record(item: dict[str, Any], class_count: int, problems: list[Problem]) -> Record:

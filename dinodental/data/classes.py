@@ -1,11 +1,13 @@
 """Matching classes by name, and the ``--classes`` file that names, renames, merges and drops them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from dinodental.data.layout import fold
+from dinodental.data.mask_files import COLOUR
 from dinodental.data.records import Category, Dataset
 from dinodental.errors import UserError, some, suggestion
 from dinodental.files import read_yaml
@@ -39,7 +41,7 @@ def align(dataset: Dataset, classes: Sequence[Category]) -> Dataset:
 
 @dataclass(frozen=True)
 class ClassRules:
-    """A ``--classes`` file. Its parts apply in the order names, rename and merge, drop."""
+    """A ``--classes`` file. Its parts apply in the order names and ignore, rename and merge, drop."""
 
     origin: str = ""
     content: dict[str, Any] = field(default_factory=dict)
@@ -50,8 +52,8 @@ class ClassRules:
         if path is None:
             return cls()
         content = {key.lower(): value for key, value in read_yaml(Path(path)).items()}
-        for key in content.keys() - {"names", "rename", "merge", "drop"}:
-            raise UserError(f"{path}: `{key}` is not one of names, rename, merge and drop.")
+        for key in content.keys() - {"names", "ignore", "rename", "merge", "drop"}:
+            raise UserError(f"{path}: `{key}` is not one of names, ignore, rename, merge and drop.")
         return cls(str(path), content)
 
     @classmethod
@@ -59,12 +61,21 @@ class ClassRules:
         return cls(str(run.info_file), run.info().class_rules or {}, strict=False)
 
     @property
-    def only_names(self) -> "ClassRules":
-        return replace(self, content={key: value for key, value in self.content.items() if key == "names"})
+    def for_reading(self) -> "ClassRules":
+        """The parts that say what a file's numbers mean, without those that change its classes."""
+        return replace(self, content={key: value for key, value in self.content.items() if key in ("names", "ignore")})
 
     @property
     def names(self) -> dict[int, str]:
         return parse_names(self.content["names"], self.origin) if "names" in self.content else {}
+
+    @property
+    def ignored(self) -> set[int]:
+        """The mask values whose pixels are neither learnt from nor scored."""
+        values = self._list(self.content.get("ignore", []), "ignore")
+        if not all(re.fullmatch(r"[1-9]\d*|#[0-9a-fA-F]{6}", value) for value in values):
+            raise UserError(f"{self.origin}: `ignore` should list mask values above 0, like [255] or ['#ff00ff'].")
+        return {COLOUR + int(value[1:], 16) if value.startswith("#") else int(value) for value in values}
 
     def _list(self, value: Any, part: str) -> list[str]:
         items = [value] if isinstance(value, str) else value

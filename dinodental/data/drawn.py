@@ -42,23 +42,29 @@ def draw_mouth(rng: np.random.Generator, decayed: bool) -> tuple[np.ndarray, lis
                 paint(0, _blob(centre, radii, 0.6, np.ones(24)), rng.normal((236, 228, 205), 3) + rng.normal(0, 7))
                 teeth.append(centre)
     for index in rng.permutation(len(teeth))[: rng.integers(1, 5) if decayed else 0]:
-        spot, radii = teeth[index] + rng.uniform(-9, 9, 2), rng.uniform(8, 14, 2)
-        paint(1, _blob(tuple(spot), tuple(radii), 1, rng.uniform(0.85, 1.15, 12)), rng.normal((104, 66, 34), 9))
-    light = np.linspace(*rng.uniform(0.85, 1.05, 2), width)[:, None]
+        spot, extent = teeth[index] + rng.uniform(-9, 9, 2), rng.uniform(8, 14, 2)
+        paint(1, _blob(tuple(spot), tuple(extent), 1, rng.uniform(0.85, 1.15, 12)), rng.normal((104, 66, 34), 9))
+    light = np.linspace(rng.uniform(0.85, 1.05), rng.uniform(0.85, 1.05), width)[:, None]
     return (cv2.GaussianBlur(image, (0, 0), 0.8) * light + rng.normal(0, 3, image.shape)).clip(0, 255).astype(
         np.uint8
     ), objects
 
 
-def write_mouths(folder: Path, counts: dict[str, int], seed: int = 0) -> None:
-    """Writes a YOLO set with that many mouths in each split. One in three is free of caries."""
+def write_mouths(folder: Path, counts: dict[str, int], class_folders: bool = False, seed: int = 0) -> None:
+    """Writes that many mouths for each split, as a YOLO set or in a folder a class. One in three is free of caries."""
     rng = np.random.default_rng(seed)
     for split, count in counts.items():
         for number in range(count):
-            image, objects = draw_mouth(rng, decayed=number % 3 != 2)
-            with replacing(folder / "images" / split / f"mouth{number:03}.jpg") as temporary:
+            decayed, stem = number % 3 != 2, f"mouth{number:03}"
+            image, objects = draw_mouth(rng, decayed)
+            place = ("Decayed" if decayed else "Sound") if class_folders else "images"
+            with replacing(folder / split / place / f"{stem}.jpg") as temporary:
                 Image.fromarray(image).save(temporary, "JPEG", quality=92)
-            rows = [f"{label} {' '.join(f'{v:.4f}' for v in (points / SIZE).ravel())}\n" for label, points in objects]
-            write_text(folder / "labels" / split / f"mouth{number:03}.txt", "".join(rows))
-    splits = "".join(f"{split}: images/{split}\n" for split in counts)
-    write_text(folder / "data.yaml", f"{splits}names: [{', '.join(CLASSES)}]\n")
+            if not class_folders:
+                rows = [
+                    f"{label} {' '.join(f'{v:.4f}' for v in (points / SIZE).ravel())}\n" for label, points in objects
+                ]
+                write_text(folder / split / "labels" / f"{stem}.txt", "".join(rows))
+    if not class_folders:
+        splits = "".join(f"{split}: {split}/images\n" for split in counts)
+        write_text(folder / "data.yaml", f"{splits}names: [{', '.join(CLASSES)}]\n")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from dinodental.data.records import Size
 from dinodental.errors import UserError
@@ -22,7 +22,7 @@ def is_image(path: Path) -> bool:
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
+def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
     """Opens a file lazily; a failure to open or decode it within the block becomes a message that names it."""
     try:
         with Image.open(path, formats=FORMATS) as image:

@@ -3,7 +3,8 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath
 
 SPLITS = {
@@ -69,6 +70,23 @@ def set_root(folder: Path, top: Path) -> Path:
     return folder
 
 
+def label_folder(folder: Path, top: Path, names: Sequence[str]) -> Path:
+    """Where the labels of a folder's images are: under one of ``names`` beside the nearest ``images``, or with them."""
+    for parent in (folder, *folder.parents):
+        if parent == top:
+            break
+        if parent.name.lower() in IMAGE_FOLDERS:
+            siblings = {path.name.lower(): path for path in parent.parent.iterdir() if path.is_dir()}
+            if sibling := next(filter(None, map(siblings.get, names)), None):
+                return sibling / folder.relative_to(parent)
+    return folder
+
+
+def paired_root(images: Path, labels: Path, top: Path) -> Path:
+    """The root of the set that has these two folders."""
+    return set_root(Path(os.path.commonpath([images, labels])), top)
+
+
 def name_within(path: Path, root: Path) -> str:
     return Path(os.path.relpath(path, root)).as_posix()
 
@@ -84,7 +102,8 @@ def folded_parts(name: str | PurePath) -> tuple[str, ...]:
 
 
 def shared_ending(a: tuple[str, ...], b: tuple[str, ...]) -> int:
-    return len(os.path.commonprefix([a[::-1], b[::-1]]))
+    pairs = zip(reversed(a), reversed(b), strict=False)
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 class ImageIndex:

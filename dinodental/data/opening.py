@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from dinodental.console import warn
+from dinodental.console import say, warn
 from dinodental.data import catalog, formats
 from dinodental.data.classes import ClassRules, align
+from dinodental.data.mask_files import value_name
 from dinodental.data.records import Dataset, Record
 from dinodental.errors import UserError, some
 
@@ -27,7 +28,7 @@ def open_dataset(data: str | Path | None, options: DataOptions) -> Dataset:
     if isinstance(data, str) and not Path(data).exists() and catalog.is_registered(data):
         dataset = catalog.read_catalog(data)
     else:
-        dataset = formats.read(data, options.images, options.labels, options.rules.names)
+        dataset = formats.read(data, options.images, options.labels, options.rules)
     errors = [problem for problem in dataset.problems if problem.severity == "error"]
     if errors:
         more = f"\n{len(errors) - 1} more like it, in {some(dict.fromkeys(e.file.name for e in errors[1:]))}."
@@ -38,6 +39,13 @@ def open_dataset(data: str | Path | None, options: DataOptions) -> Dataset:
         warn(f"{len(rest)} more warnings, in {some(dict.fromkeys(problem.file.name for problem in rest))}.")
     if not dataset.records:
         raise UserError(f"{dataset.source}: holds no labelled image.")
+    if dataset.format == "masks":
+        meanings = [f"{value_name(c.id)} is {c.name}" for c in dataset.classes if c.name != value_name(c.id)]
+        meanings += [f"{c.name} is a class" for c in dataset.classes if c.name == value_name(c.id)]
+        meanings += [f"{value_name(value)} is ignored" for value in sorted(options.rules.ignored)]
+        say(f"In the masks, value 0 is background, {', '.join(meanings)}. --classes can change that.")
+    elif options.rules.strict and options.rules.ignored:
+        raise UserError(f"{options.rules.origin}: `ignore` is for the values of mask files. For classes, use `drop`.")
     return options.rules.apply(dataset)
 
 

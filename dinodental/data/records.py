@@ -12,6 +12,8 @@ type Size = tuple[int, int]  # width, height
 type Polygons = list[np.ndarray]  # each (N, 2): x, y
 type Rle = dict[str, Any]  # COCO's compressed run lengths: size (height, width) and counts (text)
 
+IGNORED = -1
+
 
 @dataclass(frozen=True)
 class Category:
@@ -30,6 +32,12 @@ class Annotation:
 
 
 @dataclass(frozen=True)
+class MaskFile:
+    path: Path
+    labels: Mapping[int, int]  # the class, or IGNORED, of each value that the file has; other values are background
+
+
+@dataclass(frozen=True)
 class Record:
     """One image with its labels. A healthy image has none."""
 
@@ -37,17 +45,23 @@ class Record:
     name: str  # the path within its set, with forward slashes
     size: Size
     annotations: tuple[Annotation, ...] = ()
+    mask: MaskFile | None = None
+    tags: tuple[int, ...] = ()  # classes of the whole image
     image_id: int | str | None = None  # as in a COCO file
 
     @property
     def labels(self) -> set[int]:
         """The classes that the image shows."""
-        return {annotation.label for annotation in self.annotations}
+        masked = set(self.mask.labels.values()) - {IGNORED} if self.mask else set()
+        return {*self.tags, *masked, *(annotation.label for annotation in self.annotations)}
 
     def relabel(self, new: Mapping[int, int]) -> "Record":
         """The record with class ``i`` as ``new[i]``, and without the classes that ``new`` lacks."""
+        new = {**new, IGNORED: IGNORED}
         annotations = tuple(replace(a, label=new[a.label]) for a in self.annotations if a.label in new)
-        return replace(self, annotations=annotations)
+        mask = self.mask and MaskFile(self.mask.path, {v: new[i] for v, i in self.mask.labels.items() if i in new})
+        tags = tuple(sorted({new[tag] for tag in self.tags if tag in new}))
+        return replace(self, annotations=annotations, mask=mask, tags=tags)
 
 
 @dataclass(frozen=True)

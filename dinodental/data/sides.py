@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dinodental.data.layout import fold
 
 FDI = re.compile(r"(?<!\d)([1-4][1-8]|[5-8][1-5])(?!\d)")
-NUMBERED = re.compile(r"(?:tooth|teeth|quadrant|t|q)?[\s_#-]*\d+")
+NUMBERED = re.compile(r"(?:tooth|teeth|quadrant|class|value|t|q)?[\s_#-]*\d+")
 SIGNS = re.compile(r"(?<![a-z])([lr])(\s*[+-])([\s,;_]*)([lr])(\s*[+-])")
 SIDE_WORD = re.compile(r"(?<![a-z])(left|right|[ul][lr](?=\d))(?![a-z])")
 OPPOSITE = {"left": "right", "right": "left", "ul": "ur", "ur": "ul", "ll": "lr", "lr": "ll"}
@@ -20,10 +20,11 @@ def mirror_classes(names: Sequence[str]) -> dict[int, int]:
     images that show such a class must not be flipped.
     """
     folded = [fold(name) for name in names]
-    fdi = all(FDI.search(name) for name in folded if NUMBERED.fullmatch(name))
+    numbered = [name for name in folded if NUMBERED.fullmatch(name)]
+    fdi = all(map(FDI.search, numbered))
     mirror = {}
     for index, name in enumerate(folded):
-        if NUMBERED.fullmatch(name) and not fdi:
+        if name in numbered and not fdi and len(numbered) >= 4:  # quadrants, or Universal numbers
             continue
         other = SIGNS.sub(r"\1\5\3\4\2", name)
         other = SIDE_WORD.sub(lambda match: OPPOSITE[match[0]], other)

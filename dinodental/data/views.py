@@ -6,6 +6,7 @@ import numpy as np
 from detectron2.config import CfgNode
 from detectron2.data import transforms as T
 
+from dinodental.data.class_maps import class_map
 from dinodental.data.records import Record, Size
 
 
@@ -45,12 +46,25 @@ def random_view(record: Record, cfg: CfgNode, mirror: dict[int, int], rng: np.ra
     steps = []
     if cfg.CROP.ENABLED:
         size = min(cfg.CROP.SIZE[1], resized[0]), min(cfg.CROP.SIZE[0], resized[1])
-        x, y = rng.integers(0, np.subtract(resized, size) + 1)
+        x, y = _crop_corner(record, resized, size, rng, on_foreground=rng.random() < cfg.CROP.FOREGROUND)
         steps.append(T.CropTransform(int(x), int(y), *size))
     if cfg.RANDOM_FLIP == "horizontal" and rng.random() < 0.5 and record.labels <= mirror.keys():
         steps.append(T.HFlipTransform(size[0]))
         record = record.relabel(mirror)
     return View(record, resized, T.TransformList(steps), size)
+
+
+def _crop_corner(
+    record: Record, resized: Size, size: Size, rng: np.random.Generator, on_foreground: bool
+) -> np.ndarray:
+    """``on_foreground`` picks one of the image's classes, however small, and keeps one of its pixels in the crop."""
+    room = np.subtract(resized, size)
+    if on_foreground and record.labels and room.any():
+        rows, columns = np.nonzero(class_map(record, resized) == rng.choice(sorted(record.labels)) + 1)
+        if len(rows):
+            chosen = rng.integers(len(rows))
+            return np.rint((columns[chosen], rows[chosen]) - rng.uniform(0.15, 0.85, 2) * size).clip(0, room)
+    return rng.integers(0, room + 1)
 
 
 def random_exposure(image: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from detectron2.engine import HookBase
@@ -32,7 +32,7 @@ class Validation(HookBase):
         info: RunInfo,
         period: int,
         validate: Callable[[], Scores],
-        headline: list[tuple[str, str]],
+        headline: Sequence[tuple[str, str]],
         keep: Callable[[Scores], None],
     ) -> None:
         self.run, self.info, self.period = run, info, period
@@ -47,7 +47,7 @@ class Validation(HookBase):
         if not comm.is_main_process():
             return
         defined = {
-            f"{g}/{k}": value for g, values in scores.items() for k, value in values.items() if value is not None
+            f"{g}/{k}": value for g, values in scores.items() for k, value in values.items() if isinstance(value, float)
         }
         self.trainer.storage.put_scalars(**defined, smoothing_hint=False)
         shown = {f"{group} {key}": defined.get(f"{group}/{key}") for group, key in self.headline}

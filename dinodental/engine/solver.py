@@ -5,24 +5,36 @@ from dataclasses import dataclass
 
 import torch
 from detectron2.config import CfgNode
+from timm.optim import Muon
 from torch import nn
 
 from dinodental.modeling.saved import find_encoder
 
 POLY_POWER = 0.9
+HIDDEN_WIDTH = 16
 
 
 def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
-    """AdamW. Each group's ``factor`` scales the learning rate; norms, biases, tokens and positions do not decay."""
+    """Each group's ``factor`` scales the learning rate. Norms, biases, tokens and positions do not decay.
+
+    Muon takes the hidden layers that start from random weights, which it trains in fewer steps than AdamW. The encoder
+    and the narrow input and output layers stay with AdamW.
+    """
     solver, (encoder_prefix, _) = cfg.SOLVER, find_encoder(model)
-    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    groups: dict[tuple[float, float, bool], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
+            in_encoder, is_matrix = name.startswith(encoder_prefix), parameter.ndim > 1 and name.endswith("weight")
             encoder_factor = solver.LORA_LR_FACTOR if "lora_" in name else solver.ENCODER_LR_FACTOR
-            factor = encoder_factor if name.startswith(encoder_prefix) else 1.0
-            decay = solver.WEIGHT_DECAY if parameter.ndim > 1 and name.endswith("weight") else 0.0
-            groups.setdefault((factor, decay), []).append(parameter)
-    options = [{"params": members, "factor": f, "weight_decay": decay} for (f, decay), members in groups.items()]
+            hidden = is_matrix and not in_encoder and min(parameter.shape[:2]) >= HIDDEN_WIDTH
+            key = (encoder_factor if in_encoder else 1.0, solver.WEIGHT_DECAY * is_matrix, hidden)
+            groups.setdefault(key, []).append(parameter)
+    options = [
+        {"params": members, "factor": factor, "weight_decay": decay, "use_muon": hidden}
+        for (factor, decay, hidden), members in groups.items()
+    ]
+    if solver.OPTIMIZER == "muon":
+        return Muon(options, lr=solver.BASE_LR, momentum=0.9, nesterov=True, betas=(0.9, 0.99))
     return torch.optim.AdamW(options, lr=solver.BASE_LR, fused=True)
 
 

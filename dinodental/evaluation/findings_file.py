@@ -72,7 +72,7 @@ class FindingsFile:
         # With no finding at all, only the file's own word can tell that it has no masks.
         boxes_only = isinstance(content, dict) and content.get("info") == {"task": "detect"}
         outlined = any(entry.get("segmentation") for entry in self.entries) if self.entries else not boxes_only
-        self.tasks = ("instance", "detect") if outlined else ("detect",)
+        self.tasks: tuple[str, ...] = ("instance", "detect") if outlined else ("detect",)
 
     def _image_ids(self, records: Sequence[Record], dataset: Dataset) -> dict[Path, int | str]:
         if self.images is None:

@@ -1,12 +1,12 @@
 """Pairing the images of a predictions file with labelled images, by name."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from dinodental.data.layout import folded_parts, shared_ending
 from dinodental.data.records import Record
-from dinodental.errors import UserError
+from dinodental.errors import UserError, some
 
 
 def match_names(
@@ -40,3 +40,10 @@ def match_names(
             f"{source}: has none of the images to score, such as {records[0].name}. Check DATA and --split."
         )
     return {path: max(claimants)[1] for path, claimants in claims.items()}
+
+
+def require_all(names: Mapping[Path, str], records: Sequence[Record], source: Path) -> None:
+    if missing := [record.name for record in records if record.path not in names]:
+        raise UserError(
+            f"{source}: lacks {len(missing)} of the images to score ({some(missing)}). Predict on them too."
+        )

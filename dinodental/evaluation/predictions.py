@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pycocotools import mask as coco_mask
 
 from dinodental.data.records import Rle
 
-type Scores = dict[str, dict[str, float | None]]  # group, key, percentage or None where undefined
+type Scores = dict[str, dict[str, Any]]  # group, key, percentage or None where undefined
+
+CONFUSION = "confusion"  # the one group of the scores that holds a table of counts instead
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,30 @@ class Findings:
         kept = np.flatnonzero(self.scores >= floors)
         masks = None if self.masks is None else [self.masks[index] for index in kept]
         return Findings(self.classes, self.boxes[kept], self.scores[kept], self.labels[kept], masks)
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    classes: Sequence[str]
+    mask: np.ndarray  # (H, W) uint8: 0 is background, and i + 1 is classes[i]
+
+
+@dataclass(frozen=True, eq=False)
+class Classification:
+    classes: Sequence[str]
+    probabilities: np.ndarray  # (C,)
+    threshold: float | None = None  # from which a class is present; None where only the likeliest is
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The classes that the image is given."""
+        if self.threshold is None:
+            return self.probabilities.argmax(keepdims=True)
+        return np.flatnonzero(self.probabilities >= self.threshold)
+
+    @property
+    def names(self) -> list[str]:
+        return [self.classes[label] for label in self.labels]
 
 
 def percent(value: float) -> float | None:

@@ -4,9 +4,8 @@ from detectron2.config import CfgNode
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, Backbone
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from dinodental.modeling.encoder import STAGE_STRIDES, Encoder, TokenEncoder, build_encoder
+from dinodental.modeling.encoder import STAGE_STRIDES, Encoder, TokenEncoder, build_encoder, padded
 from dinodental.modeling.pyramids import DetailPyramid, FeaturePyramid, SimpleFeaturePyramid
 
 LEVELS = {"p2": 4, "p3": 8, "p4": 16, "p5": 32, "p6": 64}
@@ -27,8 +26,7 @@ class EncoderPyramid(Backbone):
         return {name: ShapeSpec(channels=self.channels, stride=stride) for name, stride in LEVELS.items()}
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        height, width = images.shape[-2:]
-        images = F.pad(images.float(), (0, -width % self.size_divisibility, 0, -height % self.size_divisibility))
+        images = padded(images.float())
         levels = self.neck(self.encoder.maps(images), self.encoder.normalise(images))
         # fp32, because ROIAlign casts its boxes to the features' type, and bf16 moves them by many pixels.
         levels = [level.float() for level in levels]

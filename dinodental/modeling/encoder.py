@@ -1,18 +1,22 @@
 """One timm runtime for every task: RGB pixels in, four feature maps or one global feature out."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
 import timm
 import torch
 from detectron2.config import CfgNode
+from timm.models.beit import Beit
+from timm.models.hrnet import HighResolutionNet
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dinodental.errors import UserError
 from dinodental.modeling.names import resolve_encoder
+from dinodental.modeling.positions import add_positions, fit_beit
 from dinodental.modeling.tuning import apply_tuning
 from dinodental.modeling.weight_files import digest_weights
 from dinodental.modeling.weight_layouts import load_pretrained
@@ -22,25 +26,34 @@ STAGE_STRIDES = (4, 8, 16, 32)
 FEW_TOKENS = 1100
 
 
+def padded(images: Tensor) -> Tensor:
+    """With black added at the right and below, up to a multiple of the coarsest stride."""
+    height, width = images.shape[-2:]
+    return F.pad(images, (0, -width % STAGE_STRIDES[-1], 0, -height % STAGE_STRIDES[-1]))
+
+
 class Encoder(nn.Module):
-    """A timm model behind its own normalisation. Images are (N, 3, H, W) RGB floats from 0 to 255, of any size."""
+    """A timm model behind its own normalisation. Images are (N, 3, H, W) RGB floats from 0 to 255.
+
+    ``maps`` of a model with stages wants ``padded`` images; all else takes any size.
+    """
 
     mean: Tensor
     std: Tensor
     channels: list[int]  # of the four maps
     width: int  # of the global feature
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__()
         self.model = model
-        self.tuning = "finetune"
+        self.tuning, self.pooling = "finetune", "mean"
         self.base_digest: str | None = None  # of the pretrained weights
         self.base_keys: set[str] = set()  # the tensors that stay as they were loaded, which a run need not store
-        for name in ("mean", "std"):
-            self.register_buffer(name, torch.tensor(model.pretrained_cfg[name]).view(3, 1, 1) * 255, persistent=False)
+        for name, values in (("mean", mean), ("std", std)):
+            self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
 
     def normalise(self, images: Tensor) -> Tensor:
-        return (images - self.mean) / self.std
+        return (images / 255 - self.mean) / self.std
 
     def maps(self, images: Tensor) -> list[Tensor]:
         raise NotImplementedError
@@ -60,14 +73,16 @@ class Encoder(nn.Module):
 class TokenEncoder(Encoder):
     """A plain ViT. Whatever its patch size, a token stands for 16 / ``scale`` pixels of the input."""
 
-    def __init__(self, model: Any, scale: float = 1.0, pooling: str = "token") -> None:
-        super().__init__(model)
+    def __init__(self, model: Any, mean: Sequence[float], std: Sequence[float], scale: float, pooling: str) -> None:
+        super().__init__(model, mean, std)
+        if pooling == "auto":  # a norm after pooling marks the models that were trained on the mean of their patches
+            pooling = "token" if isinstance(model.fc_norm, nn.Identity) else "mean"
         self.scale, self.pooling = scale, pooling
         self.blocks = [math.ceil(len(model.blocks) * quarter / 4) - 1 for quarter in (1, 2, 3, 4)]
         self.channels = [model.embed_dim] * 4
         self.width = model.embed_dim * (2 if pooling == "both" else 1)
         if type(model) is VisionTransformer and model.pos_embed is not None:
-            model._pos_embed = partial(_add_positions, model)
+            model._pos_embed = partial(add_positions, model)
 
     def _prepare(self, images: Tensor) -> Tensor:
         grid = [max(1, round(side * self.scale / TOKEN_STRIDE)) for side in images.shape[-2:]]
@@ -78,6 +93,8 @@ class TokenEncoder(Encoder):
         fused = images.is_cuda or not torch.is_autocast_enabled("cpu") or math.prod(grid) > FEW_TOKENS
         for block in self.model.blocks:
             block.attn.fused_attn = fused
+        if isinstance(self.model, Beit):
+            fit_beit(self.model, (grid[0], grid[1]))
         return self.normalise(images)
 
     def maps(self, images: Tensor) -> list[Tensor]:
@@ -89,26 +106,16 @@ class TokenEncoder(Encoder):
     def pooled(self, images: Tensor) -> Tensor:
         tokens = self.model.forward_features(self._prepare(images))
         features = {"token": tokens[:, 0], "mean": tokens[:, self.model.num_prefix_tokens :].mean(1)}
-        norm = getattr(self.model, "fc_norm", nn.Identity())
-        return torch.cat([norm(value) for key, value in features.items() if self.pooling in (key, "both")], 1)
-
-
-def _add_positions(vit: Any, patches: Tensor) -> Tensor:
-    """timm's step of the same purpose, but resizing the positions without antialiasing, as DINOv2 was trained."""
-    count, height, width, _ = patches.shape
-    own = 0 if vit.no_embed_class else vit.num_prefix_tokens
-    grid = vit.pos_embed[:, own:].unflatten(1, vit.patch_embed.grid_size).permute(0, 3, 1, 2)
-    patches = patches + F.interpolate(grid, (height, width), mode="bicubic").permute(0, 2, 3, 1)
-    tokens = [token for token in (vit.cls_token, vit.reg_token) if token is not None]
-    prefix = torch.cat([vit.pos_embed[:, :0], *tokens], 1) + (vit.pos_embed[:, :own] if own else 0)
-    return torch.cat([prefix.expand(count, -1, -1), patches.flatten(1, 2)], 1)
+        return torch.cat(
+            [self.model.fc_norm(value) for key, value in features.items() if self.pooling in (key, "both")], 1
+        )
 
 
 class StageEncoder(Encoder):
     """A CNN or a hierarchical transformer, whose stages give the maps at strides 4, 8, 16 and 32."""
 
-    def __init__(self, model: Any) -> None:
-        super().__init__(model)
+    def __init__(self, model: Any, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__(model, mean, std)
         last_at = {stage["reduction"]: index for index, stage in enumerate(model.feature_info)}
         self.stages = [last_at[stride] for stride in STAGE_STRIDES]
         self.channels = [model.feature_info[index]["num_chs"] for index in self.stages]
@@ -118,14 +125,35 @@ class StageEncoder(Encoder):
         return self.model.forward_intermediates(self.normalise(images), self.stages, intermediates_only=True)
 
     def pooled(self, images: Tensor) -> Tensor:
-        return self.model(self.normalise(images))
+        return self.model(self.normalise(padded(images)))
+
+
+class BranchEncoder(StageEncoder):
+    """HRNet, whose four parallel branches are the maps."""
+
+    def __init__(self, model: Any, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__(model, mean, std)
+        self.channels = list(model.stage4_cfg["num_channels"])
+
+    def maps(self, images: Tensor) -> list[Tensor]:
+        net = self.model
+        stem = net.act1(net.bn1(net.conv1(self.normalise(images))))
+        return net.stages(net.act2(net.bn2(net.conv2(stem))))
 
 
 def _create(cfg: CfgNode) -> Encoder:
+    def in_family(*modules: str) -> bool:
+        return timm.models.is_model_in_modules(cfg.ARCHITECTURE, modules)
+
     args = {"num_classes": 0, **cfg.ARGS}
-    if timm.models.is_model_in_modules(cfg.ARCHITECTURE, ("vision_transformer", "eva", "deit")):
-        return TokenEncoder(timm.create_model(cfg.ARCHITECTURE, dynamic_img_size=True, **args), cfg.SCALE, cfg.POOLING)
-    return StageEncoder(timm.create_model(cfg.ARCHITECTURE, **args))
+    if in_family("vision_transformer", "eva", "deit"):
+        args["dynamic_img_size"] = True
+    elif in_family("swin_transformer", "swin_transformer_v2"):
+        args["strict_img_size"] = False
+    model = timm.create_model(cfg.ARCHITECTURE, **args)
+    if in_family("vision_transformer", "eva", "deit", "beit"):
+        return TokenEncoder(model, cfg.MEAN, cfg.STD, cfg.SCALE, cfg.POOLING)
+    return (BranchEncoder if isinstance(model, HighResolutionNet) else StageEncoder)(model, cfg.MEAN, cfg.STD)
 
 
 def build_encoder(config: CfgNode, pooled: bool = False) -> Encoder:

@@ -2,10 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import timm
+import torch
 from detectron2.config import CfgNode
+from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
+from timm.models import PretrainedCfg
 
 from dinodental.errors import UserError, suggestion
 from dinodental.files import read_json
@@ -21,92 +24,151 @@ SHORT_NAMES: dict[str, tuple[str, str | None]] = {
     "dinov2-s": ("vit_small_patch14_dinov2", "facebook/dinov2-small"),
     "dinov2-b": ("vit_base_patch14_dinov2", "facebook/dinov2-base"),
     "dinov2-l": ("vit_large_patch14_dinov2", "facebook/dinov2-large"),
+    "resnet18": ("resnet18.a1_in1k", None),
     "resnet50": ("resnet50.a1_in1k", None),
+    "resnet101": ("resnet101.a1_in1k", None),
+    "resnext101": ("resnext101_32x4d.gluon_in1k", None),
+    "resnest101": ("resnest101e.in1k", None),
+    "convnext-b": ("convnext_base.fb_in22k_ft_in1k", None),
+    "regnetx-8gf": ("regnetx_080.pycls_in1k", None),
+    "efficientnet-b4": ("efficientnet_b4.ra2_in1k", None),
+    "hrnet-w48": ("hrnet_w48.ms_in1k", None),
+    "poolformer-s12": ("poolformer_s12.sail_in1k", None),
+    "twins-s": ("twins_svt_small.in1k", None),
+    "swin-b": ("swin_base_patch4_window7_224.ms_in22k_ft_in1k", None),
+    "swin-l": ("swin_large_patch4_window12_384.ms_in22k_ft_in1k", None),
+    "swinv2-b": ("swinv2_base_window8_256.ms_in1k", None),
+    "vit-b": ("vit_base_patch16_224.orig_in21k_ft_in1k", None),
+    "augreg-l": ("vit_large_patch16_384.augreg_in21k_ft_in1k", None),
+    "deit-b": ("deit_base_patch16_224.fb_in1k", None),
+    "deit3-b": ("deit3_base_patch16_224.fb_in1k", None),
+    "mae-b": ("vit_base_patch16_224.mae", None),
+    "beit-b": ("beit_base_patch16_224.in22k_ft_in22k", None),
+}
+# Encoders whose weights come from a user's file: the prefix of their keys there, and their pixel mean and deviation.
+FROM_FILE = {
+    "mocov3": ("base_encoder.", IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD),
+    "biomedclip": ("visual.trunk.", OPENAI_CLIP_MEAN, OPENAI_CLIP_STD),
 }
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".pkl", ".tar")
 
 
+class Choice(NamedTuple):
+    architecture: str
+    weights: str = ""  # empty for timm's own
+    args: dict[str, Any] | None = None
+    statistics: tuple[tuple[float, ...], ...] = ()  # mean and deviation, where they are not timm's
+
+
 def resolve_encoder(encoder: CfgNode) -> None:
-    """Fills in ARCHITECTURE, ARGS and WEIGHTS of ``MODEL.ENCODER`` from its NAME, as far as they are empty."""
+    """Fills in what ``MODEL.ENCODER`` leaves empty, from its NAME."""
+    statistics: tuple[tuple[float, ...], ...] = ()
     if not encoder.ARCHITECTURE:
-        encoder.ARCHITECTURE, weights, args = _look_up(encoder.NAME)
-        encoder.WEIGHTS = encoder.WEIGHTS or weights
-        encoder.ARGS.update({**args, **encoder.ARGS})
-    if not timm.is_model(encoder.ARCHITECTURE):
-        raise UserError(f"MODEL.ENCODER.ARCHITECTURE: timm has no model named {encoder.ARCHITECTURE}.")
+        choice = _look_up(encoder.NAME, encoder.WEIGHTS)
+        encoder.ARCHITECTURE, encoder.WEIGHTS = choice.architecture, encoder.WEIGHTS or choice.weights
+        encoder.ARGS.update({**(choice.args or {}), **encoder.ARGS})
+        statistics = choice.statistics
+    pretrained = _pretrained(encoder.ARCHITECTURE)
     encoder.WEIGHTS = encoder.WEIGHTS or _timm_repository(encoder.ARCHITECTURE)
     if encoder.WEIGHTS != "random" and Path(encoder.WEIGHTS).exists():
         encoder.WEIGHTS = str(Path(encoder.WEIGHTS).absolute())
+    if not all(encoder.STD):
+        encoder.MEAN, encoder.STD = (tuple(map(float, s)) for s in statistics or (pretrained.mean, pretrained.std))
 
 
 def weights_for(name: str) -> str:
     """The file or repository of the weights that ``--backbone NAME`` stands for."""
     if Path(name).exists():
         return name
-    architecture, weights, _ = _look_up(name)
-    return weights or _timm_repository(architecture)
+    choice = _look_up(name)
+    return choice.weights or _timm_repository(choice.architecture)
 
 
-def _look_up(name: str) -> tuple[str, str, dict[str, Any]]:
-    """The architecture, the weights (empty for timm's own) and the arguments."""
+def _look_up(name: str, weights: str = "") -> Choice:
     if name.lower() in SHORT_NAMES:
         architecture, repository = SHORT_NAMES[name.lower()]
-        return architecture, repository or "", {}
+        return Choice(architecture, repository or "")
+    if name.lower() in FROM_FILE:
+        if weights in ("", "random"):
+            raise UserError(
+                f"--backbone {name}: its weights are not on timm's hub. Download them, and give the file to --backbone."
+            )
+        return _recognise(weights)._replace(statistics=FROM_FILE[name.lower()][1:])
     for architecture, repository in SHORT_NAMES.values():
         if name == repository:
-            return architecture, name, {}
-    if timm.is_model(timm_name := name.removeprefix("timm/")):
-        return timm_name, "", {}
+            return Choice(architecture, name)
+    if (
+        not Path(name).is_file()
+        and timm.is_model(timm_name := name.removeprefix("timm/"))
+        and not name.endswith(WEIGHT_SUFFIXES)
+    ):
+        return Choice(timm_name)
     if Path(name).exists() or name.endswith(WEIGHT_SUFFIXES) or is_repository(name):
-        architecture, args = _recognise(locate(name), name)
-        return architecture, name, args
+        return _recognise(name)
     hint = suggestion(name, SHORT_NAMES) or " Give a short name such as dinov3-b, a timm name, a repository or a file."
     raise UserError(f"--backbone {name}: is not a known encoder or an existing file.{hint}")
 
 
-def _timm_repository(architecture: str) -> str:
+def _pretrained(architecture: str) -> PretrainedCfg:
     try:
-        pretrained = timm.get_pretrained_cfg(architecture)
+        if timm.is_model(architecture):
+            return timm.get_pretrained_cfg(architecture) or PretrainedCfg()
     except RuntimeError:
-        raise UserError(f"--backbone {architecture}: timm has no weights under that tag.") from None
-    if not pretrained or not pretrained.hf_hub_id:
+        pass
+    raise UserError(f"--backbone {architecture}: timm has no model, or no weights, of that name.")
+
+
+def _timm_repository(architecture: str) -> str:
+    if not (repository := _pretrained(architecture).hf_hub_id):
         raise UserError(f"--backbone {architecture}: has no published weights. Add --set MODEL.ENCODER.WEIGHTS=FILE.")
-    return str(pretrained.hf_hub_id)
+    return str(repository)
 
 
 def _count(weights: Weights, prefix: str) -> int:
     return len({match[1] for key in weights if (match := re.match(rf"{prefix}\.(\d+)\.", key))})
 
 
-def _recognise(file: Path, name: str) -> tuple[str, dict[str, Any]]:
-    """The architecture of a weight file, from the config.json beside it or from the shapes of its tensors."""
+def _recognise(source: str) -> Choice:
+    """The encoder in a weight file, from the config.json beside it or from the shapes of its tensors."""
+    file = locate(source)
     sidecar = file.with_name("config.json")
     described = read_json(sidecar) if sidecar.is_file() else {}
     described = described if isinstance(described, dict) else {}
     if timm.is_model(str(described.get("architecture"))):
-        return described["architecture"], described.get("model_args", {})
-    weights = to_timm_keys(read_weights(file))
+        own = described.get("pretrained_cfg", {})
+        statistics = (own["mean"], own["std"]) if {"mean", "std"} <= own.keys() else ()
+        return Choice(described["architecture"], source, described.get("model_args"), statistics)
+    stored = read_weights(file)
+    weights = to_timm_keys(stored)
+    statistics = next((tuple(s) for prefix, *s in FROM_FILE.values() if any(prefix in key for key in stored)), ())
     if "layer1.0.conv1.weight" in weights:
         kind = ("layer1.0.conv3.weight" in weights, _count(weights, "layer3"))
         depths = {(False, 2): 18, (False, 6): 34, (True, 6): 50, (True, 23): 101, (True, 36): 152}
         if kind in depths:
-            return f"resnet{depths[kind]}", {}
-    if "patch_embed.proj.weight" in weights and {"blocks.0.gamma_1", "blocks.0.ls1.gamma"} & weights.keys():
-        return _recognise_dino(weights, described)
+            return Choice(f"resnet{depths[kind]}", source, None, statistics)
+    is_dino = (
+        {"blocks.0.gamma_1", "blocks.0.ls1.gamma"} & weights.keys()
+        and ("pos_embed" not in weights or weights.get("patch_embed.proj.weight", torch.empty(0)).shape[-1] == 14)
+        and not any("relative_position" in key for key in weights)
+    )
+    if "patch_embed.proj.weight" in weights and (is_dino or statistics):
+        architecture, args = _describe_vit(weights, described)
+        return Choice("vit_base_patch16_224" if statistics else architecture, source, args, statistics)
     raise UserError(
-        f"{name}: is not DINOv3, DINOv2 or a ResNet, the kinds that are known by their tensors.\n"
-        f"Name its architecture: --backbone NAME --set MODEL.ENCODER.WEIGHTS={name}"
+        f"{source}: is not DINOv3, DINOv2, MoCo v3, BiomedCLIP or a ResNet, which are known by their tensors.\n"
+        f"Name its architecture: --backbone NAME --set MODEL.ENCODER.WEIGHTS={source}"
     )
 
 
-def _recognise_dino(weights: Weights, described: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def _describe_vit(weights: Weights, described: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The DINO architecture that the tensors fit, and the arguments that give it their sizes."""
     width, _, patch, _ = weights["patch_embed.proj.weight"].shape
-    gated = next(
-        (weights[key] for key in ("blocks.0.mlp.fc1_g.weight", "blocks.0.mlp.w1.weight") if key in weights), None
-    )
-    hidden = len(weights.get("blocks.0.mlp.fc1.weight", ()) if gated is None else gated) or 4 * width
+    gated = {"blocks.0.mlp.fc1_g.weight", "blocks.0.mlp.w1.weight"} & weights.keys()
+    hidden = len(weights.get(min(gated, default="blocks.0.mlp.fc1.weight"), ())) or 4 * width
     head_width = 4 * len(weights["rope_embed.periods"]) if "rope_embed.periods" in weights else 64
-    registers = next((weights[k] for k in ("reg_token", "storage_tokens", "register_tokens") if k in weights), None)
+    registers = sum(
+        weights[key].shape[1] for key in {"reg_token", "storage_tokens", "register_tokens"} & weights.keys()
+    )
     args = {
         "embed_dim": width,
         "depth": _count(weights, "blocks"),
@@ -116,7 +178,7 @@ def _recognise_dino(weights: Weights, described: dict[str, Any]) -> tuple[str, d
     }
     if "pos_embed" in weights:
         args["img_size"] = int(weights["pos_embed"].shape[1] ** 0.5) * patch
-        return f"vit_small_patch14_{'' if registers is None else 'reg4_'}dinov2", args
-    args["num_reg_tokens"] = 0 if registers is None else registers.shape[1]
+        return f"vit_small_patch14_{'reg4_' if registers else ''}dinov2", args
     biased = any(key.endswith(("q_bias", "qkv.bias")) for key in weights)
-    return f"vit_small{'' if gated is None else '_plus'}_patch16_dinov3{'_qkvb' if biased else ''}", args
+    architecture = f"vit_small{'_plus' if gated else ''}_patch16_dinov3{'_qkvb' if biased else ''}"
+    return architecture, {**args, "num_reg_tokens": registers}

@@ -31,3 +31,5 @@ def _add_adapters(model: nn.Module, layers: list[str], rank: int, alpha: float) 
         if hasattr(module, "qkv_bias_separate"):
             module.qkv_bias_separate = True  # type: ignore[assignment]  # or timm reads qkv.weight, past the adapter
     inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=alpha, target_modules=layers), model)
+    for name in layers:  # or peft copies each bf16 input to fp32, only for autocast to copy it back
+        model.get_submodule(name).cast_input_dtype_enabled = False  # type: ignore[assignment]

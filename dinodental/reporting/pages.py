@@ -6,8 +6,11 @@ from pathlib import Path
 
 from jinja2 import Environment
 
-from dinodental.evaluation.predictions import Scores
+from dinodental.evaluation.counts import MEAN_NAMES
+from dinodental.evaluation.predictions import CONFUSION, Scores
 from dinodental.files import write_text
+
+GROUP_NAMES = {"bbox": "box", "segm": "mask"}
 
 
 @dataclass(frozen=True)
@@ -22,22 +25,31 @@ def write_index(folder: Path, cards: list[Card], failures: list[str], note: str)
     write_text(folder / "index.html", template.render(cards=cards, failures=failures, note=note))
 
 
+def _aligned(rows: list[tuple[str, dict[str, str]]]) -> str:
+    """Named rows under the columns that they have between them."""
+    columns = list(dict.fromkeys(column for _, row in rows for column in row))
+    rows = [("", {column: column for column in columns}), *rows]
+    first = max(len(name) for name, _ in rows)
+    widths = {column: max(len(row.get(column, "")) for _, row in rows) + 2 for column in columns}
+    return "\n".join(
+        (name.ljust(first) + "".join(row.get(column, "").rjust(widths[column]) for column in columns)).rstrip()
+        for name, row in rows
+    )
+
+
 def score_table(scores: Scores) -> str:
     """A row for the whole set and one for each class, a column for each score; a dash where one is undefined."""
     rows: dict[str | None, dict[str, str]] = {None: {}}
-    for group, values in scores.items():
+    groups = {group: values for group, values in scores.items() if group != CONFUSION}
+    per_class_name = {mean: measure for measure, mean in MEAN_NAMES.items()}
+    for group, values in groups.items():
         for key, value in values.items():
             measure, dash, name = key.partition("-")
-            measure = {"mIoU": "IoU", "mDice": "Dice", "mAP": "AP"}.get(measure, measure)
-            column = f"{group} {measure}" if len(scores) > 1 else measure
+            measure = per_class_name.get(measure, measure)
+            column = f"{GROUP_NAMES[group]} {measure}" if group in GROUP_NAMES else measure
             rows.setdefault(name if dash else None, {})[column] = "-" if value is None else f"{value:.1f}"
-    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
-    width = max(len(name or "all classes") for name in rows)
-    lines = [
-        ("", {column: column for column in columns}),
-        *((name or "all classes", row) for name, row in rows.items()),
-    ]
-    return "\n".join(
-        (name.ljust(width) + "".join(row.get(column, "").rjust(max(len(column), 5) + 2) for column in columns)).rstrip()
-        for name, row in lines
-    )
+    text = _aligned([(name or "all classes", row) for name, row in rows.items()])
+    if CONFUSION in scores:
+        counts = [(name, {key: str(count) for key, count in row.items()}) for name, row in scores[CONFUSION].items()]
+        text += f"\nImages by true class (rows) and prediction (columns):\n{_aligned(counts)}"
+    return text

@@ -2,9 +2,18 @@
 
 from dinodental.errors import UserError, suggestion
 from dinodental.tasks.base import Task
+from dinodental.tasks.classification import Classifying
 from dinodental.tasks.detection import Detection
+from dinodental.tasks.semantic import Semantic
 
-TASKS: dict[str, Task] = {task.name: task for task in (Detection(masks=False), Detection(masks=True))}
+_ALL: list[Task] = [
+    Detection(masks=False),
+    Detection(masks=True),
+    Semantic(),
+    Classifying(multilabel=False),
+    Classifying(multilabel=True),
+]
+TASKS = {task.name: task for task in _ALL}
 
 
 def get_task(name: str) -> Task:

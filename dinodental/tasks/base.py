@@ -29,7 +29,8 @@ class Task[P](ABC):
 
     name: str
     architecture: str  # in Detectron2's META_ARCH_REGISTRY, where the config names none
-    headline: list[tuple[str, str]]  # the (group, key) pairs of the scores whose mean picks the best epoch
+    has_threshold = False  # whether --threshold means anything
+    headline: Sequence[tuple[str, str]]  # the (group, key) pairs of the scores whose mean picks the best epoch
     output_layers: tuple[str, ...]  # the prefixes of the weights that depend on the classes
     optional_layers: tuple[str, ...] = ()  # those that a run of a related task may lack, or have to spare
     shown_note: str  # tells the reader of the pictures what they show; {threshold} is filled in
@@ -43,7 +44,7 @@ class Task[P](ABC):
         """Sets the keys that follow from the task and the data."""
 
     @abstractmethod
-    def targets(self, view: View) -> Sample:
+    def targets(self, view: View, cfg: CfgNode) -> Sample:
         """What the model is to learn from a view, under the keys that it reads."""
 
     @abstractmethod

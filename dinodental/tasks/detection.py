@@ -1,6 +1,7 @@
 """``detect`` and ``instance``: Mask R-CNN, without and with its mask head."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,9 @@ import numpy as np
 from detectron2.config import CfgNode
 
 from dinodental.data.batches import Sample
+from dinodental.data.class_maps import with_objects
 from dinodental.data.images import size_of
-from dinodental.data.records import Category
+from dinodental.data.records import Category, Dataset
 from dinodental.data.targets import instances_in
 from dinodental.data.views import View
 from dinodental.evaluation.detection import score_findings
@@ -22,6 +24,7 @@ from dinodental.tasks.base import Task
 
 
 class Detection(Task[Findings]):
+    has_threshold = True
     architecture = "GeneralizedRCNN"
     output_layers = ("roi_heads.box_predictor.", "roi_heads.mask_head.predictor.")
     optional_layers = ("roi_heads.mask_head.",)
@@ -32,11 +35,14 @@ class Detection(Task[Findings]):
         self.name = "instance" if masks else "detect"
         self.headline = [("bbox", "AP"), ("segm", "AP")] if masks else [("bbox", "AP")]
 
+    def prepare(self, dataset: Dataset) -> Dataset:
+        return replace(dataset, splits={split: list(map(with_objects, rs)) for split, rs in dataset.splits.items()})
+
     def configure(self, cfg: CfgNode, class_count: int) -> None:
         cfg.MODEL.MASK_ON = self.masks
         cfg.MODEL.ROI_HEADS.NUM_CLASSES = class_count
 
-    def targets(self, view: View) -> Sample:
+    def targets(self, view: View, cfg: CfgNode) -> Sample:
         return {"instances": instances_in(view, self.masks)}
 
     def predict(self, model: Any, cfg: CfgNode, image: np.ndarray, classes: Sequence[str]) -> Findings:

@@ -3,13 +3,15 @@
 import os
 from pathlib import Path
 
-from dinodental.data.formats import coco, yolo
+from dinodental.data.classes import ClassRules
+from dinodental.data.formats import coco, folders, label_csv, masks, yolo
 from dinodental.data.formats.source import Source
+from dinodental.data.images import is_image
 from dinodental.data.layout import is_structural, list_files
 from dinodental.data.records import Dataset
 from dinodental.errors import UserError, some
 
-READERS = {".json": coco.read, ".yaml": yolo.read, ".yml": yolo.read}
+READERS = {".json": coco.read, ".yaml": yolo.read, ".yml": yolo.read, ".csv": label_csv.read, ".tsv": label_csv.read}
 
 
 def _existing(path: str | Path) -> Path:
@@ -18,10 +20,8 @@ def _existing(path: str | Path) -> Path:
     return Path(os.path.abspath(path))
 
 
-def read(
-    data: str | Path | None, images: str | Path | None, labels: str | Path | None, names: dict[int, str]
-) -> Dataset:
-    """Reads the set that DATA, ``--images`` and ``--labels`` describe. ``names`` come from ``--classes``."""
+def read(data: str | Path | None, images: str | Path | None, labels: str | Path | None, rules: ClassRules) -> Dataset:
+    """Reads the set that DATA, ``--images`` and ``--labels`` describe."""
     target = labels or data
     if target is None:
         raise UserError("No data was given. Name a folder or a label file, or give --images and --labels.")
@@ -35,37 +35,44 @@ def read(
         source = _from_label_folder(path)
     else:
         source = _only(path, _find(path, list_files(path)))
-    source.image_folder, source.names = image_folder, names
+    source.image_folder, source.rules = image_folder, rules
     return source.read(source)
 
 
 def _from_file(path: Path) -> Source:
     if path.suffix.lower() not in READERS:
         raise UserError(f"{path}: is not a label file ({', '.join(READERS)}). Give the set's folder.")
-    root = path.parent.parent if is_structural(path.parent.name) and path.suffix.lower() == ".json" else path.parent
+    root = (
+        path.parent.parent
+        if is_structural(path.parent.name) and READERS[path.suffix.lower()] is not yolo.read
+        else path.parent
+    )
     return Source(READERS[path.suffix.lower()], root, [path])
 
 
 def _from_label_folder(folder: Path) -> Source:
     files = list_files(folder)
-    if described := coco.find(folder, files):
+    if described := coco.find(folder, files) or label_csv.find(folder, files):
         return _only(folder, described)
-    return Source(yolo.read, folder, label_folder=folder)
+    has_rows = any(file.suffix.lower() == ".txt" and file.name.lower() not in yolo.NAME_FILES for file in files)
+    return Source(masks.read if any(map(is_image, files)) and not has_rows else yolo.read, folder, label_folder=folder)
 
 
 def _find(top: Path, files: list[Path]) -> list[Source]:
-    """Sets with a file that describes them, and then sets known by their layout alone where those are not."""
+    """The surest signs of a set come first, and each later format looks only where no set has been found."""
     found = [*yolo.find(top, files), *coco.find(top, files)]
-    for find in (yolo.find_bare,):
-        free = [file for file in files if not any(file.is_relative_to(source.root) for source in found)]
-        found += find(top, free)
+    for find in (yolo.find_bare, masks.find, label_csv.find, folders.find):
+        more = find(top, [file for file in files if not any(file.is_relative_to(source.root) for source in found)])
+        if find is folders.find and found:  # a stray folder of pictures beside a set is not a second set
+            more = [source for source in more if source.root != top and folders.class_count(source) > 1]
+        found += more
     return found
 
 
 def _only(top: Path, sources: list[Source]) -> Source:
     if not sources:
         raise UserError(
-            f"{top}: holds no labels in a known format (YOLO or COCO). Name them with --images and --labels."
+            f"{top}: holds no labels in a known format (YOLO, COCO, masks, class folders or CSV). Name them with --images and --labels."
         )
     if len(sources) > 1:
         roots = [source.root for source in sources]

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from dinodental.data.classes import join_classes
-from dinodental.data.formats.source import Source, object_tasks
-from dinodental.data.layout import ImageIndex, is_structural, set_root, split_named, split_of, words
+from dinodental.data.formats.source import Source, group_label_files, object_tasks, split_of_file
+from dinodental.data.layout import ImageIndex, is_structural, split_named, words
 from dinodental.data.outlines import checked_annotation, parse_segmentation
 from dinodental.data.records import Annotation, Category, Dataset, Record
 from dinodental.errors import UserError
@@ -24,21 +24,8 @@ def _is_coco(path: Path) -> bool:
     return isinstance(content, dict) and "images" in content and bool({"categories", "annotations"} & content.keys())
 
 
-def _split(path: Path, root: Path) -> str | None:
-    return split_named(path.stem) or split_of(path.parent, root)
-
-
 def find(top: Path, files: list[Path]) -> list[Source]:
-    by_root: dict[Path, list[Path]] = {}
-    for path in files:
-        if path.suffix.lower() == ".json" and _is_coco(path):
-            by_root.setdefault(set_root(path.parent, top), []).append(path)
-    sources = []
-    for root, paths in by_root.items():
-        splits = {_split(path, root) for path in paths}
-        together = len(splits) == len(paths) and None not in splits
-        sources += [Source(read, root, paths)] if together else [Source(read, root, [path]) for path in paths]
-    return sources
+    return group_label_files(read, [path for path in files if path.suffix.lower() == ".json" and _is_coco(path)], top)
 
 
 def whole_number(value: Any) -> int:
@@ -78,11 +65,11 @@ def read(source: Source) -> Dataset:
     index = ImageIndex(source.images, source.image_folder or source.root)
     classes: list[Category] = []
     records: list[tuple[str | None, Record]] = []
-    for path in sorted(source.labels, key=lambda path: _split(path, source.root) != "train"):  # train's ids lead
+    for path in source.labels:
         content = read_json(path)
         if not isinstance(content, dict) or not isinstance(content.get("images"), list):
             raise UserError(f"{path}: is not a COCO label file, since it has no list of `images`.")
-        split = _split(path, source.root)
+        split = split_of_file(path, source.root)
         if "annotations" not in content or (split == "test" and not content["annotations"]):
             report = source.warn if split == "test" else source.error
             report(path, "has no `annotations`, so its images cannot be used.")
@@ -130,6 +117,7 @@ def _annotate(
         source.warn(path, f"annotation {row}: {message}.")
 
     found: dict[int | str, list[Annotation]] = {key: [] for key in images}
+    outlined = any(isinstance(entry, dict) and entry.get("segmentation") for entry in entries)
     for row, entry in enumerate(entries, 1):
         try:
             key, category = image_key(entry["image_id"]), whole_number(entry["category_id"])
@@ -139,6 +127,8 @@ def _annotate(
                 warn(row, f"class {category} is not declared, so the object was left out")
             elif record := images[key]:
                 outline = parse_segmentation(entry.get("segmentation"), record.size)
+                if outlined and not outline:
+                    warn(row, "the object has no outline, so its box stands in for it")
                 box = parse_box(entry["bbox"]) if entry.get("bbox") or not outline else None
                 crowd = bool(int(entry.get("iscrowd") or 0))
                 if annotation := checked_annotation(

@@ -1,16 +1,18 @@
 """What every reader starts from, and the steps that readers share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from dinodental.data.classes import ClassRules
 from dinodental.data.images import image_size, is_image
-from dinodental.data.layout import fold, list_files, name_within
+from dinodental.data.layout import fold, label_folder, list_files, name_within, set_root, split_named, split_of
 from dinodental.data.records import Category, Dataset, Problem, Record
 from dinodental.errors import UserError, some
 
-OBJECT_TASKS = ("instance", "detect")
+OBJECT_TASKS = ("instance", "detect", "semantic", "multilabel")
+MASK_TASKS = ("semantic", "instance", "detect", "multilabel")
 
 
 @dataclass
@@ -22,7 +24,7 @@ class Source:
     labels: list[Path] = field(default_factory=list)  # the files that describe the set, if the format has any
     image_folder: Path | None = None  # --images
     label_folder: Path | None = None  # --labels, where that is a folder
-    names: dict[int, str] = field(default_factory=dict)  # from --classes
+    rules: ClassRules = field(default_factory=ClassRules)  # readers use its names and its ignored values
     problems: list[Problem] = field(default_factory=list)
 
     @cached_property
@@ -51,6 +53,30 @@ class Source:
             self.fail(image, error)
             return None
 
+    def label_folders(self, images: Iterable[Path], top: Path, names: Sequence[str]) -> dict[Path, Path]:
+        """The folder of labels for each folder of images."""
+        return {
+            folder: self.label_folder / folder.relative_to(top)
+            if self.label_folder
+            else label_folder(folder, top, names)
+            for folder in {image.parent for image in images}
+        }
+
+    def pair(
+        self, images: Iterable[Path], folders: Mapping[Path, Path], files: Mapping[tuple[Path, str], Path]
+    ) -> dict[Path, Path]:
+        """The label file of each image that has one. ``files`` go by their ``stem_key``."""
+        owners: dict[Path, Path] = {}
+        for image in images:
+            file = files.get((folders[image.parent], fold(image.stem))) or files.get(
+                (folders[image.parent], fold(image.name))
+            )
+            if file and owners.setdefault(file, image) != image:
+                self.error(
+                    file, f"could belong to {owners[file].name} or to {image.name}. Rename or remove one of them."
+                )
+        return {image: file for file, image in owners.items()}
+
     def dataset(
         self, format: str, classes: list[Category], records: Iterable[tuple[str | None, Record]], tasks: tuple[str, ...]
     ) -> Dataset:
@@ -65,6 +91,24 @@ class Source:
 def stem_key(path: Path) -> tuple[Path, str]:
     """What pairs an image with its label: the folder and the stem, never a position in a list."""
     return path.parent, fold(path.stem)
+
+
+def split_of_file(path: Path, root: Path) -> str | None:
+    return split_named(path.stem) or split_of(path.parent, root)
+
+
+def group_label_files(read: Callable[[Source], Dataset], paths: Iterable[Path], top: Path) -> list[Source]:
+    """Files under one root are one set if each is another split, and otherwise a set each."""
+    by_root: dict[Path, list[Path]] = {}
+    for path in paths:
+        by_root.setdefault(set_root(path.parent, top), []).append(path)
+    sources = []
+    for root, members in by_root.items():
+        splits = {split_of_file(path, root) for path in members}
+        members.sort(key=lambda path: split_of_file(path, root) != "train")  # the first file's class ids lead
+        together = len(splits) == len(members) and None not in splits
+        sources += [Source(read, root, members)] if together else [Source(read, root, [path]) for path in members]
+    return sources
 
 
 def object_tasks(records: Iterable[Record], root: Path, problems: list[Problem]) -> tuple[str, ...]:

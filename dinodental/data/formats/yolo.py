@@ -12,13 +12,23 @@ import numpy as np
 from dinodental.data.classes import parse_names
 from dinodental.data.formats.source import Source, object_tasks, stem_key
 from dinodental.data.images import is_image
-from dinodental.data.layout import IMAGE_FOLDERS, SPLITS, ImageIndex, list_files, set_root, split_named, split_of
+from dinodental.data.layout import (
+    SPLITS,
+    ImageIndex,
+    fold,
+    label_folder,
+    list_files,
+    paired_root,
+    split_named,
+    split_of,
+)
 from dinodental.data.outlines import checked_annotation
 from dinodental.data.records import Annotation, Box, Category, Dataset, Polygons, Record, Size
 from dinodental.errors import UserError
 from dinodental.files import read_text, read_yaml
 
 NAME_FILES = ("classes.txt", "obj.names", "classes.names")
+LABEL_FOLDERS = ("labels", "label")
 LARGEST_FRACTION = 1.5  # a coordinate beyond this is no fraction of the image that overshot
 
 
@@ -39,26 +49,10 @@ def find(top: Path, files: list[Path]) -> list[Source]:
 def find_bare(top: Path, files: list[Path]) -> list[Source]:
     """Sets with no YAML file: images that have a text file of their own name, beside them or under ``labels``."""
     texts = {stem_key(path) for path in files if path.suffix.lower() == ".txt"}
-    folders = {path.parent: _label_folder(path.parent, top) for path in files if is_image(path)}
-    labelled = {path.parent for path in files if is_image(path) and (folders[path.parent], stem_key(path)[1]) in texts}
-    roots = set()
-    for folder in labelled:
-        while not folders.get(folder, folder).is_relative_to(folder):
-            folders[folder.parent], folder = folders[folder], folder.parent
-        roots.add(set_root(folder, top))
-    return [Source(read, root) for root in sorted(roots)]
-
-
-def _label_folder(folder: Path, top: Path) -> Path:
-    """Where the labels of a folder's images are: under the nearest ``labels`` beside an ``images``, or with them."""
-    for parent in (folder, *folder.parents):
-        if parent.name.lower() in IMAGE_FOLDERS:
-            for name in ("labels", "Labels", "LABELS", "label"):
-                if (parent.parent / name).is_dir():
-                    return parent.parent / name / folder.relative_to(parent)
-        if parent == top:
-            break
-    return folder
+    images = [path for path in files if is_image(path)]
+    folders = {folder: label_folder(folder, top, LABEL_FOLDERS) for folder in {image.parent for image in images}}
+    labelled = {image.parent for image in images if (folders[image.parent], stem_key(image)[1]) in texts}
+    return [Source(read, root) for root in sorted({paired_root(folder, folders[folder], top) for folder in labelled})]
 
 
 def read(source: Source) -> Dataset:
@@ -68,7 +62,7 @@ def read(source: Source) -> Dataset:
         raise UserError(
             f"{description}: describes keypoints, which would be misread as polygons. Export boxes or polygons."
         )
-    names = {**_names(source, description, content), **source.names}
+    names = {**_names(source, description, content), **source.rules.names}
     records = [
         (split, record)
         for split, images in _images_by_split(source, description, content).items()
@@ -150,42 +144,35 @@ def _listed_images(source: Source, target: Path, split: str) -> list[Path]:
 
 
 def _read_split(source: Source, split: str | None, images: list[Path], names: dict[int, str]) -> list[Record]:
-    folders = {
-        folder: source.label_folder / folder.relative_to(source.image_folder)
-        if source.label_folder and source.image_folder
-        else _label_folder(folder, source.root)
-        for folder in {image.parent for image in images}
-    }
+    folders = source.label_folders(images, source.image_folder or source.root, LABEL_FOLDERS)
     texts = {
         stem_key(path): path
         for folder in set(folders.values())
         for path in sorted(folder.glob("[!.]*.txt", case_sensitive=False))
         if path.name.lower() not in NAME_FILES
     }
-    label_files = {image: texts.get((folders[image.parent], stem_key(image)[1])) for image in images}
-    if images and not any(label_files.values()):
+    label_files = source.pair(images, folders, texts)
+    if images and not label_files:
         report = source.error if split == "train" or len(images) == len(source.images) else source.warn
-        report(
-            images[0].parent,
-            f"none of these images has a label file in {folders[images[0].parent]}; they are unusable.",
-        )
+        folder = images[0].parent
+        report(folder, f"none of these images has a label file in {folders[folder]}, so they cannot be used.")
         return []
-    source.warn_of(
-        [i for i, text in label_files.items() if not text], "images have no label file, and count as healthy"
-    )
+    source.warn_of([i for i in images if i not in label_files], "images have no label file, and count as healthy")
     present = {
-        (folders[folder], stem_key(path)[1]) for folder in folders for path in folder.iterdir() if is_image(path)
+        fold(name)
+        for folder in folders
+        for path in folder.iterdir()
+        if is_image(path)
+        for name in (path.stem, path.name)
     }
-    source.warn_of([text for key, text in texts.items() if key not in present], "label files have no image")
-    records, owners = [], dict[Path, Path]()
-    for image, text in label_files.items():
-        if text and owners.setdefault(text, image) != image:
-            source.error(text, f"could belong to {owners[text].name} or to {image.name}. Rename or remove one of them.")
-        elif record := source.record(image):
-            records.append(
-                replace(record, annotations=_read_rows(source, text, record.size, names)) if text else record
-            )
-    return records
+    source.warn_of([text for (_, stem), text in texts.items() if stem not in present], "label files have no image")
+    return [
+        replace(record, annotations=_read_rows(source, label_files[image], record.size, names))
+        if image in label_files
+        else record
+        for image in images
+        if (record := source.record(image))
+    ]
 
 
 def _read_rows(source: Source, path: Path, size: Size, names: dict[int, str]) -> tuple[Annotation, ...]:

@@ -1,0 +1,5 @@
+_BASE_: classify.yaml
+MODEL:
+  ENCODER:
+    NAME: dinov3-s
+    TUNING: frozen

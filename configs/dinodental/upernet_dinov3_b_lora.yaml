@@ -1,0 +1,5 @@
+_BASE_: semantic.yaml
+MODEL:
+  ENCODER:
+    NAME: dinov3-b
+    TUNING: lora

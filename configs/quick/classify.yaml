@@ -1,0 +1,21 @@
+# A linear head on DINOv2-small with LoRA, for a laptop's CPU.
+TASKS: [classify, multilabel]
+INPUT:
+  STRETCH: true
+  MIN_SIZE_TRAIN: [288]
+  MAX_SIZE_TRAIN: 288
+  MIN_SIZE_TEST: 288
+  MAX_SIZE_TEST: 288
+  INTENSITY: 0.1
+DATALOADER:
+  NUM_WORKERS: 0
+  REPEAT_THRESHOLD: 0.4
+MODEL:
+  ENCODER:
+    NAME: dinov2-s
+    POOLING: both
+SOLVER:
+  IMS_PER_BATCH: 8
+  MAX_ITER: 300
+  WARMUP_ITERS: 20
+  BASE_LR: 6e-4

@@ -1,0 +1,105 @@
+"""Semantic segmentation: the feature pyramid, a UPerNet decoder (Xiao et al., 2018) and an auxiliary FCN head."""
+
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone
+from detectron2.structures import ImageList
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dinodental.modeling.pyramids import conv_block, resized
+
+POOL_SIZES = (1, 2, 3, 6)
+
+
+class UPerNetDecoder(nn.Module):
+    """Pyramid pooling on the coarsest level, a top-down path, and all levels fused at the finest one's size."""
+
+    def __init__(self, inputs: int, channels: int) -> None:
+        super().__init__()
+        self.pools = nn.ModuleList(
+            nn.Sequential(nn.AdaptiveAvgPool2d(size), conv_block(inputs, channels, kernel=1)) for size in POOL_SIZES
+        )
+        self.context = conv_block(inputs + len(POOL_SIZES) * channels, channels)
+        self.laterals = nn.ModuleList(conv_block(inputs, channels, kernel=1) for _ in range(3))
+        self.smoothers = nn.ModuleList(conv_block(channels, channels) for _ in range(3))
+        self.fuse = conv_block(4 * channels, channels)
+
+    def forward(self, levels: list[Tensor]) -> Tensor:
+        *finer, top = levels
+        merged = self.context(torch.cat([top, *(resized(pool(top), top.shape[-2:]) for pool in self.pools)], 1))
+        outputs = [merged]
+        for features, lateral, smooth in zip(reversed(finer), self.laterals, self.smoothers, strict=True):
+            merged = lateral(features) + resized(merged, features.shape[-2:])
+            outputs.append(smooth(merged))
+        return self.fuse(torch.cat([resized(output, merged.shape[-2:]) for output in outputs], 1))
+
+
+def dice_loss(logits: Tensor, targets: Tensor, scored: Tensor) -> Tensor:
+    """One minus the soft Dice over the batch, averaged over the foreground classes that the batch shows.
+
+    ``logits`` are (N, C, H, W); ``targets`` and the boolean ``scored`` are (N, H, W).
+    """
+    probabilities = logits.softmax(1)[:, 1:] * scored[:, None]
+    truth = targets[:, None] == torch.arange(1, logits.shape[1], device=logits.device).view(-1, 1, 1)
+    overlap, predicted, true = (part.sum((0, 2, 3)) for part in (probabilities * truth, probabilities, truth))
+    dice = (2 * overlap + 1) / (predicted + true + 1)
+    return ((1 - dice) * (true > 0)).sum() / (true > 0).sum().clamp(min=1)
+
+
+@META_ARCH_REGISTRY.register()
+class UPerNet(nn.Module):
+    """Takes dicts with ``image`` and, in training, ``sem_seg``. In evaluation it gives (C, H, W) ``sem_seg`` logits."""
+
+    @configurable
+    def __init__(
+        self, *, backbone: Backbone, class_count: int, channels: int, ignore: int, aux_weight: float, dice_weight: float
+    ) -> None:
+        super().__init__()
+        self.ignore, self.aux_weight, self.dice_weight = ignore, aux_weight, dice_weight
+        inputs = backbone.output_shape()["p2"].channels
+        self.backbone = backbone
+        self.decoder = UPerNetDecoder(inputs, channels)
+        self.aux_decoder = conv_block(inputs, channels)
+        self.dropout = nn.Dropout2d(0.1)
+        self.classifier = nn.Conv2d(channels, class_count, 1)
+        self.aux_classifier = nn.Conv2d(channels, class_count, 1)
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        head = cfg.MODEL.SEM_SEG_HEAD
+        return {
+            "backbone": build_backbone(cfg),
+            "class_count": head.NUM_CLASSES,
+            "channels": head.CONVS_DIM,
+            "ignore": head.IGNORE_VALUE,
+            "aux_weight": head.AUX_WEIGHT,
+            "dice_weight": head.DICE_WEIGHT,
+        }
+
+    def forward(self, inputs: list[dict[str, Tensor]]) -> Any:
+        device, multiple = self.classifier.weight.device, self.backbone.size_divisibility
+        images = ImageList.from_tensors([item["image"].to(device) for item in inputs], multiple)
+        features = self.backbone(images.tensor)
+
+        def logits_of(decoded: Tensor, classifier: nn.Module) -> Tensor:
+            return resized(classifier(self.dropout(decoded)).float().contiguous(), images.tensor.shape[-2:])
+
+        logits = logits_of(self.decoder([features[level] for level in ("p2", "p3", "p4", "p5")]), self.classifier)
+        if not self.training:
+            return [{"sem_seg": one[:, :h, :w]} for one, (h, w) in zip(logits, images.image_sizes, strict=True)]
+        targets = ImageList.from_tensors([item["sem_seg"].to(device) for item in inputs], multiple, self.ignore).tensor
+        scored = targets != self.ignore
+
+        def cross_entropy(scores: Tensor) -> Tensor:
+            return F.cross_entropy(scores, targets, ignore_index=self.ignore, reduction="sum") / scored.sum().clamp(
+                min=1
+            )
+
+        auxiliary = logits_of(self.aux_decoder(features["p4"]), self.aux_classifier)
+        losses = {"loss_sem_seg": cross_entropy(logits), "loss_aux": self.aux_weight * cross_entropy(auxiliary)}
+        if self.dice_weight:
+            losses["loss_dice"] = self.dice_weight * dice_loss(logits, targets, scored)
+        return losses

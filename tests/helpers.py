@@ -1,0 +1,108 @@
+"""Small sets and tiny models for the tests."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import dinodental
+from dinodental.config import override
+from dinodental.data.classes import ClassRules
+from dinodental.data.opening import DataOptions, open_dataset
+from dinodental.defaults import default_config
+from dinodental.errors import UserError
+from dinodental.modeling.weight_files import locate
+
+REPOSITORY = Path(__file__).parents[1]
+TASKS = ("detect", "instance", "semantic", "classify", "multilabel")
+TINY_HEADS = {
+    "MODEL.PYRAMID.CHANNELS": 16,
+    "MODEL.ROI_BOX_HEAD.FC_DIM": 16,
+    "MODEL.ROI_MASK_HEAD.CONV_DIM": 8,
+    "MODEL.ROI_MASK_HEAD.NUM_CONV": 1,
+    "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE": 16,
+    "MODEL.RPN.POST_NMS_TOPK_TRAIN": 30,
+    "MODEL.RPN.POST_NMS_TOPK_TEST": 10,
+    "MODEL.SEM_SEG_HEAD.CONVS_DIM": 8,
+    "DATALOADER.NUM_WORKERS": 0,
+}
+TINY_VIT = {"embed_dim": 32, "depth": 2, "num_heads": 2, "init_values": 1.0}
+TINY = {**TINY_HEADS, "MODEL.ENCODER.WEIGHTS": "random", "MODEL.ENCODER.ARGS": TINY_VIT, "SOLVER.MAX_ITER": 2}
+
+
+def train_tiny(data, out, overrides=None, **options):
+    options = {"size": 64, "batch": 2, "device": "cpu", **options}
+    return dinodental.train(data, out, overrides={**TINY, **(overrides or {})}, **options)
+
+
+def config(values):
+    cfg = default_config()
+    override(cfg, values, "test")
+    return cfg
+
+
+def read(path, classes=None, **options):
+    """Opens a set; ``classes`` is the text of a --classes file."""
+    rules = ClassRules.read(write(Path(path).parent / "rules.yaml", classes) if classes else None)
+    return open_dataset(path, DataOptions(rules, **options))
+
+
+def write(path, content):
+    """Text, bytes, JSON or an image, in a folder that is made as needed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, np.ndarray | Image.Image):
+        (Image.fromarray(content) if isinstance(content, np.ndarray) else content).save(path)
+    elif isinstance(content, bytes):
+        path.write_bytes(content)
+    else:
+        path.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+    return path
+
+
+def noise(width=100, height=50, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
+
+
+def yolo_set(root, rows, names="[Caries, Tooth]"):
+    """A set of 100 x 50 images, one for each text in ``rows``."""
+    for number, text in enumerate(rows):
+        write(root / f"images/train/{number}.png", noise(seed=number))
+        write(root / f"labels/train/{number}.txt", text)
+    write(root / "data.yaml", f"train: images/train\nnames: {names}\n")
+    return root
+
+
+def coco_set(root, annotations, categories=((1, "Caries"), (2, "Tooth")), images=2, name="annotations.json"):
+    """100 x 50 images with the ids 0, 1 and so on. Annotations get image 0, the first class and id 0 by default."""
+    stem = Path(name).stem
+    for number in range(images):
+        write(root / f"{stem}{number}.png", noise(seed=number + 100 * len(stem)))
+    content = {
+        "images": [{"id": n, "file_name": f"{stem}{n}.png", "width": 100, "height": 50} for n in range(images)],
+        "categories": [c if isinstance(c, dict) else {"id": c[0], "name": c[1]} for c in categories],
+    }
+    first = content["categories"][0]["id"]
+    content["annotations"] = [{"id": 0, "image_id": 0, "category_id": first, **entry} for entry in annotations]
+    write(root / name, content)
+    return root
+
+
+def mask_set(root, masks, suffix=".png"):
+    for number, mask in enumerate(masks):
+        size = mask.size if isinstance(mask, Image.Image) else mask.shape[1::-1]
+        write(root / f"images/{number}.png", noise(*size, seed=number))
+        write(root / f"masks/{number}{suffix}", mask)
+    return root
+
+
+def refused(match):
+    return pytest.raises(UserError, match=match)
+
+
+def downloaded(repository):
+    try:
+        return locate(repository)
+    except UserError:
+        pytest.skip(f"{repository} cannot be downloaded here")

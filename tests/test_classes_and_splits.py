@@ -1,0 +1,92 @@
+import shutil
+
+import pytest
+from detectron2.data import DatasetCatalog, DatasetMapper, MetadataCatalog
+from helpers import noise, read, refused, write, yolo_set
+
+import dinodental
+from dinodental.data.opening import DataOptions, open_dataset
+from dinodental.data.sides import mirror_classes
+from dinodental.data.splits import digest_images, leaked, with_validation
+
+ROWS = "".join(f"{label} 0.5 0.5 0.2 0.2\n" for label in range(4))
+NAMES = "[Crown, Caries 1, Caries 2, Filling]"
+
+
+def test_the_classes_file_renames_merges_and_drops(tmp_path):
+    rules = "rename: {filling: Restoration}\nmerge:\n  Caries: [Caries 1, Caries 2]\ndrop: [Crown]"
+    dataset = read(yolo_set(tmp_path / "set", [ROWS], NAMES), classes=rules)
+    assert [(c.id, c.name) for c in dataset.classes] == [(1, "Caries"), (3, "Restoration")]
+    assert [a.label for a in dataset.records[0].annotations] == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        ("drop: [Crwn]", "no class named 'Crwn'. Did you mean Crown"),
+        ("remove: [Crown]", "`remove` is not one of"),
+        ("rename: [Crown]", "old name: new name"),
+        ("rename: {Crown: a, Crown: b}", "given twice"),
+        ("rename: {Crown: a}\nmerge: {b: [Crown]}", "two new names"),
+        ("ignore: [255]", "mask files"),
+        (f"drop: {NAMES}", "leaves no class"),
+    ],
+)
+def test_a_faulty_classes_file_is_named(tmp_path, rules, message):
+    with refused(f"rules.yaml: .*{message}"):
+        read(yolo_set(tmp_path / "set", [ROWS], NAMES), classes=rules)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["18", "28", "36", "46", "55", "65", "Caries"], [1, 0, 3, 2, 5, 4, 6]),
+        (["tooth_11", "tooth_21", "tooth_12"], [1, 0, None]),
+        (["m-M3(L+, R+)", "m-M3(L+, R-)", "m-M3(L-, R+)", "m-M3(L-, R-)"], [0, 2, 1, 3]),
+        (["Upper Left", "upper right", "left molar", "Copyright"], [1, 0, None, 3]),
+        (["Caries 1 class", "Caries 2 class", "Filling"], [0, 1, 2]),
+        ([str(number) for number in range(1, 33)], [None] * 32),
+    ],
+)
+def test_sided_classes_in_a_mirror(names, expected):
+    mirror = mirror_classes(names)
+    assert [mirror.get(index) for index in range(len(names))] == expected
+
+
+def test_a_made_split_is_seeded_and_keeps_relatives_together(tmp_path):
+    names = [f"p{n // 2}_{n}.png" for n in range(16)] + ["p8_x_jpg.rf.aa.png", "p8_x_jpg.rf.bb.png", "p9_1.png"]
+    for number, name in enumerate(names):
+        write(tmp_path / "images" / name, noise(seed=number))
+    shutil.copy(tmp_path / "images/p9_1.png", tmp_path / "images/p10_copy.png")
+    write(tmp_path / "labels/p9_1.txt", ROWS)
+    dataset = read(tmp_path)
+    digests = digest_images(dataset.records)
+
+    def val(seed, patient=r"(p\d+)_"):
+        return {r.path.name for r in with_validation(dataset, digests, patient, seed).splits["val"]}
+
+    assert val(0) == val(0) != val(1)
+    for seed in range(20):
+        patients = [name.split("_")[0].replace("p10", "p9") for name in val(seed)]
+        assert len(patients) == 4 and len(set(patients)) == 2
+        assert len(val(seed, None) & {"p8_x_jpg.rf.aa.png", "p8_x_jpg.rf.bb.png"}) != 1
+    careless = with_validation(dataset, digests, None, 0)
+    assert leaked(careless, digests, r"(p\d+)_") and not leaked(careless, digests, None)
+    with refused("finds no patient"):
+        val(0, r"(q\d+)")
+
+
+def test_a_registered_set_serves_detectron2_and_comes_back_whole(mouths):
+    assert dinodental.register_dataset("drawn", mouths()) == ["drawn_train", "drawn_val"]
+    assert MetadataCatalog.get("drawn_val").thing_classes == ["Tooth", "Caries"]
+    items, records = DatasetCatalog.get("drawn_val"), read(mouths()).splits["val"]
+    sample = DatasetMapper(True, augmentations=[], image_format="RGB", use_instance_mask=True)(items[0])
+    assert sample["instances"].gt_classes.tolist() == [a.label for a in records[0].annotations]
+    DatasetCatalog.register("foreign", lambda: items)
+    MetadataCatalog.get("foreign").thing_classes = ["Tooth", "Caries"]
+    back = open_dataset("foreign", DataOptions()).records
+    assert [[(a.label, a.box) for a in r.annotations] for r in back] == [
+        [(a.label, a.box) for a in r.annotations] for r in records
+    ]
+    with refused("already in"):
+        dinodental.register_dataset("drawn", mouths())
