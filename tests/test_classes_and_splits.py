@@ -42,6 +42,7 @@ def test_a_faulty_classes_file_is_named(tmp_path, rules, message):
     [
         (["18", "28", "36", "46", "55", "65", "Caries"], [1, 0, 3, 2, 5, 4, 6]),
         (["tooth_11", "tooth_21", "tooth_12"], [1, 0, None]),
+        (["11_caries", "21_caries", "0"], [1, 0, 2]),
         (["m-M3(L+, R+)", "m-M3(L+, R-)", "m-M3(L-, R+)", "m-M3(L-, R-)"], [0, 2, 1, 3]),
         (["Upper Left", "upper right", "left molar", "Copyright"], [1, 0, None, 3]),
         (["Caries 1 class", "Caries 2 class", "Filling"], [0, 1, 2]),

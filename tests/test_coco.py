@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import coco_set, read, refused, write
+from helpers import coco_set, noise, read, refused, write
 from pycocotools import mask as coco_mask
 
 from dinodental.data.outlines import encode_patch, parse_segmentation, rasterise
@@ -100,3 +100,29 @@ def test_run_lengths_of_a_patch_equal_pycocotools():
         ours = encode_patch(full[y0:y1, x0:x1], x0, y0, (width, height))
         assert ours["counts"] == coco_mask.encode(full.view(np.uint8))["counts"].decode()
         assert parse_segmentation(ours, (width, height)) == ours
+
+
+@pytest.mark.parametrize("name", ["val/1.png", "1.png"])
+def test_a_namesake_in_another_split_does_not_stand_in_for_a_missing_image(tmp_path, name):
+    for path in ("train/1.png", "val/2.png"):
+        write(tmp_path / path, noise())
+    write(tmp_path / "val.json", {"images": [{"id": 1, "file_name": name}], "categories": [], "annotations": []})
+    with refused(f"the image {name} is not under"):
+        read(tmp_path)
+
+
+def test_one_file_takes_its_splits_from_the_images_folders(tmp_path):
+    names = ["train/a.png", "valid/a.png", "test_external/a.png"]
+    images = [{"id": n, "file_name": write(tmp_path / name, noise()) and name} for n, name in enumerate(names)]
+    write(tmp_path / "all.json", {"images": images, "categories": [{"id": 1, "name": "a"}], "annotations": []})
+    assert [(split, r.name) for split, rs in read(tmp_path).splits.items() for r in rs] == list(
+        zip(("train", "val", "test"), names, strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"), [({**BOX, "iscrowd": 1}, "iscrowd 1"), ({"bbox": [0.1, 0.1, 0.5, 0.5]}, "not fractions")]
+)
+def test_labels_that_would_teach_nothing_are_refused(tmp_path, entry, cause):
+    with refused(cause):
+        read(coco_set(tmp_path, [entry]))

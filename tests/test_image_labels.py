@@ -60,7 +60,9 @@ def test_a_faulty_csv_is_named_with_its_cause(tmp_path, text, message):
         read(csv_set(tmp_path, text))
 
 
-@pytest.mark.parametrize("layout", ["{s}/{c}/1.png", "{c}/{s}/1.png", "download/set/{s}/{c}/patient 3/1.png"])
+@pytest.mark.parametrize(
+    "layout", ["{s}/{c}/1.png", "{c}/{s}/1.png", "teeth_{s}/{c}/1.png", "download/set/{s}/{c}/patient 3/1.png"]
+)
 def test_class_folders(tmp_path, layout):
     for split, name in (("train", "sound"), ("train", "Decayed"), ("valid", "Sound")):
         write(tmp_path / layout.format(s=split, c=name), noise())
@@ -75,3 +77,20 @@ def test_one_class_is_nothing_to_classify(tmp_path):
     with refused(r"set: has one class only \(Caries\)"):
         train_tiny(tmp_path / "set", tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_another_patients_photo_does_not_stand_in_for_a_missing_one(tmp_path):
+    write(tmp_path / "p1/front.png", noise())
+    with refused("row 2: the image p2/front.png"):
+        read(write(tmp_path / "labels.csv", "file,label\np2/front.png,Caries"))
+
+
+def test_grades_are_classes_and_can_be_named_by_their_numbers(tmp_path):
+    data = csv_set(tmp_path / "set", "file,grade\na.png,1\nb.png,1\nc.png,2")
+    assert labels(read(data, classes="names: {1: Mild, 2: Deep}")) == {
+        "a.png": {"Mild"},
+        "b.png": {"Mild"},
+        "c.png": {"Deep"},
+    }
+    with refused("names the id 0, but the data's ids are 1, 2"):
+        read(data, classes="names: [Mild, Deep]")

@@ -13,6 +13,7 @@ from pycocotools import mask as coco_mask
 
 import dinodental
 from dinodental.api.predicting import predict_folder
+from dinodental.data.layout import list_files
 from dinodental.inference.detection import paste_mask
 from dinodental.inference.segmentation import likeliest_classes, window_probabilities
 
@@ -159,3 +160,22 @@ def test_windows_cover_any_image_and_join_without_seams():
         torch.testing.assert_close(probabilities, image.softmax(0))
         expected = torch.nn.functional.interpolate(probabilities[None], (70, 110), mode="bilinear")[0].argmax(0)
         assert (likeliest_classes(probabilities, (110, 70)) != expected.numpy()).sum() <= 1
+
+
+def test_a_runs_names_for_ids_do_not_rename_another_sets_classes(tmp_path):
+    data = yolo_set(tmp_path / "set", ["0 0.5 0.5 0.2 0.2\n1 0.2 0.2 0.2 0.2"] * 3)
+    (data / "data.yaml").unlink()
+    run = train_tiny(
+        data, tmp_path / "run", task="multilabel", classes=write(tmp_path / "r.yaml", "names: [Caries, Tooth]")
+    )
+    assert dinodental.evaluate(run, data)["classification"]["AP-Tooth"] == 100
+    other = dinodental.evaluate(run, coco_set(tmp_path / "new", [{"bbox": [1, 1, 9, 9]}]))["classification"]
+    assert other["AP-Caries"] is not None and other["AP-Tooth"] is None
+
+
+def test_a_second_predict_leaves_nothing_of_the_first_and_hides_no_image(tmp_path, runs):
+    first, second = write(tmp_path / "1.png", noise()), write(tmp_path / "2.png", noise())
+    predict_folder(runs("semantic"), [tmp_path], tmp_path)
+    predict_folder(runs("semantic"), [second], tmp_path)
+    assert sorted(path.name for path in tmp_path.glob("*/*")) == ["2.jpg", "2.png"]
+    assert list_files(tmp_path) == [first, second]

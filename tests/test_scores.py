@@ -160,3 +160,26 @@ def test_image_scores_equal_scikit_learns(tmp_path, multilabel):
     else:
         assert ours["accuracy"] == pytest.approx(100 * metrics.accuracy_score(*pair))
         assert [[scores["confusion"][t][p] for p in "abc"] for t in "abc"] == metrics.confusion_matrix(*pair).tolist()
+
+
+def test_a_results_list_goes_by_its_own_splits_ids_and_boxes_are_not_masks_unasked(tmp_path):
+    box = {"bbox": SQUARE["bbox"]}
+    coco_set(tmp_path / "set", [box], [(1, "Caries"), (2, "Tooth")], name="train.json")
+    data = coco_set(tmp_path / "set", [box], [(1, "Tooth"), (2, "Caries")], name="val.json")
+    scores = score(tmp_path, [{**SQUARE, "image_id": 0, "category_id": 1, "score": 1}], data)
+    assert list(scores) == ["bbox"] and scores["bbox"]["AP-Tooth"] == pytest.approx(100)
+
+
+def test_masks_in_the_labels_own_values_are_read_so(tmp_path):
+    truth = np.array([[0, 2, 3, 3]], np.uint8)
+    write(tmp_path / "found/0.png", truth % 3)
+    scores = score(tmp_path, tmp_path / "found", mask_set(tmp_path / "set", [truth]))["sem_seg"]
+    assert (scores["Dice-value 2"], scores["Dice-value 3"]) == (100, 0)
+
+
+def test_predictions_that_have_the_new_names_are_not_renamed_again(tmp_path):
+    data = yolo_set(tmp_path / "set", ["1 0.5 0.5 0.2 0.2"], "[Caries, Cavity]")
+    rules = write(tmp_path / "rules.yaml", "rename: {Cavity: Caries, Caries: Early}")
+    assert score(tmp_path, coco_predictions(["0.png"], "Caries"), data, classes=rules)["bbox"]["AP"] == pytest.approx(
+        100
+    )

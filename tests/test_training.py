@@ -8,7 +8,7 @@ import pytest
 import torch
 import transformers
 from detectron2.utils import comm
-from helpers import TASKS, TINY_HEADS, config, refused, train_tiny, write, yolo_set
+from helpers import TASKS, TINY, TINY_HEADS, config, refused, train_tiny, write, yolo_set
 from safetensors.torch import load_file, save_file
 
 import dinodental
@@ -226,7 +226,8 @@ def test_the_default_recipe_from_a_local_dinov3_file(tmp_path, mouths, monkeypat
         dinodental.load(run)
     with refused("digest differs"):
         dinodental.load(run, backbone=tmp_path / "other")
-    script = "import dinodental as d, sys; print(d.load(sys.argv[1], backbone=sys.argv[2]).predict(sys.argv[3]).scores.tolist())"
+    script = "import dinodental, sys; _, run, base, image = sys.argv\n"
+    script += "print(dinodental.load(run, backbone=base).predict(image).scores.tolist())"
     printed = subprocess.check_output([sys.executable, "-c", script, run, tmp_path / "moved", image], text=True)
     assert json.loads(printed) == trained[0].scores.tolist() != []
 
@@ -252,3 +253,11 @@ def test_two_processes_train_as_one_does(tmp_path, mouths):
     torch.multiprocessing.spawn(_rank, (tmp_path, mouths()), nprocs=2)
     assert_same_weights(one / "last.safetensors", tmp_path / "two/last.safetensors", atol=1e-5, rtol=0)
     assert (one / "val/scores.json").read_text() == (tmp_path / "two/val/scores.json").read_text()
+
+
+def test_resuming_with_the_same_config_keeps_the_runs_length_and_rate(tmp_path, mouths, capsys):
+    recipe = write(tmp_path / "mine.yaml", {**TINY, "INPUT.MAX_SIZE_TRAIN": 64, "INPUT.MAX_SIZE_TEST": 64})
+    changes = {"SOLVER.MAX_ITER": 1, "SOLVER.BASE_LR": 1e-5}
+    run = dinodental.train(mouths(), tmp_path / "run", task="multilabel", config=recipe, overrides=changes)
+    dinodental.train(mouths(), run, config=recipe, resume=True)
+    assert info_of(run)["steps"] == 1 and "keeps its own SOLVER.BASE_LR = 1e-05" in capsys.readouterr().err

@@ -128,3 +128,27 @@ def test_random_polygons_come_back(tmp_path):
         points = polygon * (100, 50)
         np.testing.assert_allclose(annotation.outline[0], points)
         np.testing.assert_allclose(annotation.box, [*points.min(0), *points.max(0)])
+
+
+def test_a_split_that_lies_outside_on_purpose_is_taken_from_there(tmp_path):
+    for place in ("a/train", "a/valid", "b/valid"):
+        write(tmp_path / place / "images/1.jpg", noise())
+        write(tmp_path / place / "labels/1.txt", CLEAN)
+    write(tmp_path / "a/data.yaml", "train: train/images\nval: ../b/valid/images\nnames: [x, y]")
+    assert read(tmp_path / "a").splits["val"][0].name == "../b/valid/images/1.jpg"
+
+
+def test_name_files_that_disagree_are_refused(tmp_path):
+    for split, names in (("train", "Caries\nTooth"), ("test", "Tooth\nCaries")):
+        write(tmp_path / split / "1.jpg", noise())
+        write(tmp_path / split / "1.txt", CLEAN)
+        write(tmp_path / split / "classes.txt", names)
+    with refused("numbers the classes otherwise"):
+        read(tmp_path)
+
+
+def test_images_and_labels_options_keep_the_yaml_files_names(tmp_path):
+    clean = read(yolo_set(tmp_path, [CLEAN]))
+    for path, labels in ((tmp_path / "data.yaml", None), (tmp_path, tmp_path / "labels")):
+        other = read(path, images=tmp_path / "images", labels=labels)
+        assert other.names == clean.names and objects(other) == objects(clean)

@@ -1,19 +1,18 @@
 """``predict``: a folder of findings, pictures and a page, for any images."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from dinodental.api.model import SHOWN_FROM, categories, open_model, saved_weights, thresholds
 from dinodental.console import say, track, warn
 from dinodental.data.images import read_image, size_of
-from dinodental.data.layout import is_output
+from dinodental.data.layout import PREDICTION_FILES, is_prediction_folder, list_files
 from dinodental.errors import UserError
 from dinodental.files import replacing
 from dinodental.inference.inputs import find_images
 from dinodental.reporting.pages import Card, write_index
 from dinodental.tasks import get_task
-
-OUTPUTS = ("index.html", "overlays", "masks", "classes.json", "predictions.json", "predictions.csv")
 
 
 def predict_folder(
@@ -29,11 +28,9 @@ def predict_folder(
         raise UserError(f"--threshold {threshold:g}: must be from 0 to 1.")
     folder, weights = saved_weights(run)
     images = find_images(inputs)
-    for name in OUTPUTS:  # an earlier predict's files may be replaced; a user's own masks may not
-        if (out / name).exists() and not is_output(out):
-            raise UserError(
-                f"{out / name}: is not from an earlier predict, and could be overwritten. Choose another --out."
-            )
+    if not is_prediction_folder(out):  # an earlier predict's files may be replaced; a user's own masks may not
+        for path in (out / name for name in sorted(PREDICTION_FILES) if (out / name).exists()):
+            raise UserError(f"{path}: is not from an earlier predict, and could be overwritten. Choose another --out.")
     cfg = folder.config()
     if threshold is not None:
         cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST = min(threshold, cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST)
@@ -42,11 +39,12 @@ def predict_folder(
     if threshold is not None and not task.has_threshold:
         warn(f"--threshold has no effect on a {task.name} run, which takes the likeliest class.")
     note = task.shown_note.format(threshold=f"{100 * (SHOWN_FROM if threshold is None else threshold):g}%")
-    writer = task.writer(out, categories(model.info))
     cards: list[Card] = []
     failures: list[str] = []
     write_index(out, cards, failures, "Prediction has not finished.")
     (out / "overlays").mkdir(exist_ok=True)
+    _remove_earlier_results(out, {image.path for image in images})
+    writer = task.writer(out, categories(model.info))
     for image in track(images, "Predicting"):
         try:
             pixels = read_image(image.path)
@@ -63,3 +61,16 @@ def predict_folder(
     write_index(out, cards, failures, note)
     say(f"Predicted {len(cards)} of {len(images)} images. To see the pictures, open {out / 'index.html'}")
     return failures
+
+
+def _remove_earlier_results(out: Path, inputs: set[Path]) -> None:
+    """Or two models' results would lie mixed. The pictures tell which files an earlier call wrote."""
+    stems = [path.relative_to(out / "overlays").with_suffix("") for path in (out / "overlays").rglob("*.jpg")]
+    names = [
+        pattern.format(stem) for stem in stems for pattern in ("masks/{}.png", "structure/{}.jpg", "overlays/{}.jpg")
+    ]
+    for name in ("predictions.json", "predictions.csv", "classes.json", *names):
+        if (out / name).absolute() not in inputs:
+            (out / name).unlink(missing_ok=True)
+    if (out / "masks").is_dir() and not list_files(out / "masks"):
+        shutil.rmtree(out / "masks")

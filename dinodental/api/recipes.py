@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from detectron2.config import CfgNode
 
 from dinodental.config import find_config, flatten, load_config, override
+from dinodental.console import warn
 from dinodental.data.records import Dataset
 from dinodental.errors import UserError
 from dinodental.modeling.names import resolve_encoder
@@ -54,7 +55,7 @@ class Recipe:
         """The resolved config. ``earlier`` is the run that is resumed or started from, whose config is the default."""
         asked = self.task or dict(flatten(self.overrides)).get("TASK")
         previous = earlier.config() if earlier else None
-        if not asked and previous and previous.TASK in dataset.tasks:
+        if not asked and previous and dataset.suits(previous.TASK):
             asked = previous.TASK
         task = get_task(asked or dataset.tasks[0]).name
         if self.config is None and previous and task in (previous.TASK, *previous.TASKS):
@@ -76,10 +77,25 @@ class Recipe:
         resolve_encoder(cfg.MODEL.ENCODER)
         return cfg
 
+    def build_resumed(self, dataset: Dataset, run: Run) -> CfgNode:
+        """The run's own config, under the options that may change it. A --config is only checked against it."""
+        saved = dict(flatten(run.config()))
+        cfg = replace(self, config=None, task=self.task or saved["TASK"]).build(dataset, run)
+        kept = dict(flatten(cfg))
+        for key, value in (*kept.items(), *(flatten(self.build(dataset, run)) if self.config else ())):
+            if value not in (saved.get(key), "auto") and not key.startswith(RESUMABLE_KEYS):
+                raise UserError(
+                    f"{run.config_file}: has {key} = {saved.get(key)}, and resuming cannot change it to {value}. "
+                    f"Leave that option out, or start a new run with --init {run.folder}."
+                )
+            if key.startswith("SOLVER.") and value != kept[key]:
+                warn(f"the run keeps its own {key} = {kept[key]}, not the config's {value}. --set can change it.")
+        return cfg
+
     def _apply(self, cfg: CfgNode) -> None:
         encoder = cfg.MODEL.ENCODER
         name = self.backbone or dict(flatten(self.overrides)).get("MODEL.ENCODER.NAME")
-        if name and str(name) != encoder.NAME:
+        if name and (str(name) != encoder.NAME or Path(name).exists()):
             encoder.ARCHITECTURE = encoder.WEIGHTS = ""
             encoder.ARGS.clear()
             encoder.STD = (0.0, 0.0, 0.0)
@@ -119,13 +135,3 @@ def parse_size(size: int | str | tuple[int, int]) -> tuple[int, int]:
 def require_task(dataset: Dataset, task: str) -> None:
     if get_task(task).name not in dataset.tasks:
         raise UserError(f"{dataset.source}: its labels cannot serve {task}. They serve {', '.join(dataset.tasks)}.")
-
-
-def require_resumable(cfg: CfgNode, run: Run) -> None:
-    saved = dict(flatten(run.config()))
-    for key, value in flatten(cfg):
-        if saved.get(key) != value and not key.startswith(RESUMABLE_KEYS) and value != "auto":
-            raise UserError(
-                f"{run.config_file}: has {key} = {saved.get(key)}, and resuming cannot change it to {value}. "
-                f"Leave that option out, or start a new run with --init {run.folder}."
-            )

@@ -1,13 +1,12 @@
 """``evaluate``: the scores of a run, or of a predictions file, against labels."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from dinodental.api.model import Model, categories, load, saved_weights, score_model
 from dinodental.api.recipes import require_task
 from dinodental.console import say, warn
 from dinodental.data.classes import ClassRules, align
-from dinodental.data.layout import SPLITS
+from dinodental.data.layout import SPLITS, fold
 from dinodental.data.opening import DataOptions, open_dataset
 from dinodental.data.records import Category, Dataset, Record
 from dinodental.data.splits import digest_images, patient_of
@@ -43,8 +42,7 @@ def evaluate(
         dataset = open_dataset(data, DataOptions(rules, images, labels))
         scores = evaluate_model(load(path, device=device, backbone=backbone), dataset, split, task, patient)
     else:
-        dataset = open_dataset(data, DataOptions(rules.for_reading, images, labels))
-        scores = _evaluate_file(path, dataset, rules, split, task, patient)
+        scores = _evaluate_file(path, open_dataset(data, DataOptions(rules, images, labels)), split, task, patient)
     report(scores, out)
     return scores
 
@@ -67,14 +65,16 @@ def evaluate_model(
     return score_model(model, chosen, records[1], dataset.names)
 
 
-def _evaluate_file(
-    path: Path, original: Dataset, rules: ClassRules, split: str | None, task: str | None, patient: str | None
-) -> Scores:
+def _evaluate_file(path: Path, dataset: Dataset, split: str | None, task: str | None, patient: str | None) -> Scores:
     predictions = open_predictions(path)
-    # The rules apply to the predictions' classes too, so that both sides are renamed, merged and dropped alike.
-    own = predictions.classes or original.classes
-    classes, places = replace(rules, strict=False).map(own, by_id=predictions.classes is None)
-    dataset = rules.apply(original)
+    own = (
+        predictions.classes
+        or dataset.numbering.get(_split_name(split) or "val")
+        or next(iter(dataset.numbering.values()))
+    )
+    # --classes applies to the predictions too, unless they have the new names already, as a run's own do.
+    renamed = predictions.classes and {fold(category.name) for category in own} <= set(map(fold, dataset.names))
+    classes, places = ClassRules(content={} if renamed else dataset.class_rules or {}, strict=False).map(own)
     chosen = get_task(_choose_task(task, predictions.tasks, dataset, str(predictions.path)))
     dataset = chosen.prepare(_aligned(dataset, classes, str(predictions.path)))
     records = _choose_records(dataset, split, None)
@@ -87,7 +87,7 @@ def _evaluate_file(
 def _choose_task(asked: str | None, served: tuple[str, ...], dataset: Dataset, subject: str) -> str:
     if asked and get_task(asked).name not in served:
         raise UserError(f"{subject} cannot be scored as {asked}, only as {' or '.join(served)}.")
-    task = asked or next((name for name in served if name in dataset.tasks), served[0])
+    task = asked or next((name for name in served if dataset.suits(name)), served[0])
     require_task(dataset, task)
     return task
 
@@ -105,16 +105,20 @@ def _aligned(dataset: Dataset, classes: list[Category], owner: str) -> Dataset:
     return aligned
 
 
+def _split_name(split: str | None) -> str | None:
+    return SPLITS.get(split.lower(), split.lower()) if split else None
+
+
 def _choose_records(dataset: Dataset, split: str | None, info: RunInfo | None) -> tuple[str, list[Record]]:
     """The images to score, with a few words on what they are."""
-    asked = SPLITS.get(split.lower(), split.lower()) if split else None
-    splits = dataset.splits
+    asked, splits = _split_name(split), dataset.splits
     sides: dict[Path, str | None] = {}
     if info:
         known = {image["digest"]: image["split"] for image in reversed(info.images)}  # train comes first, and wins
         wanted = splits.get(asked or "val", dataset.records) if "val" in splits else dataset.records
         sides = {path: known.get(digest) for path, digest in digest_images(wanted).items()}
-    if "val" not in splits and asked in (None, "val", "train") and "train" in sides.values():  # split as the run did
+    is_runs_own = "train" in sides.values() and 2 * sum(map(bool, sides.values())) > len(sides)
+    if "val" not in splits and asked in (None, "val", "train") and is_runs_own:
         records = [record for record in dataset.records if sides[record.path] == (asked or "val")]
         if not records:
             raise UserError(f"{dataset.source}: the run was trained on these images. To score them, give --split all.")

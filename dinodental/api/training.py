@@ -11,7 +11,7 @@ from detectron2.engine import launch
 
 from dinodental.api.fitting import Job, fit
 from dinodental.api.model import categories, saved_weights
-from dinodental.api.recipes import Recipe, require_resumable
+from dinodental.api.recipes import Recipe
 from dinodental.console import say, warn
 from dinodental.data.classes import ClassRules, align
 from dinodental.data.opening import DataOptions, join_datasets, open_dataset
@@ -79,7 +79,7 @@ def train(
     sources: Sequence[str | Path | None] = [data] if isinstance(data, str | Path) else data or [None]
     dataset = join_datasets([open_dataset(source, DataOptions(rules, images, labels)) for source in sources])
     recipe = Recipe(task, config, backbone, tuning, size, epochs, batch, seed, device, init, overrides or {})
-    start_training(dataset, run, recipe, Devices(gpus), resume, rules, patient)
+    start_training(dataset, run, recipe, Devices(gpus), resume, patient)
     return run.folder
 
 
@@ -89,7 +89,6 @@ def start_training(
     recipe: Recipe,
     devices: Devices,
     resume: bool,
-    rules: ClassRules | None = None,
     patient: str | None = None,
 ) -> None:
     saved = run.info() if resume and run.exists() else None
@@ -97,18 +96,20 @@ def start_training(
         run.require_unused()
     if "train" not in dataset.splits:
         raise UserError(f"{dataset.source}: has only {' and '.join(dataset.splits)} images, and none to train on.")
-    cfg = recipe.build(dataset, run if saved else saved_weights(recipe.init)[0] if recipe.init else None)
-    cfg.OUTPUT_DIR = "./output"  # Detectron2's default: a run that is moved must not point to where it was
     if saved:
-        require_resumable(cfg, run)
+        cfg = recipe.build_resumed(dataset, run)
         dataset, patient = align(dataset, categories(saved)), patient or saved.patient
+    else:
+        cfg = recipe.build(dataset, saved_weights(recipe.init)[0] if recipe.init else None)
+    cfg.OUTPUT_DIR = "./output"  # Detectron2's default: a run that is moved must not point to where it was
     devices.check(cfg.MODEL.DEVICE, cfg.SOLVER.IMS_PER_BATCH)
 
     digests = digest_images(dataset.records)
     dataset = get_task(cfg.TASK).prepare(dataset)
     if "val" not in dataset.splits:
+        if not saved:
+            say(f"{dataset.source} has no val split, so a fifth is held out with seed {cfg.SEED}. run.json lists it.")
         dataset = with_validation(dataset, digests, patient, cfg.SEED)
-        say(f"{dataset.source} has no val split, so a fifth is held out with seed {cfg.SEED}. run.json lists it.")
     elif shared := leaked(dataset, digests, patient):
         names = some(record.name for record in shared)
         warn(f"{len(shared)} val images share a patient or a photo with train, which flatters the scores: {names}.")
@@ -127,7 +128,7 @@ def start_training(
             for record in records
         ],
         labels_digest=_digest_labels(dataset),
-        class_rules=(rules.content or None) if rules else None,
+        class_rules=dataset.class_rules,
         patient=patient,
     )
     if saved and _data_of(saved) != _data_of(info):

@@ -28,7 +28,9 @@ def register(name: str, dataset: Dataset) -> list[str]:
         MetadataCatalog.get(names[split]).set(
             thing_classes=dataset.names,
             thing_dataset_id_to_contiguous_id={category.id: index for index, category in enumerate(dataset.classes)},
-            dinodental_dataset=replace(dataset, source=names[split], splits={split: records}, problems=[]),
+            dinodental_dataset=replace(
+                dataset, source=names[split], splits={split: records}, problems=[], numbering={}
+            ),
         )
     return list(names.values())
 

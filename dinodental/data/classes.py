@@ -22,6 +22,12 @@ def parse_names(names: Any, origin: Path | str) -> dict[int, str]:
     return {int(key): name.strip() for key, name in pairs}
 
 
+def numbered(names: Sequence[str]) -> list[Category]:
+    """Classes that have no ids get their places, or their names where those are all numbers."""
+    are_numbers = all(name.isdecimal() for name in names)
+    return [Category(name, int(name) if are_numbers else place) for place, name in enumerate(names)]
+
+
 def join_classes(first: Sequence[Category], second: Sequence[Category]) -> tuple[list[Category], dict[int, int]]:
     """``first`` followed by the classes that only ``second`` has, and the place there of each of ``second``."""
     joined = list(first)
@@ -46,6 +52,7 @@ class ClassRules:
     origin: str = ""
     content: dict[str, Any] = field(default_factory=dict)
     strict: bool = True  # whether naming a class that the set lacks is an error; not so for a run's saved rules
+    known: tuple[str, ...] = ()  # the names that a run's rules and classes go by
 
     @classmethod
     def read(cls, path: str | Path | None) -> "ClassRules":
@@ -58,12 +65,9 @@ class ClassRules:
 
     @classmethod
     def saved_with(cls, run: Run) -> "ClassRules":
-        return cls(str(run.info_file), run.info().class_rules or {}, strict=False)
-
-    @property
-    def for_reading(self) -> "ClassRules":
-        """The parts that say what a file's numbers mean, without those that change its classes."""
-        return replace(self, content={key: value for key, value in self.content.items() if key in ("names", "ignore")})
+        info = run.info()
+        content = dict(info.class_rules or {})
+        return cls(str(run.info_file), content, strict=False, known=(*info.classes, *content.get("named", {})))
 
     @property
     def names(self) -> dict[int, str]:
@@ -100,17 +104,28 @@ class ClassRules:
                 hint = suggestion(name, known) or f" It has {some(known, 10)}."
                 raise UserError(f"{self.origin}: the data has no class named {name!r}.{hint}")
 
-    def map(self, classes: Sequence[Category], by_id: bool = True) -> tuple[list[Category], dict[int, int]]:
-        """The new classes, and the place there of each old one that is kept. ``by_id`` applies the part ``names``.
+    def settled(self, classes: Sequence[Category]) -> "ClassRules":
+        """The rules with ``names`` tied to these classes' present names, since another set has other ids."""
+        if not self.strict or not self.names:
+            return self
+        if unknown := self.names.keys() - {category.id for category in classes} - self._background():
+            ids = some((category.id for category in classes), 10)
+            raise UserError(
+                f"{self.origin}: names the id {min(unknown)}, but the data's ids are {ids}. Write `id: name` lines."
+            )
+        named = {category.name: self.names[category.id] for category in classes if category.id in self.names}
+        return replace(self, content={**self.content, "named": named})
+
+    def _background(self) -> set[int]:
+        return {number for number, name in self.names.items() if fold(name) == "background"}
+
+    def map(self, classes: Sequence[Category]) -> tuple[list[Category], dict[int, int]]:
+        """Under ``settled`` rules: the new classes, and the place there of each old one that is kept.
 
         Classes that end with one name become one class, with the id of the first.
         """
-        given, renames, drop = (
-            self.names if by_id else {},
-            self._renames(),
-            self._list(self.content.get("drop", []), "drop"),
-        )
-        names = [given.get(category.id, category.name) for category in classes]
+        renames, drop = self._renames(), self._list(self.content.get("drop", []), "drop")
+        names = [self.content.get("named", {}).get(category.name, category.name) for category in classes]
         self._require([old for old, _ in renames], names)
         self._require(drop, names + [new for _, new in renames])
         new_names, dropped = {fold(old): new for old, new in renames}, set(map(fold, drop))
@@ -123,7 +138,9 @@ class ClassRules:
         return joined, {old: places[position] for position, old in enumerate(kept)}
 
     def apply(self, dataset: Dataset) -> Dataset:
-        classes, places = self.map(dataset.classes)
+        rules = self.settled(dataset.classes)
+        classes, places = rules.map(dataset.classes)
         if not classes:
             raise UserError(f"{self.origin or dataset.source}: leaves no class to learn or score.")
-        return dataset.relabel(classes, places)
+        numbering = {split: dataset.numbering.get(split, dataset.classes) for split in dataset.splits}
+        return replace(dataset.relabel(classes, places), numbering=numbering, class_rules=rules.content or None)

@@ -9,17 +9,19 @@ from pathlib import Path, PurePath, PurePosixPath
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
 IMAGE_FOLDERS = frozenset({"images", "image", "img", "imgs"})
 LABEL_FOLDERS = frozenset({"labels", "label", "annotations", "masks", "mask"})
+PREDICTION_FILES = frozenset(
+    {"index.html", "overlays", "masks", "structure", "classes.json", "predictions.json", "predictions.csv"}
+)
 FILLER_WORDS = frozenset({"data", "set", "split"})
 
 
-def is_output(folder: Path) -> bool:
-    """Whether ``train`` or ``predict`` wrote the folder."""
-    return (folder / "run.json").is_file() or ((folder / "index.html").is_file() and (folder / "overlays").is_dir())
+def is_prediction_folder(folder: Path) -> bool:
+    return (folder / "index.html").is_file() and (folder / "overlays").is_dir()
 
 
 def _is_junk(name: str) -> bool:
@@ -32,12 +34,18 @@ def list_files(root: Path) -> list[Path]:
     for parent, folders, names in os.walk(root, followlinks=True):
         here = Path(parent)
         above = {folder.resolve() for folder in (here, *here.parents)}  # a link to one of these is a loop
+        ours = PREDICTION_FILES if is_prediction_folder(here) else ()
         folders[:] = [
             name
             for name in folders
-            if not (_is_junk(name) or is_output(here / name) or (here / name).resolve() in above)
+            if not (
+                _is_junk(name)
+                or name in ours
+                or (here / name / "run.json").is_file()
+                or (here / name).resolve() in above
+            )
         ]
-        found += [here / name for name in names if not _is_junk(name)]
+        found += [here / name for name in names if not _is_junk(name) and name not in ours]
     return sorted(found)
 
 
@@ -52,15 +60,15 @@ def split_named(name: str) -> str | None:
 
 
 def is_structural(name: str) -> bool:
-    """Whether a folder's name tells only of a split or a kind of file, and so not of a set or a class."""
-    found = set(words(name))
-    return bool(found - FILLER_WORDS) and found <= {*SPLITS, *IMAGE_FOLDERS, *LABEL_FOLDERS, *FILLER_WORDS}
+    """Whether a folder's name tells of a split or only of a kind of file, and so not of a set or a class."""
+    found = set(words(name)) - FILLER_WORDS
+    return bool(found & SPLITS.keys()) or (bool(found) and found <= IMAGE_FOLDERS | LABEL_FOLDERS)
 
 
 def split_of(folder: Path, root: Path) -> str | None:
     """The split that the folders from ``root`` down to ``folder`` name."""
     parts = folder.relative_to(root).parts if folder.is_relative_to(root) else ()
-    return next(filter(None, (split_named(part) for part in parts if is_structural(part))), None)
+    return next(filter(None, map(split_named, parts)), None)
 
 
 def set_root(folder: Path, top: Path) -> Path:
@@ -115,6 +123,23 @@ class ImageIndex:
         for path in images:
             for key in (fold(path.name), fold(path.stem)):
                 self.by_name.setdefault(key, []).append(path)
+        folders = {path.parent for paths in self.by_name.values() for path in paths}
+        self.splits = {folder: split_of(folder, root) for folder in folders}
+        self.folder_names = {fold(folder.name) for folder in folders}
+
+    def _could_be(self, path: Path, name: str, split: str | None) -> bool:
+        """Whether a file of the right name is in a folder that fits: another patient's ``front.jpg`` is no stand-in."""
+        parts, own_split = folded_parts(name), self.splits[path.parent]
+        named = next(filter(None, map(split_named, reversed(parts[-3:-1]))), None)
+        shares_folder = bool(shared_ending(folded_parts(path.parent), parts[:-1]))
+        expected = named or (split if split in self.splits.values() and not shares_folder else None)
+        if expected and own_split and expected != own_split:
+            return False
+        if shares_folder:
+            return True
+        is_foreign = parts[0] == "/" or parts[0].endswith(":")
+        is_plain = path.parent == self.root or is_structural(path.parent.name)
+        return len(parts) == 1 or (parts[-2] not in self.folder_names and (is_foreign or is_plain))
 
     def find(self, name: str, label_file: Path, split: str | None) -> Path:
         """Raises LookupError, with the cause, where no image or more than one fits."""
@@ -123,12 +148,13 @@ class ImageIndex:
         def fit(path: Path) -> tuple[int, bool, int, bool]:
             return (
                 shared_ending(folded_parts(path), parts),
-                split is not None and split_of(path.parent, self.root) == split,
+                split is not None and self.splits[path.parent] == split,
                 len(os.path.commonpath([path.parent, label_file.parent])),
                 name.endswith(path.name),
             )
 
-        ranked = sorted(self.by_name.get(parts[-1], []) if parts else [], key=fit, reverse=True)
+        namesakes = self.by_name.get(parts[-1], []) if parts else []
+        ranked = sorted((path for path in namesakes if self._could_be(path, name, split)), key=fit, reverse=True)
         if not ranked:
             raise LookupError(f"the image {name} is not under {self.root}. Add it, or name its folder with --images")
         if len(ranked) > 1 and fit(ranked[0]) == fit(ranked[1]):

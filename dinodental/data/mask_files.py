@@ -10,6 +10,7 @@ from dinodental.data.images import open_image
 from dinodental.errors import UserError
 
 COLOUR = 1 << 24  # a pixel that is not grey reads as this plus 0xRRGGBB
+FOREGROUND = "foreground"  # the name of a set's only value
 NOISE = 48  # how far JPEG compression moves the inside of a black or a white region
 
 
@@ -53,7 +54,7 @@ def _threshold(pixels: np.ndarray, path: Path) -> np.ndarray:
     between = has_region((level > NOISE) & (level < 255 - NOISE))
     if faint or between or sum(has_region(colour == code) for code in range(1, 8)) > 1:
         raise UserError(
-            f"{path}: is a JPEG mask that is not plain black and white, and JPEG blurs classes together. Export it as PNG."
+            f"{path}: is a JPEG mask that is not black and white, and JPEG blurs classes. Export it as PNG."
         )
     return np.where(level > 127, 255, 0).astype(np.uint8)
 

@@ -40,8 +40,8 @@ def open_dataset(data: str | Path | None, options: DataOptions) -> Dataset:
     if not dataset.records:
         raise UserError(f"{dataset.source}: holds no labelled image.")
     if dataset.format == "masks":
-        meanings = [f"{value_name(c.id)} is {c.name}" for c in dataset.classes if c.name != value_name(c.id)]
-        meanings += [f"{c.name} is a class" for c in dataset.classes if c.name == value_name(c.id)]
+        names = {c.id: options.rules.names.get(c.id, c.name) for c in dataset.classes}
+        meanings = [f"{value_name(v)} is {'a class' if name == value_name(v) else name}" for v, name in names.items()]
         meanings += [f"{value_name(value)} is ignored" for value in sorted(options.rules.ignored)]
         say(f"In the masks, value 0 is background, {', '.join(meanings)}. --classes can change that.")
     elif options.rules.strict and options.rules.ignored:

@@ -84,10 +84,16 @@ class Dataset:
     splits: dict[str, list[Record]]  # train, val and test, as far as they exist; an unsplit set is all train
     tasks: tuple[str, ...]  # those that the labels can serve, the default first
     problems: list[Problem] = field(default_factory=list)
+    numbering: dict[str, list[Category]] = field(default_factory=dict)  # each split's own ids, where they may differ
+    class_rules: dict[str, Any] | None = None  # the --classes rules that it went through, as a run saves them
 
     @property
     def names(self) -> list[str]:
         return [category.name for category in self.classes]
+
+    def suits(self, task: str) -> bool:
+        """Whether the labels serve the task as they are. Boxes stand in for masks only when the user asks."""
+        return task in self.tasks and not (task == "instance" and self.tasks[0] == "detect")
 
     @property
     def records(self) -> list[Record]:

@@ -21,15 +21,14 @@ def mirror_classes(names: Sequence[str]) -> dict[int, int]:
     """
     folded = [fold(name) for name in names]
     numbered = [name for name in folded if NUMBERED.fullmatch(name)]
-    fdi = all(map(FDI.search, numbered))
+    other_system = sum(not FDI.search(name) for name in numbered) >= 4  # quadrants, or Universal numbers
     mirror = {}
     for index, name in enumerate(folded):
-        if name in numbered and not fdi and len(numbered) >= 4:  # quadrants, or Universal numbers
+        if other_system and name in numbered:
             continue
         other = SIGNS.sub(r"\1\5\3\4\2", name)
         other = SIDE_WORD.sub(lambda match: OPPOSITE[match[0]], other)
-        if fdi:
-            other = FDI.sub(lambda match: MIRRORED_QUADRANT[match[0][0]] + match[0][1], other)
+        other = FDI.sub(lambda match: MIRRORED_QUADRANT[match[0][0]] + match[0][1], other)
         if other in folded:
             mirror[index] = folded.index(other)
     return mirror

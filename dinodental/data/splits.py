@@ -71,15 +71,17 @@ def leaked(dataset: Dataset, digests: Mapping[Path, str], patient: str | None) -
     return [r for group in groups if any(r.path in train for r in group) for r in group if r.path in val]
 
 
-def with_validation(dataset: Dataset, digests: Mapping[Path, str], patient: str | None, seed: int) -> Dataset:
-    """The set with about a fifth of its training images moved to ``val``, in whole groups."""
+def with_validation(
+    dataset: Dataset, digests: Mapping[Path, str], patient: str | None, seed: int, share: float = VALIDATION_SHARE
+) -> Dataset:
+    """The set with about that share of its training images moved to ``val``, in whole groups."""
     records = dataset.splits["train"]
     groups = group_records(records, digests, patient)
     if len(groups) < 2:
         raise UserError(
             f"{dataset.source}: has one image or patient only, so none can be kept for validation. Add more."
         )
-    wanted = VALIDATION_SHARE * len(records)
+    wanted = share * len(records)
     held: set[Path] = set()
     for index in np.random.default_rng(seed).permutation(len(groups)):
         if len(held) + len(groups[index]) / 2 <= wanted:  # taking the group comes nearer to the share

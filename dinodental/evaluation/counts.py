@@ -24,7 +24,7 @@ def rates(hits: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> dict[str
 
 
 def class_scores(measures: Mapping[str, np.ndarray], classes: Sequence[str]) -> dict[str, float | None]:
-    """Each measure's mean over the classes for which it is defined, then its value for each as ``<measure>-<class>``."""
+    """Each measure's mean over the classes where it is defined, then each class's value as ``<measure>-<class>``."""
     scores = {MEAN_NAMES.get(measure, measure): percent(defined_mean(values)) for measure, values in measures.items()}
     for measure, values in measures.items():
         scores |= {f"{measure}-{name}": percent(value) for name, value in zip(classes, values, strict=True)}

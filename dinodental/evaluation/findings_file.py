@@ -100,12 +100,15 @@ class FindingsFile:
         """Findings for each record. ``labels`` gives the class in ``dataset`` of each id, or None to drop it."""
         ids = self._image_ids(records, dataset)
         sizes = {ids[record.path]: record.size for record in records if record.path in ids}
+        declared = {image["id"] for image in (self.images or {}).values()}
         rows: dict[int | str | None, list[tuple]] = {}
         for row, entry in enumerate(self.entries, 1):
             try:
                 key, category = image_key(entry["image_id"]), whole_number(entry["category_id"])
                 if category not in labels:
                     raise ValueError(f"class {category} is not declared; the ids are {some(labels, 10)}")
+                if self.images is not None and key not in declared:
+                    raise ValueError(f"its image id {key} is not among the file's `images`")
                 if key in sizes and labels[category] is not None:
                     rows.setdefault(key, []).append((*self._parse(entry, sizes[key]), labels[category]))
             except (KeyError, TypeError, ValueError) as error:

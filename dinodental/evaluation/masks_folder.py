@@ -30,8 +30,8 @@ class MasksWriter:
 
 
 class MasksFolder:
-    """Masks whose values are places in the ``classes.json`` beside their folder. Without that file they are places
-    among the labels' classes, counted from 1, or else the labels' own mask values."""
+    """Masks whose values are places in the ``classes.json`` beside their folder. Without that file they are the
+    label masks' own values, or else places among the labels' classes, counted from 1."""
 
     tasks: tuple[str, ...] = ("semantic",)
 
@@ -52,10 +52,11 @@ class MasksFolder:
         names = match_names(self.files, records, dataset.records, self.path)
         require_all(names, records, self.path)
         files = [self.files[names[record.path]] for record in records]
-        if self.classes is None and all(read_mask(file).max() <= len(labels) for file in files):
-            labels = dict(enumerate(labels.values(), 1))
-        elif self.classes is None and len(labels) == 1:
-            labels = dict.fromkeys((255, *labels), *labels.values())
+        if self.classes is None:
+            values = {value for file in files for value in values_in(read_mask(file))} - {0}
+            if not (dataset.format == "masks" and values <= labels.keys()):
+                labels = dict(enumerate(labels.values(), 1))
+                labels |= {255: labels[1]} if len(labels) == 1 else {}
         table = {value: 0 if label is None else label + 1 for value, label in labels.items() if value}
         for record, file in zip(records, files, strict=True):
             mask = read_mask(file)

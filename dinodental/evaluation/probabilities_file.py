@@ -45,7 +45,8 @@ class ProbabilitiesFile:
                 raise UserError(f"{path}: row {line}: {cells[table.file_column]} is listed twice. Keep one row.")
             self.rows[cells[table.file_column]] = {index: self._probability(cells[index], line) for index in columns}
         self.exclusive = len(columns) > 1 and all(abs(sum(row.values()) - 1) < 0.02 for row in self.rows.values())
-        self.tasks: tuple[str, ...] = ("classify", "multilabel") if self.exclusive else ("multilabel", "classify")
+        tasks = ("classify", "multilabel") if self.exclusive else ("multilabel", "classify")
+        self.tasks: tuple[str, ...] = tasks if len(columns) > 1 else ("multilabel",)
 
     def _probability(self, cell: str, line: int) -> float:
         try:

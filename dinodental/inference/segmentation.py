@@ -32,7 +32,7 @@ def window_probabilities(model: nn.Module, image: Tensor, window: Sequence[int])
 
 
 def likeliest_classes(probabilities: Tensor, size: Size) -> np.ndarray:
-    """The (H, W) uint8 map at ``size``. Classes are enlarged one at a time, so memory does not grow with their number."""
+    """The (H, W) uint8 map at ``size``. Classes are enlarged one at a time, to save memory."""
     best = probabilities.new_full(size[::-1], -1)
     classes = torch.zeros_like(best, dtype=torch.uint8)
     for index, plane in enumerate(probabilities):

@@ -7,7 +7,7 @@ from dinodental.data.classes import ClassRules
 from dinodental.data.formats import coco, folders, label_csv, masks, yolo
 from dinodental.data.formats.source import Source
 from dinodental.data.images import is_image
-from dinodental.data.layout import is_structural, list_files
+from dinodental.data.layout import LABEL_FOLDERS, list_files
 from dinodental.data.records import Dataset
 from dinodental.errors import UserError, some
 
@@ -33,6 +33,8 @@ def read(data: str | Path | None, images: str | Path | None, labels: str | Path 
         source = _from_file(path)
     elif labels and image_folder:
         source = _from_label_folder(path)
+        if source.read is yolo.read and folder and folder.is_dir():  # DATA may still name the classes
+            source.labels = [file for other in yolo.find(folder, sorted(folder.iterdir()))[:1] for file in other.labels]
     else:
         source = _only(path, _find(path, list_files(path)))
     source.image_folder, source.rules = image_folder, rules
@@ -44,7 +46,7 @@ def _from_file(path: Path) -> Source:
         raise UserError(f"{path}: is not a label file ({', '.join(READERS)}). Give the set's folder.")
     root = (
         path.parent.parent
-        if is_structural(path.parent.name) and READERS[path.suffix.lower()] is not yolo.read
+        if path.parent.name.lower() in LABEL_FOLDERS and READERS[path.suffix.lower()] is not yolo.read
         else path.parent
     )
     return Source(READERS[path.suffix.lower()], root, [path])
@@ -72,7 +74,7 @@ def _find(top: Path, files: list[Path]) -> list[Source]:
 def _only(top: Path, sources: list[Source]) -> Source:
     if not sources:
         raise UserError(
-            f"{top}: holds no labels in a known format (YOLO, COCO, masks, class folders or CSV). Name them with --images and --labels."
+            f"{top}: holds no labels as YOLO, COCO, masks, class folders or CSV. Name them with --images and --labels."
         )
     if len(sources) > 1:
         roots = [source.root for source in sources]

@@ -7,7 +7,7 @@ from typing import Any
 
 from dinodental.data.classes import join_classes
 from dinodental.data.formats.source import Source, group_label_files, object_tasks, split_of_file
-from dinodental.data.layout import ImageIndex, is_structural, split_named, words
+from dinodental.data.layout import ImageIndex, is_structural, split_named, split_of, words
 from dinodental.data.outlines import checked_annotation, parse_segmentation
 from dinodental.data.records import Annotation, Category, Dataset, Record
 from dinodental.errors import UserError
@@ -64,13 +64,14 @@ def read_categories(content: Any, path: Path) -> list[Category]:
 def read(source: Source) -> Dataset:
     index = ImageIndex(source.images, source.image_folder or source.root)
     classes: list[Category] = []
+    numbering: dict[str, list[Category]] = {}
     records: list[tuple[str | None, Record]] = []
     for path in source.labels:
         content = read_json(path)
         if not isinstance(content, dict) or not isinstance(content.get("images"), list):
             raise UserError(f"{path}: is not a COCO label file, since it has no list of `images`.")
         split = split_of_file(path, source.root)
-        if "annotations" not in content or (split == "test" and not content["annotations"]):
+        if not isinstance(content.get("annotations"), list) or (split == "test" and not content["annotations"]):
             report = source.warn if split == "test" else source.error
             report(path, "has no `annotations`, so its images cannot be used.")
             continue
@@ -78,8 +79,11 @@ def read(source: Source) -> Dataset:
         classes, places = join_classes(classes, own)
         labels = {category.id: places[position] for position, category in enumerate(own)}
         images = _read_images(source, path, content["images"], index, split)
-        records += [(split, record) for record in _annotate(source, path, content["annotations"], images, labels)]
-    return source.dataset("coco", classes, records, object_tasks((r for _, r in records), source.root, source.problems))
+        annotated = _annotate(source, path, content["annotations"], images, labels)
+        records += [(split or split_of(record.path.parent, index.root), record) for record in annotated]
+        numbering[split or "train"] = own
+    tasks = object_tasks((record for _, record in records), source.root, source.problems)
+    return replace(source.dataset("coco", classes, records, tasks), numbering=numbering)
 
 
 def _read_images(

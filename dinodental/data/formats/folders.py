@@ -4,11 +4,11 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from dinodental.data.classes import join_classes
+from dinodental.data.classes import join_classes, numbered
 from dinodental.data.formats.source import Source
 from dinodental.data.images import is_image
 from dinodental.data.layout import is_structural, set_root, split_of
-from dinodental.data.records import Category, Dataset
+from dinodental.data.records import Dataset
 
 
 def _class_of(folder: Path, root: Path) -> str | None:
@@ -45,7 +45,14 @@ def read(source: Source) -> Dataset:
         [image for image, name in named.items() if not name], "images are in no class folder, and were left out"
     )
     names = sorted(set(filter(None, named.values())))
-    classes, places = join_classes([], [Category(name, index) for index, name in enumerate(names)])
+    classes, places = join_classes([], numbered(names))
+    stems = [{image.stem for image, own in named.items() if own == name} for name in names]
+    if len(stems) == 2 and stems[0] == stems[1] and len(stems[0]) > 2:
+        source.warn(
+            source.root,
+            f"{names[0]} and {names[1]} are read as classes, but have the same file names. "
+            "For images and masks, give --images and --labels.",
+        )
     labels = {name: places[index] for index, name in enumerate(names)}
     records = [
         (split_of(image.parent, source.root), replace(record, tags=(labels[name],)))

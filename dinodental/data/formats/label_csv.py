@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from dinodental.data.classes import join_classes
+from dinodental.data.classes import join_classes, numbered
 from dinodental.data.formats.source import Source, group_label_files, split_of_file
 from dinodental.data.images import IMAGE_SUFFIXES
 from dinodental.data.layout import SPLITS, ImageIndex, fold, split_of
@@ -44,7 +44,9 @@ def _is_label_table(path: Path) -> bool:
 
 
 def find(top: Path, files: list[Path]) -> list[Source]:
-    tables = [path for path in files if path.suffix.lower() in (".csv", ".tsv") and _is_label_table(path)]
+    tables = [
+        path for path in files if path.suffix.lower() in (".csv", ".tsv") and path.is_file() and _is_label_table(path)
+    ]
     return group_label_files(read, tables, top)
 
 
@@ -88,8 +90,11 @@ def _read_labels(source: Source, table: Table) -> tuple[list[str], list[Row], bo
         raise UserError(f"{table.path}: has two columns of one name. Rename or remove one.")
     named = [index for index in columns if keys[index] in LABEL_COLUMNS]
     flags = [i for i in columns if 2 * sum(_whole(fold(c[i])) in FLAGS for _, c in table.rows) >= len(table.rows)]
-    if not named and not flags and len(columns) == 1:
+    if not named and len(columns) == 1 and any(_whole(fold(c[columns[0]])) not in (*FLAGS, "") for _, c in table.rows):
         named = columns
+        source.warn(
+            table.path, f"the column {table.header[columns[0]]} was read as the labels. Name it label if that is right."
+        )
     if len(named) > 1 or not (named or flags):
         raise UserError(f"{table.path}: should have one column named label, or a 0/1 column for each class.")
     for column in sorted(set(columns) - set(named or flags)):
@@ -116,8 +121,7 @@ def read(source: Source) -> Dataset:
     for path in source.labels:
         table = read_table(path)
         names, rows, flagged = _read_labels(source, table)
-        own = [Category(name, int(name) if name.isdecimal() else number) for number, name in enumerate(names)]
-        classes, places = join_classes(classes, own)
+        classes, places = join_classes(classes, numbered(names))
         for (line, cells), (_, labels) in zip(table.rows, rows, strict=True):
             try:
                 split = _row_split(table, cells) or split_of_file(path, source.root)

@@ -8,7 +8,7 @@ from dinodental.console import track
 from dinodental.data.formats.source import MASK_TASKS, Source, stem_key
 from dinodental.data.images import is_image, size_of
 from dinodental.data.layout import IMAGE_FOLDERS, label_folder, list_files, paired_root, split_of
-from dinodental.data.mask_files import is_lossy, read_mask, value_name, values_in
+from dinodental.data.mask_files import FOREGROUND, is_lossy, read_mask, value_name, values_in
 from dinodental.data.records import IGNORED, Category, Dataset, MaskFile, Record
 from dinodental.errors import UserError, some
 
@@ -89,5 +89,5 @@ def _classes(source: Source, per_mask: list[list[int]]) -> list[Category]:
         source.error(source.root, f"its masks have {len(values)} values ({some(values)}), too many to be classes.")
     if values == [1, 255] and all(len(values) < 2 for values in per_mask) and not source.rules.content:
         source.warn(source.root, "some masks use 1 and others 255. If both mean one thing, merge them with --classes.")
-    names = source.rules.names
-    return [Category(names.get(v, "foreground" if len(values) == 1 else value_name(v)), v) for v in values]
+    alone = len(values) == 1 and value_name(values[0]) not in source.rules.known
+    return [Category(FOREGROUND if alone else value_name(value), value) for value in values]

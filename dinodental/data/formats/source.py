@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dinodental.data.classes import ClassRules
 from dinodental.data.images import image_size, is_image
-from dinodental.data.layout import fold, label_folder, list_files, name_within, set_root, split_named, split_of
+from dinodental.data.layout import SPLITS, fold, label_folder, list_files, name_within, set_root, split_named, split_of
 from dinodental.data.records import Category, Dataset, Problem, Record
 from dinodental.errors import UserError, some
 
@@ -58,7 +58,7 @@ class Source:
         return {
             folder: self.label_folder / folder.relative_to(top)
             if self.label_folder
-            else label_folder(folder, top, names)
+            else label_folder(folder, self.root, names)
             for folder in {image.parent for image in images}
         }
 
@@ -80,10 +80,13 @@ class Source:
     def dataset(
         self, format: str, classes: list[Category], records: Iterable[tuple[str | None, Record]], tasks: tuple[str, ...]
     ) -> Dataset:
-        """Sorts (split, record) pairs into splits. A set that names no split is all ``train``."""
+        """Sorts (split, record) pairs into splits. A set that names none is ``train``, or what its folder is called."""
+        records = list(records)
+        if any(split for split, _ in records):
+            self.warn_of([r.path for split, r in records if not split], "images are in no split, and count as train")
         splits: dict[str, list[Record]] = {"train": [], "val": [], "test": []}
         for split, record in records:
-            splits[split or "train"].append(record)
+            splits[split or SPLITS.get(self.root.name.lower(), "train")].append(record)
         splits = {split: members for split, members in splits.items() if members}
         return Dataset(str(self.root), format, classes, splits, tasks, self.problems)
 
@@ -113,7 +116,15 @@ def group_label_files(read: Callable[[Source], Dataset], paths: Iterable[Path], 
 
 def object_tasks(records: Iterable[Record], root: Path, problems: list[Problem]) -> tuple[str, ...]:
     """The tasks that boxes or outlines serve: ``instance`` first where most objects have outlines."""
-    outlined = [annotation.outline is not None for record in records for annotation in record.annotations]
+    annotations = [annotation for record in records for annotation in record.annotations]
+    if crowds := sum(annotation.crowd for annotation in annotations):
+        message = f"{crowds} objects have iscrowd 1, so are not learnt or counted. For single objects, set it to 0."
+        problems.append(Problem(root, "error" if crowds == len(annotations) else "warning", message))
+    if annotations and all(max(annotation.box) <= 2 for annotation in annotations):
+        problems.append(
+            Problem(root, "error", "all its boxes lie within two pixels of the corner. Give pixels, not fractions.")
+        )
+    outlined = [annotation.outline is not None for annotation in annotations]
     if 0 < sum(outlined) < len(outlined):
         message = f"{outlined.count(False)} of {len(outlined)} objects have no outline; as masks, they are rectangles."
         problems.append(Problem(root, "warning", message))

@@ -62,7 +62,9 @@ def read(source: Source) -> Dataset:
         raise UserError(
             f"{description}: describes keypoints, which would be misread as polygons. Export boxes or polygons."
         )
-    names = {**_names(source, description, content), **source.rules.names}
+    names = _names(source, description, content)
+    if source.rules.strict or not names:  # the rules give these their names later
+        names = {number: f"class {number}" for number in source.rules.names} | names
     records = [
         (split, record)
         for split, images in _images_by_split(source, description, content).items()
@@ -85,11 +87,17 @@ def _names(source: Source, description: Path | None, content: dict[str, Any]) ->
                 f"{description}: says nc: {content['nc']}, but has {len(names)} names. Correct one of them."
             )
         return names
+    listed = {}
     for path in list_files(source.root):
         if path.name.lower() in NAME_FILES:
-            lines = enumerate(read_text(path).strip().splitlines())
-            return {number: line.strip() for number, line in lines if line.strip()}
-    return {}
+            listed[path] = {
+                n: line.strip() for n, line in enumerate(read_text(path).strip().splitlines()) if line.strip()
+            }
+    longest = max(listed, key=lambda path: len(listed[path]), default=source.root)
+    for path, names in listed.items():
+        if not names.items() <= listed[longest].items():
+            raise UserError(f"{path}: numbers the classes otherwise than {longest}. Renumber one folder's labels.")
+    return listed.get(longest, {})
 
 
 def _images_by_split(source: Source, description: Path | None, content: dict[str, Any]) -> dict[str | None, list[Path]]:
@@ -114,9 +122,9 @@ def _images_by_split(source: Source, description: Path | None, content: dict[str
 
 
 def _places(folder: Path, base: str, entry: str) -> Iterator[Path]:
-    """The existing places that an entry may mean, best first. Those beside the YAML file come before the path as it
-    is written, which is often someone else's, or has a ``..`` too many."""
-    parts = PurePosixPath(entry.replace("\\", "/")).parts
+    """The existing places that an entry may mean, best first. Those beside the YAML file come before its ``path``,
+    which is often someone else's, and before Roboflow's ``../train``, which has a ``..`` too many."""
+    parts = PurePosixPath(entry.replace("\\", "/")).parts or (".",)
     last_split = max((index for index, part in enumerate(parts) if split_named(part)), default=len(parts) - 1)
     tails = [parts[start:] for start in range(last_split + 1) if parts[start] not in ("..", "/")]
     spellings = [
@@ -126,6 +134,8 @@ def _places(folder: Path, base: str, entry: str) -> Iterator[Path]:
     ]
     written = folder / base / Path(*parts)
     near = [written] if written.resolve().is_relative_to(folder.resolve()) else []
+    if parts[0] in ("..", "/") and not (parts[0] == ".." and parts[1:] and parts[1].lower() in SPLITS):
+        near.append(folder / Path(*parts))  # it leaves the set on purpose
     for place in (*near, *(folder.joinpath(*tail) for tail in tails + spellings), written):
         if place.exists():
             yield place.resolve() if ".." in place.parts else place
