@@ -1,10 +1,13 @@
-"""Ships the top-level configs/ folder inside the package. All else is in pyproject.toml."""
+"""Ships the top-level configs/ and projects/ folders inside the package. All else is in pyproject.toml."""
 
 from setuptools import find_packages, setup
 
 setup(
-    packages=[*find_packages(include=["dinodental", "dinodental.*"]), "dinodental.configs"],
-    package_dir={"dinodental": "dinodental", "dinodental.configs": "configs"},
+    packages=[
+        *find_packages(include=["dinodental", "dinodental.*"]),
+        *(f"dinodental.{name}" for name in find_packages(include=["configs", "projects", "projects.*"])),
+    ],
+    package_dir={"dinodental": "dinodental", "dinodental.configs": "configs", "dinodental.projects": "projects"},
     package_data={"dinodental.configs": ["*/*.yaml"], "dinodental.reporting": ["*.html"]},
     include_package_data=False,
 )

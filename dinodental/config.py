@@ -3,8 +3,11 @@
 import ast
 import math
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
+from pkgutil import iter_modules
+from types import ModuleType
 from typing import Any
 
 import yaml
@@ -21,7 +24,7 @@ CHOICES = {
     "MODEL.ENCODER.POOLING": ("auto", "token", "mean", "both"),
     "MODEL.ENCODER.TUNING": ("auto", "frozen", "lora", "finetune"),
     "SOLVER.OPTIMIZER": ("adamw", "muon"),
-    "SOLVER.LR_SCHEDULER_NAME": ("WarmupCosineLR", "WarmupPolyLR"),
+    "SOLVER.LR_SCHEDULER_NAME": ("WarmupCosineLR", "WarmupPolyLR", "WarmupMultiStepLR"),
 }
 FIXED_LENGTH = ("INPUT.CROP.SIZE", "INPUT.SCALE_RANGE", "MODEL.ENCODER.MEAN", "MODEL.ENCODER.STD")
 MAX_INPUT_SIDE = 8192
@@ -48,12 +51,19 @@ RANGES = {
 
 
 def find_config(name: str | Path, task: str) -> Path:
-    """The file for ``--config NAME``: a user's file, a shipped file, or a shipped folder's file for ``task``."""
+    """The file for ``--config NAME``: a user's file, a shipped folder's file for ``task``, or a shipped file.
+
+    A shipped file with a hyphen in its name is a recipe of its own, and needs no folder before it.
+    """
     shipped = Path(str(files("dinodental.configs") / "__init__.py")).parent
-    for path in (Path(name), shipped / name / f"{task}.yaml", shipped / f"{name}.yaml", shipped / name):
+    by_stem = [path for path in shipped.glob("*/*.yaml") if path.stem == name and "-" in path.stem]
+    for path in (Path(name), shipped / name / f"{task}.yaml", shipped / f"{name}.yaml", shipped / name, *by_stem):
         if path.is_file():
             return path
-    recipes = sorted({path.parent.name for path in shipped.glob("*/*.yaml")})
+    recipes = sorted(
+        {path.parent.name for path in shipped.glob("*/detect.yaml")}
+        | {path.stem for path in shipped.glob("*/*-*.yaml")}
+    )
     names = [path.relative_to(shipped).with_suffix("").as_posix() for path in shipped.glob("*/*.yaml")]
     hint = suggestion(str(name), recipes + names) or f" The shipped recipes are {', '.join(recipes)}."
     raise UserError(f"{name}: there is no such config file or recipe.{hint}")
@@ -79,6 +89,14 @@ def _merge_file(cfg: CfgNode, path: Path, children: tuple[Path, ...]) -> None:
     override(cfg, content, str(path))
 
 
+def load_project(name: str, origin: str = "PROJECT") -> ModuleType:
+    """Imports one of the installed projects, which registers its models. A config can name no other module."""
+    projects = [module.name for module in iter_modules(import_module("dinodental.projects").__path__)]
+    if name not in projects:
+        raise UserError(f"{origin}: there is no project named {name!r}. Choose from {', '.join(projects)}.")
+    return import_module(f"dinodental.projects.{name}")
+
+
 def flatten(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in node.items():
         if isinstance(value, Mapping):
@@ -89,6 +107,8 @@ def flatten(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 def override(cfg: CfgNode, values: Mapping[str, Any], origin: str) -> None:
     """Sets dotted or nested keys, reading each value as the type of its default. ``origin`` is named in errors."""
+    if values.get("PROJECT", cfg.PROJECT) != cfg.PROJECT:
+        load_project(str(values["PROJECT"]), origin).add_config(cfg)
     known = dict(flatten(cfg))
     for key, value in flatten(values):
         *parents, leaf = key.split(".")

@@ -19,11 +19,10 @@ UNUSED_KEYS = {
     "MODEL.SEM_SEG_HEAD.NAME": "",
     "SOLVER.BIAS_LR_FACTOR": "",
     "SOLVER.CLIP_GRADIENTS.CLIP_TYPE": "",
-    "SOLVER.GAMMA": "SOLVER.LR_SCHEDULER_NAME",
     "SOLVER.MOMENTUM": "",
     "SOLVER.NESTEROV": "",
     "SOLVER.REFERENCE_WORLD_SIZE": "",
-    "SOLVER.STEPS": "SOLVER.LR_SCHEDULER_NAME",
+    "SOLVER.STEPS": "SOLVER.STEP_EPOCHS",
     "SOLVER.WARMUP_METHOD": "",
     "SOLVER.WEIGHT_DECAY_BIAS": "",
     "SOLVER.WEIGHT_DECAY_NORM": "",
@@ -34,6 +33,8 @@ UNUSED_KEYS = {
 
 def default_config() -> CfgNode:
     cfg = get_cfg()
+    cfg.PROJECT = ""  # a package of dinodental.projects, which adds its own keys and models
+    cfg.RECIPE = ""  # the --config that a run was given
     cfg.TASK = ""  # empty: follows from the labels
     cfg.TASKS = ()  # the tasks that a recipe serves; empty: any
     cfg.SEED = 0
@@ -91,6 +92,7 @@ def _add_heads(cfg: CfgNode) -> None:
     model.ROI_HEADS.IN_FEATURES = ["p2", "p3", "p4", "p5"]
     model.ROI_HEADS.SCORE_THRESH_TEST = 0.001
     model.ROI_HEADS.IOU_AWARE = False  # train a score to be the overlap of its box, so that the best-placed ranks first
+    model.RETINANET.SCORE_THRESH_TEST = 0.001
     model.ROI_BOX_HEAD.NAME = "FastRCNNConvFCHead"
     model.ROI_BOX_HEAD.NUM_FC = 2
     model.ROI_BOX_HEAD.POOLER_RESOLUTION = 7
@@ -117,7 +119,8 @@ def _add_solver(cfg: CfgNode) -> None:
     solver.ENCODER_LR_FACTOR = 0.1  # when fine-tuning
     solver.LORA_LR_FACTOR = 1.0
     solver.WEIGHT_DECAY = 0.05
-    solver.LR_SCHEDULER_NAME = "WarmupCosineLR"  # or WarmupPolyLR
+    solver.LR_SCHEDULER_NAME = "WarmupCosineLR"  # or WarmupPolyLR, or WarmupMultiStepLR
+    solver.STEP_EPOCHS = (11,)  # after which WarmupMultiStepLR multiplies the rate by GAMMA
     solver.CLIP_GRADIENTS.ENABLED = True
     solver.CLIP_GRADIENTS.CLIP_TYPE = "full_model"
     solver.AMP.ENABLED = True  # bf16 autocast, on devices that are fast at it

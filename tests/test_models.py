@@ -111,7 +111,7 @@ def test_any_size_gives_exact_strides(name):
     backbone = build_backbone(model_config("detect", name, FAMILIES[name]))
     features = backbone(torch.zeros(1, 3, 117, 61))
     assert {key: tuple(value.shape[1:]) for key, value in features.items()} == {
-        key: (16, 128 // shape.stride, 64 // shape.stride) for key, shape in backbone.output_shape().items()
+        key: (16, 128 // shape.stride, max(1, 64 // shape.stride)) for key, shape in backbone.output_shape().items()
     }
 
 

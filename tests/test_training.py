@@ -175,6 +175,8 @@ def test_schedules_by_hand():
     cosine = Schedule.from_config(config(values), 10)
     assert [cosine.learning_rate(step) for step in (0, 5, 10, 20)] == pytest.approx([0, 0.5, 1, 0.5])
     poly = Schedule.from_config(config({**values, "SOLVER.LR_SCHEDULER_NAME": "WarmupPolyLR"}), 10)
+    drops = config({**values, "SOLVER.LR_SCHEDULER_NAME": "WarmupMultiStepLR", "SOLVER.STEP_EPOCHS": [2]})
+    assert [Schedule.from_config(drops, 10).learning_rate(step) for step in (19, 20)] == [1, 0.1]
     assert poly.learning_rate(20) == pytest.approx(0.5**0.9) and poly.steps == 30
 
 

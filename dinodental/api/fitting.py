@@ -6,19 +6,18 @@ import torch
 from detectron2.config import CfgNode
 from detectron2.engine import HookBase
 from detectron2.utils import comm
-from torch import nn
 
-from dinodental.api.model import Model, build_network, require_same_base, saved_weights, score_model
+from dinodental.api.initialising import start_from_run
+from dinodental.api.model import Model, build_network, require_same_base, score_model
+from dinodental.config import load_project
 from dinodental.console import duration, say
 from dinodental.data.batches import Batches
-from dinodental.data.layout import fold
 from dinodental.data.records import Dataset
 from dinodental.engine.checkpoints import Checkpoints, restore, trim_metrics
 from dinodental.engine.hooks import Logging, Progress, Validation
 from dinodental.engine.trainer import Trainer
 from dinodental.files import read_json, write_json
-from dinodental.modeling.saved import find_encoder, load_weights, own_weights
-from dinodental.modeling.weight_files import read_weights
+from dinodental.modeling.saved import find_encoder
 from dinodental.reporting.pages import score_table
 from dinodental.run import Run, RunInfo
 from dinodental.tasks import Task, get_task
@@ -40,6 +39,8 @@ def _say_once(message: str) -> None:
 
 
 def fit(job: Job) -> None:
+    if job.cfg.PROJECT:
+        load_project(job.cfg.PROJECT)  # this may be a process of its own
     cfg, run, info, task = job.cfg, job.run, job.info, get_task(job.info.task)
     torch.manual_seed(cfg.SEED)
     network = build_network(cfg)
@@ -50,7 +51,9 @@ def fit(job: Job) -> None:
     else:
         info.base_weights = {"name": cfg.MODEL.ENCODER.WEIGHTS, "digest": encoder.base_digest}
         if cfg.MODEL.WEIGHTS:
-            _start_from(network, cfg, task, info.classes)
+            _say_once(start_from_run(network, cfg, info))
+        elif note := getattr(network, "fresh_start_note", None):
+            _say_once(note)
 
     trainer = Trainer(cfg, network, Batches(cfg, job.dataset.splits["train"], info.classes, task.targets))
     start = restore(trainer, run, info) if job.resume else 0
@@ -75,10 +78,10 @@ def fit(job: Job) -> None:
 
 def _plan(job: Job, trainer: Trainer) -> str:
     encoder, splits = job.cfg.MODEL.ENCODER, job.dataset.splits
+    classes = f", with the classes {', '.join(job.info.classes)}" if job.info.classes else ""
     trained = sum(parameter.numel() for parameter in trainer.model.parameters() if parameter.requires_grad)
     return (
-        f"Training {job.info.task} on {len(splits['train'])} images ({len(splits['val'])} more for val), "
-        f"{len(job.info.classes)} classes: {', '.join(job.info.classes)}\n"
+        f"Training {job.info.task} on {len(splits['train'])} images ({len(splits['val'])} more for val){classes}\n"
         f"{encoder.NAME}{' with random weights' if encoder.WEIGHTS == 'random' else ''}, {encoder.TUNING}, "
         f"{trained:,} trainable parameters; {trainer.schedule.steps} steps of {trainer.batches.batch_size} images "
         f"on {trainer.device}"
@@ -98,32 +101,9 @@ def _hooks(job: Job, task: Task, trainer: Trainer) -> list[HookBase | None]:
             period,
             validate=lambda: score_model(model, task, job.dataset.splits["val"], info.classes),
             headline=task.headline,
+            lower_is_better=task.lower_is_better,
             keep=lambda scores: write_json(run.validation / "scores.json", scores),
         ),
         Logging(run, periods) if main else None,
         Checkpoints(run, info, periods),
     ]
-
-
-def _start_from(network: nn.Module, cfg: CfgNode, task: Task, classes: list[str]) -> None:
-    """Loads the weights of the run in MODEL.WEIGHTS: all but the output layers if its classes differ, and the encoder's
-    alone if it has another kind of model."""
-    run, path = saved_weights(cfg.MODEL.WEIGHTS)
-    info, weights, own = run.info(), read_weights(path), own_weights(network)
-    require_same_base(network, cfg, run, info)
-    if run.config().MODEL.META_ARCHITECTURE != cfg.MODEL.META_ARCHITECTURE:
-        prefix = find_encoder(network)[0] + "model."
-        weights = {
-            prefix + key.partition("encoder.model.")[2]: w for key, w in weights.items() if "encoder.model." in key
-        }
-        fresh, news = [key for key in own if not key.startswith(prefix)], ": its encoder only, since its task differs"
-    else:
-        same_classes = list(map(fold, info.classes)) == list(map(fold, classes))
-        fresh, news = (
-            ([], "") if same_classes else (list(task.output_layers), ", with new output layers for the classes")
-        )
-        fresh += [
-            part for part in task.optional_layers if not all(any(part in key for key in w) for w in (weights, own))
-        ]
-    load_weights(network, weights, path, keep=fresh)
-    _say_once(f"Starting from {path}{news}")

@@ -3,6 +3,10 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
 
 from dinodental.api.model import SHOWN_FROM, categories, open_model, saved_weights, thresholds
 from dinodental.console import say, track, warn
@@ -10,7 +14,8 @@ from dinodental.data.images import read_image, size_of
 from dinodental.data.layout import PREDICTION_FILES, is_prediction_folder, list_files
 from dinodental.errors import UserError
 from dinodental.files import replacing
-from dinodental.inference.inputs import find_images
+from dinodental.inference.inputs import find_images, model_input
+from dinodental.modeling.precision import autocast
 from dinodental.reporting.pages import Card, write_index
 from dinodental.tasks import get_task
 
@@ -22,6 +27,7 @@ def predict_folder(
     threshold: float | None = None,
     device: str = "auto",
     backbone: str | None = None,
+    structure: bool = False,
 ) -> list[str]:
     """Writes the folder, and returns a message for each image that could not be read."""
     if threshold is not None and not 0 <= threshold <= 1:
@@ -33,9 +39,15 @@ def predict_folder(
             raise UserError(f"{path}: is not from an earlier predict, and could be overwritten. Choose another --out.")
     cfg = folder.config()
     if threshold is not None:
-        cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST = min(threshold, cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST)
+        for heads in (cfg.MODEL.ROI_HEADS, cfg.MODEL.RETINANET):
+            heads.SCORE_THRESH_TEST = min(threshold, heads.SCORE_THRESH_TEST)
     model = open_model(folder, weights, cfg, device, backbone)
     task = get_task(model.task)
+    draw_structure: Any = getattr(model.network, "structure_drawer", None)
+    if structure and not draw_structure:
+        raise UserError(
+            f"--structure: {folder.folder} has no structure map. That takes a Caries-DETR run with TSQI on."
+        )
     if threshold is not None and not task.has_threshold:
         warn(f"--threshold has no effect on a {task.name} run, which takes the likeliest class.")
     note = task.shown_note.format(threshold=f"{100 * (SHOWN_FROM if threshold is None else threshold):g}%")
@@ -55,12 +67,19 @@ def predict_folder(
         writer.add(image.name, image.stem, size_of(pixels), prediction)
         picture, summary = task.draw(pixels, prediction, thresholds(model.info, threshold))
         cards.append(Card(image.name, f"overlays/{image.stem}.jpg", summary))
-        with replacing(out / cards[-1].picture) as temporary:
-            picture.save(temporary, "JPEG", quality=90, subsampling=0)
+        _save(picture, out / cards[-1].picture)
+        if structure:
+            with torch.no_grad(), autocast(cfg, next(model.network.parameters()).device):
+                _save(draw_structure(pixels, model_input(pixels, cfg)), out / "structure" / f"{image.stem}.jpg")
     writer.close()
     write_index(out, cards, failures, note)
     say(f"Predicted {len(cards)} of {len(images)} images. To see the pictures, open {out / 'index.html'}")
     return failures
+
+
+def _save(picture: Image.Image, path: Path) -> None:
+    with replacing(path) as temporary:
+        picture.save(temporary, "JPEG", quality=90, subsampling=0)
 
 
 def _remove_earlier_results(out: Path, inputs: set[Path]) -> None:

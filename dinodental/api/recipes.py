@@ -14,7 +14,7 @@ from dinodental.data.records import Dataset
 from dinodental.errors import UserError
 from dinodental.modeling.names import resolve_encoder
 from dinodental.run import Run
-from dinodental.tasks import get_task
+from dinodental.tasks import PRETRAIN, get_task
 
 DEFAULT_RECIPE = "default"
 # What may differ when a run is resumed. The base weights may have moved; their digest is checked instead.
@@ -26,6 +26,7 @@ RESUMABLE_KEYS = (
     "MODEL.ENCODER.WEIGHTS",
     "MODEL.WEIGHTS",
     "OUTPUT_DIR",
+    "RECIPE",
     "SOLVER.ACCUMULATE",
     "SOLVER.AMP.",
     "SOLVER.BASE_LR",
@@ -57,24 +58,41 @@ class Recipe:
         previous = earlier.config() if earlier else None
         if not asked and previous and dataset.suits(previous.TASK):
             asked = previous.TASK
-        task = get_task(asked or dataset.tasks[0]).name
-        if self.config is None and previous and task in (previous.TASK, *previous.TASKS):
-            cfg = previous
-            cfg.MODEL.DEVICE, cfg.TASK = "auto", task
-        else:
-            cfg = load_config(find_config(self.config or DEFAULT_RECIPE, task))
-            if self.config is None and previous:
-                cfg.MODEL.ENCODER = previous.MODEL.ENCODER
+        task = asked or dataset.tasks[0]
+        if task != PRETRAIN:  # which exists only once a config has loaded its project
+            get_task(task)
+        cfg = self._load(task, previous)
         served = [name for name in dataset.tasks if name in cfg.TASKS]
         cfg.TASK = task if asked else cfg.TASK or (served[0] if served else task)
         if cfg.TASKS and cfg.TASK not in cfg.TASKS:
-            raise UserError(f"{self.config}: is a recipe for {' and '.join(cfg.TASKS)}, not for {cfg.TASK}.")
+            raise UserError(f"{cfg.RECIPE}: is a recipe for {' and '.join(cfg.TASKS)}, not for {cfg.TASK}.")
         require_task(dataset, cfg.TASK)
-        self._apply(cfg)
         chosen = get_task(cfg.TASK)
+        if cfg is not previous:
+            chosen.adapt_recipe(cfg)
+        self._apply(cfg)
         cfg.MODEL.META_ARCHITECTURE = cfg.MODEL.META_ARCHITECTURE or chosen.architecture
         chosen.configure(cfg, len(dataset.classes))
         resolve_encoder(cfg.MODEL.ENCODER)
+        return cfg
+
+    def _load(self, task: str, previous: CfgNode | None) -> CfgNode:
+        """The config before the options: the one named, else the earlier run's if it serves, else the default."""
+        if self.config or not previous:
+            name = self.config or DEFAULT_RECIPE
+            cfg = load_config(find_config(name, task))
+            cfg.RECIPE = str(Path(name).absolute() if Path(name).is_file() else name)
+        elif task == previous.TASK or (task in previous.TASKS and previous.TASK != PRETRAIN):
+            cfg = previous
+            cfg.MODEL.DEVICE, cfg.TASK = "auto", task
+        elif previous.TASK == PRETRAIN:  # its own input and solver are not for detection
+            cfg = replace(self, config=previous.RECIPE)._load(task, None)
+            previous.MODEL.ENCODER.TUNING = cfg.MODEL.ENCODER.TUNING
+            previous.MODEL.META_ARCHITECTURE, previous.MODEL.DEVICE = cfg.MODEL.META_ARCHITECTURE, "auto"
+            cfg.MODEL = previous.MODEL
+        else:
+            cfg = self._load(task, None)
+            cfg.MODEL.ENCODER = previous.MODEL.ENCODER
         return cfg
 
     def build_resumed(self, dataset: Dataset, run: Run) -> CfgNode:

@@ -105,15 +105,18 @@ def start_training(
     devices.check(cfg.MODEL.DEVICE, cfg.SOLVER.IMS_PER_BATCH)
 
     digests = digest_images(dataset.records)
-    dataset = get_task(cfg.TASK).prepare(dataset)
+    task = get_task(cfg.TASK)
+    dataset = task.prepare(dataset)
     if "val" not in dataset.splits:
         if not saved:
-            say(f"{dataset.source} has no val split, so a fifth is held out with seed {cfg.SEED}. run.json lists it.")
-        dataset = with_validation(dataset, digests, patient, cfg.SEED)
+            say(
+                f"There is no val split, so {task.validation_share:.0%} is held out with seed {cfg.SEED}; see run.json."
+            )
+        dataset = with_validation(dataset, digests, patient, cfg.SEED, task.validation_share)
     elif shared := leaked(dataset, digests, patient):
         names = some(record.name for record in shared)
         warn(f"{len(shared)} val images share a patient or a photo with train, which flatters the scores: {names}.")
-    if not any(record.labels for record in dataset.splits["train"]):
+    if dataset.classes and not any(record.labels for record in dataset.splits["train"]):
         raise UserError(f"{dataset.source}: no training image has a label, so there is nothing to learn.")
 
     info = RunInfo(

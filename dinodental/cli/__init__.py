@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import typer
 
-from dinodental.cli import demo, evaluate, predict, train
+from dinodental.cli import demo, evaluate, predict, pretrain, train
 from dinodental.errors import UserError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, train.train, predict.predict, evaluate.evaluate):
+for command in (demo.demo, train.train, pretrain.pretrain, predict.predict, evaluate.evaluate):
     app.command()(command)
 
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from dinodental.errors import UserError
+
 DATA_PANEL = "Reading the data"
 
 Task = Annotated[
@@ -29,3 +31,27 @@ Images = Annotated[
     Path | None, Option(metavar="DIR", help="The images, if they are not by their labels.", rich_help_panel=DATA_PANEL)
 ]
 Labels = Annotated[Path | None, Option(metavar="PATH", help="The label file or folder.", rich_help_panel=DATA_PANEL)]
+
+Out = Annotated[Path, Option(metavar="RUN", help="The run folder to make.")]
+Backbone = Annotated[
+    str | None, Option(metavar="B", help="dinov3-b, dinov2-s, resnet50, a timm name, a repository or a file.")
+]
+Size = Annotated[str | None, Option(metavar="N|WxH", help="The longer side, or the frame to fit in.")]
+Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the training images.")]
+Batch = Annotated[int | None, Option(metavar="N", help="Images in a step, over all devices.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Fixes the split, the order and the new weights.")]
+TrainingDevice = Annotated[str | None, Option(metavar="D", help="cpu or cuda; by default a GPU if there is one.")]
+Gpus = Annotated[int, Option(metavar="N", help="How many GPUs to train on.")]
+Init = Annotated[Path | None, Option(metavar="RUN", help="Start from this run's weights and recipe.")]
+Resume = Annotated[bool, Option("--resume", help="Go on from the last checkpoint in --out.")]
+Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set any config key.")]
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, str]:
+    overrides = {}
+    for setting in settings or []:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise UserError(f"--set {setting}: should be KEY=VALUE, like SOLVER.BASE_LR=1e-4.")
+        overrides[key.strip()] = value.strip()
+    return overrides

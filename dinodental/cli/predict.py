@@ -12,6 +12,9 @@ def predict(
     inputs: Annotated[list[Path], Argument(metavar="IMAGE|FOLDER...", help="Folders are searched to any depth.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the findings and their pictures.")],
     threshold: Annotated[float | None, Option(metavar="X", help="Keep and draw what scores at least this.")] = None,
+    structure: Annotated[
+        bool, Option("--structure", help="Also draw Caries-DETR's structure map and anchors.")
+    ] = False,
     device: Device = "auto",
     backbone: MovedBackbone = None,
 ) -> None:
@@ -19,5 +22,5 @@ def predict(
     require_detectron2()
     from dinodental.api.predicting import predict_folder
 
-    if failures := predict_folder(run, inputs, out, threshold, device, backbone):
+    if failures := predict_folder(run, inputs, out, threshold, device, backbone, structure):
         raise UserError("\n".join(["These images could not be read; all others are done.", *failures]))

@@ -34,9 +34,11 @@ class Validation(HookBase):
         validate: Callable[[], Scores],
         headline: Sequence[tuple[str, str]],
         keep: Callable[[Scores], None],
+        lower_is_better: bool = False,
     ) -> None:
         self.run, self.info, self.period = run, info, period
         self.validate, self.headline, self.keep = validate, headline, keep
+        self.sign = -1 if lower_is_better else 1
 
     def after_step(self) -> None:
         if not is_due(self.trainer, self.period):
@@ -55,7 +57,9 @@ class Validation(HookBase):
         score = sum(values) / len(values) if values else None
         best, done = self.info.best, self.trainer.iter + 1
         # On a tie, or with nothing to score, the longer-trained weights win.
-        is_best = best is None or best["score"] is None or (score is not None and score >= best["score"])
+        is_best = (
+            best is None or best["score"] is None or (score is not None and self.sign * (score - best["score"]) >= 0)
+        )
         if is_best:
             self.info.best = {"step": done, "score": score}
             save_weights(self.trainer.model, self.run.best_weights)

@@ -40,25 +40,30 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
 
 @dataclass(frozen=True)
 class Schedule:
-    """A linear warm-up, then a cosine or polynomial fall to zero."""
+    """A linear warm-up, then a cosine or polynomial fall to zero, or drops at given epochs."""
 
     steps: int
     steps_per_epoch: int
     warmup: int
     warmup_factor: float
     base_lr: float
-    cosine: bool
+    shape: str  # SOLVER.LR_SCHEDULER_NAME
+    drops: tuple[int, ...]  # epochs
+    gamma: float
 
     @classmethod
     def from_config(cls, cfg: CfgNode, steps_per_epoch: int) -> "Schedule":
         solver = cfg.SOLVER
         steps = solver.MAX_ITER or solver.EPOCHS * steps_per_epoch
         warmup = min(solver.WARMUP_ITERS or round(solver.WARMUP_EPOCHS * steps_per_epoch), steps // 2)
-        cosine = solver.LR_SCHEDULER_NAME == "WarmupCosineLR"
-        return cls(steps, steps_per_epoch, warmup, solver.WARMUP_FACTOR, solver.BASE_LR, cosine)
+        shape = solver.LR_SCHEDULER_NAME, solver.STEP_EPOCHS, solver.GAMMA
+        return cls(steps, steps_per_epoch, warmup, solver.WARMUP_FACTOR, solver.BASE_LR, *shape)
 
     def learning_rate(self, step: int) -> float:
         if step < self.warmup:
             return self.base_lr * (self.warmup_factor + (1 - self.warmup_factor) * step / self.warmup)
+        if self.shape == "WarmupMultiStepLR":
+            return self.base_lr * self.gamma ** sum(step >= epoch * self.steps_per_epoch for epoch in self.drops)
         done = (step - self.warmup) / (self.steps - self.warmup)
-        return self.base_lr * ((1 + math.cos(math.pi * done)) / 2 if self.cosine else (1 - done) ** POLY_POWER)
+        is_cosine = self.shape == "WarmupCosineLR"
+        return self.base_lr * ((1 + math.cos(math.pi * done)) / 2 if is_cosine else (1 - done) ** POLY_POWER)

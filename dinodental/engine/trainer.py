@@ -78,7 +78,7 @@ class Trainer(TrainerBase):
         try:
             with autocast(self.cfg, self.device):
                 return (self.parallel or self.model)(samples)
-        except FloatingPointError:  # Detectron2's RPN meets the NaN before there is a loss
+        except FloatingPointError:  # a detector meets the NaN in its boxes, before there is a loss
             raise self._diverged(samples) from None
 
     def _diverged(self, samples: list[Sample]) -> UserError:

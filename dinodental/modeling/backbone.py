@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from dinodental.modeling.encoder import STAGE_STRIDES, Encoder, TokenEncoder, build_encoder, padded
 from dinodental.modeling.pyramids import DetailPyramid, FeaturePyramid, SimpleFeaturePyramid
 
-LEVELS = {"p2": 4, "p3": 8, "p4": 16, "p5": 32, "p6": 64}
+LEVELS = {"p2": 4, "p3": 8, "p4": 16, "p5": 32, "p6": 64, "p7": 128}
 
 
 class EncoderPyramid(Backbone):
-    """Takes (N, 3, H, W) RGB images from 0 to 255, and gives the levels p2 to p6."""
+    """Takes (N, 3, H, W) RGB images from 0 to 255, and gives the levels p2 to p7."""
 
     def __init__(self, encoder: Encoder, neck: nn.Module, channels: int) -> None:
         super().__init__()
@@ -30,17 +30,20 @@ class EncoderPyramid(Backbone):
         levels = self.neck(self.encoder.maps(images), self.encoder.normalise(images))
         # fp32, because ROIAlign casts its boxes to the features' type, and bf16 moves them by many pixels.
         levels = [level.float() for level in levels]
-        return dict(zip(LEVELS, [*levels, levels[-1][..., ::2, ::2]], strict=True))
+        return dict(zip(LEVELS, [*levels, levels[-1][..., ::2, ::2], levels[-1][..., ::4, ::4]], strict=True))
+
+
+def token_pyramid(cfg: CfgNode, encoder: TokenEncoder, finest: int = 0) -> nn.Module:
+    pyramid = cfg.MODEL.PYRAMID
+    if pyramid.DETAIL_CHANNELS:
+        return DetailPyramid(encoder.channels, pyramid.CHANNELS, pyramid.DETAIL_CHANNELS, finest)
+    return SimpleFeaturePyramid(encoder.channels, pyramid.CHANNELS, finest)
 
 
 @BACKBONE_REGISTRY.register()
 def build_encoder_pyramid(cfg: CfgNode, input_shape: ShapeSpec | None = None) -> EncoderPyramid:
-    encoder, pyramid = build_encoder(cfg), cfg.MODEL.PYRAMID
-    neck: nn.Module
-    if not isinstance(encoder, TokenEncoder):
-        neck = FeaturePyramid(encoder.channels, pyramid.CHANNELS)
-    elif pyramid.DETAIL_CHANNELS:
-        neck = DetailPyramid(encoder.channels, pyramid.CHANNELS, pyramid.DETAIL_CHANNELS)
-    else:
-        neck = SimpleFeaturePyramid(encoder.channels, pyramid.CHANNELS)
-    return EncoderPyramid(encoder, neck, pyramid.CHANNELS)
+    encoder, channels = build_encoder(cfg), cfg.MODEL.PYRAMID.CHANNELS
+    neck = (
+        token_pyramid(cfg, encoder) if isinstance(encoder, TokenEncoder) else FeaturePyramid(encoder.channels, channels)
+    )
+    return EncoderPyramid(encoder, neck, channels)

@@ -1,4 +1,7 @@
-"""Necks: from an encoder's four maps to a pyramid of one width at strides 4, 8, 16 and 32."""
+"""Necks: from an encoder's four maps to a pyramid of one width at strides 4, 8, 16 and 32.
+
+With ``finest`` at 1, the necks for a ViT leave out stride 4.
+"""
 
 from collections.abc import Sequence
 
@@ -29,7 +32,7 @@ class ChannelNorm(nn.LayerNorm):
 class SimpleFeaturePyramid(nn.Module):
     """The paper's neck, after ViTDet (Li et al., 2022): each of a ViT's maps is projected and rescaled on its own."""
 
-    def __init__(self, inputs: Sequence[int], channels: int) -> None:
+    def __init__(self, inputs: Sequence[int], channels: int, finest: int = 0) -> None:
         super().__init__()
         half, quarter = channels // 2, channels // 4
         rescalers: list[tuple[list[nn.Module], int]] = [
@@ -46,7 +49,7 @@ class SimpleFeaturePyramid(nn.Module):
             ([], channels),
             ([nn.MaxPool2d(2)], channels),
         ]
-        self.projections = nn.ModuleList(nn.Conv2d(width, channels, 1) for width in inputs)
+        self.projections = nn.ModuleList(nn.Conv2d(width, channels, 1) for width in inputs[finest:])
         self.levels = nn.ModuleList(
             nn.Sequential(
                 *layers,
@@ -55,12 +58,12 @@ class SimpleFeaturePyramid(nn.Module):
                 nn.Conv2d(channels, channels, 3, padding=1, bias=False),
                 ChannelNorm(channels),
             )
-            for layers, width in rescalers
+            for layers, width in rescalers[finest:]
         )
 
     def forward(self, maps: list[Tensor], images: Tensor) -> list[Tensor]:
         grid = [side // TOKEN_STRIDE for side in images.shape[-2:]]
-        steps = zip(maps, self.projections, self.levels, strict=True)
+        steps = zip(maps[-len(self.levels) :], self.projections, self.levels, strict=True)
         return [level(resized(project(features), grid)) for features, project, level in steps]
 
 
@@ -68,27 +71,29 @@ class DetailPyramid(nn.Module):
     """Our neck for a ViT. All four maps reach every level, and a few convolutions on the image itself add the detail
     that is finer than a token, which is where small lesions are."""
 
-    def __init__(self, inputs: Sequence[int], channels: int, detail: int) -> None:
+    def __init__(self, inputs: Sequence[int], channels: int, detail: int, finest: int = 0) -> None:
         super().__init__()
+        self.finest, self.strides = finest, STAGE_STRIDES[finest:]
         self.fuse = conv_block(sum(inputs), 2 * channels, kernel=1)
-        self.semantics = nn.ModuleList(nn.Conv2d(2 * channels, channels, 1) for _ in STAGE_STRIDES)
+        self.semantics = nn.ModuleList(nn.Conv2d(2 * channels, channels, 1) for _ in self.strides)
         self.stem = nn.ModuleList(
             [
                 nn.Sequential(conv_block(3, detail // 2, stride=2), conv_block(detail // 2, detail, stride=2)),
                 conv_block(detail, 2 * detail, stride=2),
             ]
         )
-        self.details = nn.ModuleList(nn.Conv2d(width, channels, 1) for width in (detail, 2 * detail))
-        self.levels = nn.ModuleList(conv_block(channels, channels) for _ in STAGE_STRIDES)
+        self.details = nn.ModuleList(nn.Conv2d(width, channels, 1) for width in (detail, 2 * detail)[finest:])
+        self.levels = nn.ModuleList(conv_block(channels, channels) for _ in self.strides)
 
     def forward(self, maps: list[Tensor], images: Tensor) -> list[Tensor]:
         fused = self.fuse(torch.cat(maps, 1).contiguous(memory_format=torch.channels_last))
-        sizes = [[side // stride for side in images.shape[-2:]] for stride in STAGE_STRIDES]
+        sizes = [[side // stride for side in images.shape[-2:]] for stride in self.strides]
         levels = [resized(project(fused), size) for project, size in zip(self.semantics, sizes, strict=True)]
         detail = images.contiguous(memory_format=torch.channels_last)
-        for index, (stage, project) in enumerate(zip(self.stem, self.details, strict=True)):
+        for index, stage in enumerate(self.stem, -self.finest):
             detail = stage(detail)
-            levels[index] = levels[index] + project(detail)
+            if index >= 0:
+                levels[index] = levels[index] + self.details[index](detail)
         return [block(level) for block, level in zip(self.levels, levels, strict=True)]
 
 

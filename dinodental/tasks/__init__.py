@@ -14,6 +14,7 @@ _ALL: list[Task] = [
     Classifying(multilabel=True),
 ]
 TASKS = {task.name: task for task in _ALL}
+PRETRAIN = "pretrain"  # the name under which a project adds the task of the `pretrain` command
 
 
 def get_task(name: str) -> Task:

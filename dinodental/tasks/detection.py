@@ -1,4 +1,4 @@
-"""``detect`` and ``instance``: Mask R-CNN, without and with its mask head."""
+"""``detect`` and ``instance``: Mask R-CNN without and with its mask head, or any other detector that a config names."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -26,7 +26,7 @@ from dinodental.tasks.base import Task
 class Detection(Task[Findings]):
     has_threshold = True
     architecture = "GeneralizedRCNN"
-    output_layers = ("roi_heads.box_predictor.", "roi_heads.mask_head.predictor.")
+    output_layers = ("roi_heads.box_predictor.", "roi_heads.mask_head.predictor.", "head.cls_score.")
     optional_layers = ("roi_heads.mask_head.",)
     shown_note = "Pictures show the findings that score at least {threshold}; predictions.json has the rest."
 
@@ -40,13 +40,15 @@ class Detection(Task[Findings]):
 
     def configure(self, cfg: CfgNode, class_count: int) -> None:
         cfg.MODEL.MASK_ON = self.masks
-        cfg.MODEL.ROI_HEADS.NUM_CLASSES = class_count
+        cfg.MODEL.ROI_HEADS.NUM_CLASSES = cfg.MODEL.RETINANET.NUM_CLASSES = class_count
 
     def targets(self, view: View, cfg: CfgNode) -> Sample:
         return {"instances": instances_in(view, self.masks)}
 
     def predict(self, model: Any, cfg: CfgNode, image: np.ndarray, classes: Sequence[str]) -> Findings:
-        (instances,) = model.inference([{"image": model_input(image, cfg)}], do_postprocess=False)
+        inputs = [{"image": model_input(image, cfg)}]
+        # Detectron2's postprocessing would paste the masks.
+        instances = model.inference(inputs, do_postprocess=False)[0] if self.masks else model(inputs)[0]["instances"]
         return to_findings(instances, size_of(image), classes, self.masks)
 
     def limit(self, prediction: Findings, threshold: float) -> Findings:

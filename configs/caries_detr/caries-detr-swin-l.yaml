@@ -1,0 +1,4 @@
+_BASE_: caries-detr.yaml
+MODEL:
+  ENCODER:
+    NAME: swin-l

@@ -1,0 +1,7 @@
+_BASE_: caries-detr.yaml
+MODEL:
+  CARIES_DETR:
+    LIPP: true
+    TSQI: false
+    LDLR: true
+    BRANCH_READS_ENCODER: true

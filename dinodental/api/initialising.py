@@ -1,0 +1,38 @@
+"""``--init``: starting a training from another run's weights."""
+
+from detectron2.config import CfgNode
+from detectron2.utils import comm
+from torch import nn
+
+from dinodental.api.model import require_same_base, saved_weights
+from dinodental.console import warn
+from dinodental.data.layout import fold
+from dinodental.errors import some
+from dinodental.modeling.saved import load_weights, own_weights
+from dinodental.modeling.weight_files import read_weights
+from dinodental.run import RunInfo
+from dinodental.tasks import get_task
+
+
+def start_from_run(network: nn.Module, cfg: CfgNode, info: RunInfo) -> str:
+    """Loads what still applies of the run in MODEL.WEIGHTS, and says what that was."""
+    run, path = saved_weights(cfg.MODEL.WEIGHTS)
+    saved, earlier, weights, task = run.config(), run.info(), read_weights(path), get_task(info.task)
+    require_same_base(network, cfg, run, earlier)
+    if saved.MODEL.META_ARCHITECTURE != cfg.MODEL.META_ARCHITECTURE:
+        weights, fresh = get_task(earlier.task).hand_over(weights, saved, network, cfg)
+        news = ", in the parts that both models have"
+    elif list(map(fold, earlier.classes)) != list(map(fold, info.classes)):
+        fresh, news = list(getattr(network, "output_layers", task.output_layers)), ", with new output layers"
+    else:
+        fresh, news = [], ""
+    for part in task.optional_layers:
+        if not all(any(key.startswith(part) for key in tensors) for tensors in (weights, own_weights(network))):
+            fresh.append(part)
+    load_weights(network, weights, path, keep=fresh)
+
+    trained_on = {image["digest"] for image in earlier.images if image["split"] == "train"}
+    seen = [image["file"] for image in info.images if image["split"] != "train" and image["digest"] in trained_on]
+    if seen and comm.is_main_process():
+        warn(f"{run.folder} was trained on {len(seen)} val or test images, which flatters the scores: {some(seen)}.")
+    return f"Starting from {path}{news}"

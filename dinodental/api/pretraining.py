@@ -1,0 +1,33 @@
+"""``pretrain``: a project's self-supervised task on unlabelled photos, through the usual training."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dinodental.api.predicting import predict_folder
+from dinodental.api.recipes import Recipe
+from dinodental.api.training import Devices, start_training
+from dinodental.console import say
+from dinodental.data.images import image_size
+from dinodental.data.records import Dataset, Record
+from dinodental.errors import some
+from dinodental.inference.inputs import find_images
+from dinodental.run import Run
+from dinodental.tasks import PRETRAIN
+
+DEFAULT_RECIPE = "caries-detr"
+PICTURES = 12
+
+
+def pretrain(inputs: Sequence[Path], out: Path, recipe: Recipe, gpus: int, resume: bool, patient: str | None) -> None:
+    run = Run(out)
+    if not (resume and run.exists()):
+        run.require_unused()
+        recipe = recipe if recipe.init else replace(recipe, config=recipe.config or DEFAULT_RECIPE)
+    records = [Record(image.path, image.name, image_size(image.path)) for image in find_images(inputs)]
+    dataset = Dataset(some(inputs), "images", [], {"train": records}, (PRETRAIN,))
+    start_training(dataset, run, replace(recipe, task=PRETRAIN), Devices(gpus), resume, patient)
+    held_out = {image["file"] for image in run.info().images if image["split"] == "val"}
+    photos = [record.path for record in records if record.name in held_out][:PICTURES]
+    predict_folder(out, photos or [records[0].path], run.validation, device=recipe.device or "auto")
+    say(f"To start from it: dinodental train DATA --init {out} --out RUN")

@@ -1,0 +1,92 @@
+"""Multi-scale deformable attention (Zhu et al., 2021), in plain PyTorch, and the levels that it samples."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dinodental.modeling.precision import full_precision
+
+STRIDES = (8, 16, 32, 64)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The geometry of a batch's feature maps, flattened and joined into one sequence of P positions.
+
+    Points and boxes are fractions of their own image, whatever padding its batch has.
+    """
+
+    shapes: list[tuple[int, int]]  # the height and width of each level, with padding
+    extents: Tensor  # (N, levels, 2): each image's width and height, in the level's cells
+    centres: Tensor  # (N, P, 2): x, y
+    level: Tensor  # (P,)
+    padding: Tensor  # (N, P): true where a cell lies wholly outside the image
+
+    @classmethod
+    def of(cls, maps: Sequence[Tensor], sizes: Tensor) -> "Levels":
+        """``sizes`` is (N, 2): the images' widths and heights in pixels."""
+        shapes = [(features.shape[2], features.shape[3]) for features in maps]
+        extents = sizes[:, None] / sizes.new_tensor(STRIDES)[:, None]
+        grids = [torch.cartesian_prod(torch.arange(h), torch.arange(w)).flip(1) for h, w in shapes]
+        level = torch.cat([torch.full((len(grid),), index) for index, grid in enumerate(grids)]).to(sizes.device)
+        corners, extent = torch.cat(grids).to(sizes), extents[:, level]
+        return cls(shapes, extents, (corners + 0.5) / extent, level, (corners >= extent).any(2))
+
+
+def sine_embedding(values: Tensor, width: int) -> Tensor:
+    """(..., K) fractions as (..., K * width) sines and cosines, at DINO's temperature of 20."""
+    periods = 20 ** (torch.arange(0, width, 2, device=values.device) / width)
+    angles = 2 * math.pi * values[..., None] / periods
+    return torch.cat([angles.sin(), angles.cos()], -1).flatten(-2)
+
+
+def sample_levels(values: Tensor, shapes: Sequence[tuple[int, int]], locations: Tensor, weights: Tensor) -> Tensor:
+    """The weighted sum of bilinear samples, (N, Q, heads * C).
+
+    ``values`` is (N, P, heads, C). ``locations`` is (N, Q, heads, levels, points, 2), as x and y from 0 to 1 across the
+    padded map, and ``weights`` is (N, Q, heads, levels, points).
+    """
+    count, _, heads, _ = values.shape
+    maps = values.permute(0, 2, 3, 1).flatten(0, 1).split([height * width for height, width in shapes], 2)
+    grids, weights = (2 * locations - 1).transpose(1, 2).flatten(0, 1), weights.transpose(1, 2).flatten(0, 1)
+    parts = [
+        (F.grid_sample(flat.unflatten(2, shape), grids[:, :, i], align_corners=False) * weights[:, None, :, i]).sum(3)
+        for i, (flat, shape) in enumerate(zip(maps, shapes, strict=True))
+    ]
+    return torch.stack(parts).sum(0).unflatten(0, (count, heads)).flatten(1, 2).transpose(1, 2)
+
+
+class DeformableAttention(nn.Module):
+    def __init__(self, width: int, heads: int, points: int) -> None:
+        super().__init__()
+        self.layout = (heads, len(STRIDES), points)
+        self.offsets = nn.Linear(width, math.prod(self.layout) * 2)
+        self.weights = nn.Linear(width, math.prod(self.layout))
+        self.value = nn.Linear(width, width)
+        self.output = nn.Linear(width, width)
+        # At first each head looks along its own direction, its k-th point k steps away, and weighs all alike.
+        angles = torch.arange(heads) * (2 * math.pi / heads)
+        directions = F.normalize(torch.stack([angles.cos(), angles.sin()], 1), p=math.inf)
+        steps = directions[:, None, None] * torch.arange(1, points + 1)[:, None]
+        self.offsets.bias.data.copy_(steps.expand(*self.layout, 2).flatten())
+        for tensor in (self.offsets.weight, self.weights.weight, self.weights.bias):
+            nn.init.zeros_(tensor)
+
+    def forward(self, queries: Tensor, references: Tensor, memory: Tensor, levels: Levels) -> Tensor:
+        """``references`` are (N, Q, 2) points, from which offsets count in cells, or (N, Q, 4) boxes as centre and
+        size, in which they count in fractions of the box."""
+        heads, _, points = self.layout
+        values = self.value(memory).masked_fill(levels.padding[..., None], 0).unflatten(2, (heads, -1))
+        weights = self.weights(queries).float().unflatten(2, (heads, -1)).softmax(3).unflatten(3, self.layout[1:])
+        offsets = self.offsets(queries).float().unflatten(2, (*self.layout, 2))
+        with full_precision(queries):
+            references, extents = references[:, :, None, None, None], levels.extents[:, None, None, :, None]
+            if references.shape[-1] == 4:
+                offsets = offsets * references[..., 2:] * extents / (2 * points)
+            locations = (references[..., :2] * extents + offsets) / offsets.new_tensor(levels.shapes).flip(1)[:, None]
+            sampled = sample_levels(values.float(), levels.shapes, locations, weights)
+        return self.output(sampled)

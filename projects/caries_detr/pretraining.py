@@ -1,0 +1,150 @@
+"""Pre-training the structure branch on unlabelled photos (Eq. 3, the paper's LIPP), as a task of the usual trainer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+from detectron2.modeling import META_ARCH_REGISTRY
+from torch import Tensor, nn
+
+from dinodental.config import override
+from dinodental.data.batches import Sample
+from dinodental.data.records import Category, Record, Size
+from dinodental.data.views import View
+from dinodental.errors import UserError
+from dinodental.evaluation.predictions import Scores
+from dinodental.files import write_json
+from dinodental.inference.inputs import model_input
+from dinodental.modeling.saved import own_weights
+from dinodental.modeling.weight_files import Weights
+from dinodental.reporting.overlays import Overlay
+from dinodental.tasks import PRETRAIN, TASKS
+from dinodental.tasks.base import Task
+
+from .features import Features, build_deformable_encoder
+from .model import CariesDETR
+from .pictures import draw_maps
+from .structure import StructureBranch, cell_target
+
+BINS = 1000  # of the targets' histogram, from which the best constant map is found
+
+
+@META_ARCH_REGISTRY.register()
+class StructurePretrainer(nn.Module):
+    """The first parts of ``CariesDETR``, under the same names. The backbone and the neck are frozen."""
+
+    def __init__(self, cfg: CfgNode) -> None:
+        super().__init__()
+        detr = cfg.MODEL.CARIES_DETR
+        self.features = Features(cfg).requires_grad_(False)
+        self.deformable = build_deformable_encoder(cfg) if detr.BRANCH_READS_ENCODER else None
+        self.branch = StructureBranch(cfg.MODEL.PYRAMID.CHANNELS, detr.BRANCH_CHANNELS, detr.BRANCH_READS_ENCODER)
+
+    def forward(self, inputs: list[dict[str, Tensor]]) -> Any:
+        maps, levels = self.features([item["image"] for item in inputs])
+        structures = self.branch(maps[0], self.deformable(maps, levels) if self.deformable else None, levels)
+        pairs = [(s, cell_target(item["image"].to(s.device))) for s, item in zip(structures, inputs, strict=True)]
+        if not self.training:
+            return [{"structure": structure, "target": target} for structure, target in pairs]
+        return {
+            "loss_structure": torch.stack([(structure - target).abs().mean() for structure, target in pairs]).mean()
+        }
+
+
+@dataclass(frozen=True)
+class Structure:
+    predicted: np.ndarray
+    target: np.ndarray
+
+    @property
+    def error(self) -> float:
+        return float(np.abs(self.predicted - self.target).mean())
+
+
+def summarise(structure: Structure) -> tuple[float, np.ndarray]:
+    return structure.error, np.histogram(structure.target, BINS, (0, 1))[0] / structure.target.size
+
+
+def score_structures(summaries: Sequence[tuple[float, np.ndarray]]) -> Scores:
+    """The mean L1, and that of the best constant map, which is the targets' median; in hundredths."""
+    errors, histograms = zip(*summaries, strict=True)
+    shares, values = np.mean(histograms, axis=0), (np.arange(BINS) + 0.5) / BINS
+    constant = (np.abs(values[:, None] - values) @ shares).min()
+    return {"structure": {"L1": 100 * float(np.mean(errors)), "L1 of a constant": 100 * float(constant)}}
+
+
+class ErrorWriter:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "structure.json"
+        self.summaries: list[tuple[float, np.ndarray]] = []
+
+    def add(self, name: str, stem: str, size: Size, structure: Structure) -> None:
+        self.summaries.append(summarise(structure))
+
+    def close(self) -> None:
+        if self.summaries:
+            write_json(self.path, score_structures(self.summaries))
+
+
+class Pretraining(Task[Structure]):
+    name = PRETRAIN
+    architecture = "StructurePretrainer"
+    headline = (("structure", "L1"),)
+    lower_is_better = True
+    validation_share = 0.05
+    output_layers = ()
+    shown_note = "Each photo, the edges that the structure branch should find in it, and those that it does find."
+
+    def adapt_recipe(self, cfg: CfgNode) -> None:
+        own, size = cfg.PRETRAIN, cfg.PRETRAIN.SIZE
+        sizes = {"MIN_SIZE_TRAIN": [size], "MAX_SIZE_TRAIN": size, "MIN_SIZE_TEST": size, "MAX_SIZE_TEST": size}
+        solver = {key: own[key] for key in ("EPOCHS", "IMS_PER_BATCH", "BASE_LR")}
+        values = {
+            "INPUT": {**sizes, "STRETCH": True, "SCALE_RANGE": (1, 1), "CROP.ENABLED": False},
+            "SOLVER": {**solver, "MAX_ITER": 0, "LR_SCHEDULER_NAME": "WarmupCosineLR"},
+            "MODEL.META_ARCHITECTURE": self.architecture,
+        }
+        override(cfg, values, "PRETRAIN")
+
+    def configure(self, cfg: CfgNode, class_count: int) -> None:
+        cfg.MODEL.ENCODER.TUNING = "frozen"
+
+    def hand_over(self, weights: Weights, saved: CfgNode, model: nn.Module, cfg: CfgNode) -> tuple[Weights, list[str]]:
+        """The neck, the branch and, if the branch reads it, the deformable encoder. The backbone did not change."""
+        reads_encoder = saved.MODEL.CARIES_DETR.BRANCH_READS_ENCODER
+        if not isinstance(model, CariesDETR) or reads_encoder != cfg.MODEL.CARIES_DETR.BRANCH_READS_ENCODER:
+            raise UserError(
+                f"{cfg.MODEL.WEIGHTS}: was pre-trained for another model. Train with --config {saved.RECIPE}."
+            )
+        if not (reads_encoder or cfg.MODEL.CARIES_DETR.TSQI):
+            raise UserError(f"{cfg.MODEL.WEIGHTS}: trained only the structure branch, which is unused with TSQI off.")
+        given = ("features.", "branch.", *(["deformable."] if reads_encoder else []))
+        fresh = ["features.encoder.", *(key for key in own_weights(model) if not key.startswith(given))]
+        return weights, fresh if cfg.MODEL.CARIES_DETR.TSQI else [*fresh, "branch."]
+
+    def targets(self, view: View, cfg: CfgNode) -> Sample:
+        return {}
+
+    def predict(self, model: nn.Module, cfg: CfgNode, image: np.ndarray, classes: Sequence[str]) -> Structure:
+        (output,) = model([{"image": model_input(image, cfg)}])
+        return Structure(output["structure"].cpu().numpy(), output["target"].cpu().numpy())
+
+    def compare(self, record: Record, prediction: Structure, class_count: int) -> tuple[float, np.ndarray]:
+        return summarise(prediction)
+
+    def score(self, compared: Sequence[Any], classes: Sequence[str]) -> Scores:
+        return score_structures(compared)
+
+    def draw(self, image: np.ndarray, prediction: Structure, thresholds: Mapping[str, float]) -> Overlay:
+        picture = draw_maps(image, {"target": prediction.target, "prediction": prediction.predicted})
+        return picture, f"L1 {100 * prediction.error:.2f} hundredths"
+
+    def writer(self, folder: Path, classes: Sequence[Category]) -> ErrorWriter:
+        return ErrorWriter(folder)
+
+
+TASKS[PRETRAIN] = Pretraining()
