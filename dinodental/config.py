@@ -19,10 +19,11 @@ from dinodental.files import read_yaml
 
 OPEN_NODE = "MODEL.ENCODER.ARGS"  # takes keys that no default declares
 BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-CHOICES = {
+CHOICES: dict[str, tuple] = {
     "INPUT.RANDOM_FLIP": ("horizontal", "none"),
     "MODEL.ENCODER.POOLING": ("auto", "token", "mean", "both"),
     "MODEL.ENCODER.TUNING": ("auto", "frozen", "lora", "finetune"),
+    "MODEL.PYRAMID.FINEST_STRIDE": (4, 8),
     "SOLVER.OPTIMIZER": ("adamw", "muon"),
     "SOLVER.LR_SCHEDULER_NAME": ("WarmupCosineLR", "WarmupPolyLR", "WarmupMultiStepLR"),
 }
@@ -166,7 +167,7 @@ def _check(key: str, value: Any, previous: Any, origin: str) -> None:
         instead = f" Set {UNUSED_KEYS[key]} instead." if UNUSED_KEYS[key] else ""
         raise UserError(f"{origin}: {key} is a Detectron2 key that dinodental does not use.{instead}")
     if key in CHOICES and value not in CHOICES[key]:
-        raise UserError(f"{origin}: {key} cannot be {value!r}. Choose from {', '.join(CHOICES[key])}.")
+        raise UserError(f"{origin}: {key} cannot be {value!r}. Choose from {', '.join(map(str, CHOICES[key]))}.")
     if key in FIXED_LENGTH and len(value) != len(previous):
         raise UserError(f"{origin}: {key} takes {len(previous)} numbers, like {previous!r}.")
     if key in RANGES:

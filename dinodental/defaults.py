@@ -78,6 +78,7 @@ def _add_encoder(cfg: CfgNode) -> None:
 
     pyramid = cfg.MODEL.PYRAMID = CfgNode()
     pyramid.CHANNELS = 256
+    pyramid.FINEST_STRIDE = 4  # or 8, for heads that do not read p2
     pyramid.DETAIL_CHANNELS = 0  # above 0, a ViT gets the detail pyramid instead of the paper's
 
 

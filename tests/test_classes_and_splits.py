@@ -29,7 +29,7 @@ def test_the_classes_file_renames_merges_and_drops(tmp_path):
         ("rename: {Crown: a, Crown: b}", "given twice"),
         ("rename: {Crown: a}\nmerge: {b: [Crown]}", "two new names"),
         ("ignore: [255]", "mask files"),
-        (f"drop: {NAMES}", "leaves no class"),
+        (f"drop: {NAMES}", "no class left"),
     ],
 )
 def test_a_faulty_classes_file_is_named(tmp_path, rules, message):

@@ -63,7 +63,7 @@ def test_ldlr_changes_only_the_matching_queries_losses():
     assert [key for key in plain if weighted[key] != plain[key]] == ["loss_class", "loss_l1", "loss_giou"]
 
 
-@pytest.mark.parametrize("switches", [{}, {"TSQI": False}, {"BRANCH_READS_ENCODER": True}])
+@pytest.mark.parametrize("switches", [{}, {"TSQI": False}, {"BRANCH_READS_ENCODER": True, "NMS_IOU": 0.7}])
 @pytest.mark.parametrize("size", [(70, 45), (32, 32)])
 def test_an_images_findings_do_not_depend_on_its_batch(switches, size):
     model = network(**switches).eval()
@@ -73,7 +73,7 @@ def test_an_images_findings_do_not_depend_on_its_batch(switches, size):
         alone, together = (
             model(batch)[0]["instances"] for batch in ([sample(*size)], [sample(*size), sample(130, 160)])
         )
-    assert len(alone) > 20
+    assert len(alone) > 10
     torch.testing.assert_close(alone.scores, together.scores, atol=1e-5, rtol=0)
     torch.testing.assert_close(
         alone.pred_boxes.tensor.sort(0)[0], together.pred_boxes.tensor.sort(0)[0], atol=1e-3, rtol=0
@@ -131,9 +131,10 @@ def test_a_small_model_overfits_four_images(tmp_path, mouths):
 @pytest.mark.parametrize("reads_encoder", [False, True])
 def test_pretraining_resumes_draws_and_starts_a_training(tmp_path, mouths, capsys, reads_encoder):
     changes = {**TINY, **DETR, "MODEL.CARIES_DETR.BRANCH_READS_ENCODER": reads_encoder}
-    recipe = Recipe(config="caries-detr-quick", size=64, overrides=changes)
+    recipe = Recipe(config="caries-detr-quick", size=64, overrides={**changes, "PRETRAIN.IMS_PER_BATCH": 3})
     pretrain([mouths()], first := tmp_path / "pre", recipe, 1, False, None)
     before = load_file(first / "last.safetensors")
+    assert "steps of 3 images" in capsys.readouterr().out
     pretrain([mouths()], first, Recipe(overrides={"SOLVER.MAX_ITER": 4}), 1, True, None)
     assert "Resuming at step 2" in capsys.readouterr().out and list(first.glob("val/overlays/*.jpg"))
     trained = {
@@ -147,7 +148,7 @@ def test_pretraining_resumes_draws_and_starts_a_training(tmp_path, mouths, capsy
         mouths(), tmp_path / "run", init=first, size=64, seed=1, overrides={"SOLVER.MAX_ITER": 1, "SOLVER.BASE_LR": 0}
     )
     out, err = capsys.readouterr()
-    assert "not pre-trained" not in out and "val or test images" in err
+    assert "lora" in out and "steps of 2 images" in out and "not pre-trained" not in out and "val or test images" in err
     given, taken = load_file(first / "model.safetensors"), load_file(run / "model.safetensors")
     assert all(torch.equal(value, taken[key]) for key, value in given.items() if not key.startswith("features.encoder"))
     with refused("pre-trained for another model"):

@@ -23,7 +23,7 @@ def csv_set(root, text):
         "id,label\na,Caries\na,Deep crack\nb,Caries\nc,\n",
         "filename, Caries, Deep crack\na.png, 1, 1\nb.png, 1, 0\nc.png, 0, 0\n",
         "\ufeffMy labels;;\r\n\r\nFile Name;Caries;Deep crack\r\na.png;TRUE;1,0\r\n;;\r\nb.png;yes;0\r\nc.png;0;No\r\n",
-        "\tfile\tage\tCaries\tDeep crack\n0\ta.png\t40\t1.0\t1\n1\tb.png\t1\t1\t0\n2\tc.png\t0\t0\t0\n",
+        "\tfile\tage\tCaries\tDeep crack\n0\ta.png\t40\t1.0\t1.00E+00\n1\tb.png\t1\t1\t0\n2\tc.png\t0\t0\t0\n",
     ],
 )
 def test_every_form_of_csv_gives_the_same_labels(tmp_path, text):

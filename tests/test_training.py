@@ -12,6 +12,7 @@ from helpers import TASKS, TINY, TINY_HEADS, config, refused, train_tiny, write,
 from safetensors.torch import load_file, save_file
 
 import dinodental
+from dinodental.api import training
 from dinodental.engine import hooks
 from dinodental.engine.solver import Schedule
 from dinodental.engine.trainer import Trainer
@@ -263,3 +264,24 @@ def test_resuming_with_the_same_config_keeps_the_runs_length_and_rate(tmp_path, 
     run = dinodental.train(mouths(), tmp_path / "run", task="multilabel", config=recipe, overrides=changes)
     dinodental.train(mouths(), run, config=recipe, resume=True)
     assert info_of(run)["steps"] == 1 and "keeps its own SOLVER.BASE_LR = 1e-05" in capsys.readouterr().err
+
+
+def test_a_frozen_run_can_go_on_with_lora_but_not_the_reverse(tmp_path, mouths):
+    settings = transformers.DINOv3ViTConfig(hidden_size=64, num_hidden_layers=1, num_attention_heads=1)
+    transformers.DINOv3ViTModel(settings).save_pretrained(tmp_path / "base")
+    options = {"task": "multilabel", "backbone": tmp_path / "base", "size": 32, "epochs": 1, "overrides": TINY_HEADS}
+    frozen = dinodental.train(mouths(), tmp_path / "frozen", tuning="frozen", **options)
+    adapted = dinodental.train(mouths(), tmp_path / "lora", init=frozen, tuning="lora")
+    assert any("lora_" in key for key in load_file(adapted / "model.safetensors"))
+    with refused("trained with --tuning lora"):
+        dinodental.train(mouths(), tmp_path / "back", init=adapted, tuning="frozen")
+
+
+def _refuse(*_):
+    raise dinodental.UserError("a.jpg: is at fault.")
+
+
+def test_a_mistake_met_in_another_process_stays_a_short_message(monkeypatch):
+    monkeypatch.setattr(training, "launch", lambda work, *_, args: torch.multiprocessing.spawn(work))
+    with refused("^a.jpg: is at fault.$"):
+        training.Devices(gpus=2).launch(_refuse)

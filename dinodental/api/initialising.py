@@ -7,8 +7,8 @@ from torch import nn
 from dinodental.api.model import require_same_base, saved_weights
 from dinodental.console import warn
 from dinodental.data.layout import fold
-from dinodental.errors import some
-from dinodental.modeling.saved import load_weights, own_weights
+from dinodental.errors import UserError, some
+from dinodental.modeling.saved import find_encoder, load_weights, own_weights
 from dinodental.modeling.weight_files import read_weights
 from dinodental.run import RunInfo
 from dinodental.tasks import get_task
@@ -26,6 +26,11 @@ def start_from_run(network: nn.Module, cfg: CfgNode, info: RunInfo) -> str:
         fresh, news = list(getattr(network, "output_layers", task.output_layers)), ", with new output layers"
     else:
         fresh, news = [], ""
+    prefix, encoder = find_encoder(network)
+    if saved.MODEL.ENCODER.TUNING == "frozen" and encoder.base_digest:
+        fresh.append(prefix)  # the base weights are loaded already
+    elif (tuning := saved.MODEL.ENCODER.TUNING) != encoder.tuning and prefix not in fresh:
+        raise UserError(f"{run.folder}: its encoder was trained with --tuning {tuning}, and goes on only that way.")
     for part in task.optional_layers:
         if not all(any(key.startswith(part) for key in tensors) for tensors in (weights, own_weights(network))):
             fresh.append(part)

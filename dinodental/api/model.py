@@ -72,8 +72,11 @@ def build_network(cfg: CfgNode) -> nn.Module:
 
 
 def require_same_base(network: nn.Module, cfg: CfgNode, run: Run, info: RunInfo) -> None:
-    encoder = find_encoder(network)[1]
-    if encoder.base_keys and encoder.base_digest != info.base_weights["digest"]:
+    """Unless the run holds its whole encoder, as a fine-tuned one does."""
+    if (
+        run.config().MODEL.ENCODER.TUNING != "finetune"
+        and find_encoder(network)[1].base_digest != info.base_weights["digest"]
+    ):
         raise UserError(
             f"{cfg.MODEL.ENCODER.WEIGHTS}: these are not the base weights that {run.folder} was trained on (the digest "
             f"differs). Give the original {info.base_weights['name']} with --backbone."

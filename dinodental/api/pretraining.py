@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from dinodental.api.model import saved_weights
 from dinodental.api.predicting import predict_folder
 from dinodental.api.recipes import Recipe
 from dinodental.api.training import Devices, start_training
 from dinodental.console import say
 from dinodental.data.images import image_size
 from dinodental.data.records import Dataset, Record
-from dinodental.errors import some
+from dinodental.errors import UserError, some
 from dinodental.inference.inputs import find_images
 from dinodental.run import Run
 from dinodental.tasks import PRETRAIN
@@ -23,6 +24,8 @@ def pretrain(inputs: Sequence[Path], out: Path, recipe: Recipe, gpus: int, resum
     run = Run(out)
     if not (resume and run.exists()):
         run.require_unused()
+        if recipe.init and saved_weights(recipe.init)[0].info().task != PRETRAIN:
+            raise UserError(f"{recipe.init}: is not a pre-training, and `pretrain --init` takes only those.")
         recipe = recipe if recipe.init else replace(recipe, config=recipe.config or DEFAULT_RECIPE)
     records = [Record(image.path, image.name, image_size(image.path)) for image in find_images(inputs)]
     dataset = Dataset(some(inputs), "images", [], {"train": records}, (PRETRAIN,))

@@ -56,8 +56,8 @@ class Recipe:
         """The resolved config. ``earlier`` is the run that is resumed or started from, whose config is the default."""
         asked = self.task or dict(flatten(self.overrides)).get("TASK")
         previous = earlier.config() if earlier else None
-        if not asked and previous and dataset.suits(previous.TASK):
-            asked = previous.TASK
+        if not asked and previous and not self.config:
+            asked = next(filter(dataset.suits, (previous.TASK, *previous.TASKS)), None)
         task = asked or dataset.tasks[0]
         if task != PRETRAIN:  # which exists only once a config has loaded its project
             get_task(task)
@@ -69,7 +69,7 @@ class Recipe:
         require_task(dataset, cfg.TASK)
         chosen = get_task(cfg.TASK)
         if cfg is not previous:
-            chosen.adapt_recipe(cfg)
+            chosen.adapt_recipe(cfg, self.overrides)
         self._apply(cfg)
         cfg.MODEL.META_ARCHITECTURE = cfg.MODEL.META_ARCHITECTURE or chosen.architecture
         chosen.configure(cfg, len(dataset.classes))
@@ -81,15 +81,12 @@ class Recipe:
         if self.config or not previous:
             name = self.config or DEFAULT_RECIPE
             cfg = load_config(find_config(name, task))
-            cfg.RECIPE = str(Path(name).absolute() if Path(name).is_file() else name)
-        elif task == previous.TASK or (task in previous.TASKS and previous.TASK != PRETRAIN):
+            cfg.RECIPE = str(name)
+        elif task in (previous.TASK, *previous.TASKS):
             cfg = previous
+            if task != previous.TASK:
+                get_task(previous.TASK).restore_recipe(cfg)
             cfg.MODEL.DEVICE, cfg.TASK = "auto", task
-        elif previous.TASK == PRETRAIN:  # its own input and solver are not for detection
-            cfg = replace(self, config=previous.RECIPE)._load(task, None)
-            previous.MODEL.ENCODER.TUNING = cfg.MODEL.ENCODER.TUNING
-            previous.MODEL.META_ARCHITECTURE, previous.MODEL.DEVICE = cfg.MODEL.META_ARCHITECTURE, "auto"
-            cfg.MODEL = previous.MODEL
         else:
             cfg = self._load(task, None)
             cfg.MODEL.ENCODER = previous.MODEL.ENCODER

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from detectron2.config import CfgNode
-from detectron2.engine import launch
 from detectron2.utils import comm
 
 from dinodental.api.model import open_model, saved_weights
@@ -33,7 +32,7 @@ def run_arguments(args: Namespace) -> None:
     devices = Devices(args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
     if args.eval_only:
         devices.check(cfg.MODEL.DEVICE)
-        launch(_evaluate, devices.gpus, devices.machines, devices.machine_rank, devices.url, args=(cfg, overrides))
+        devices.launch(_evaluate, cfg, overrides)
         return
     if not cfg.DATASETS.TRAIN:
         raise UserError("DATASETS.TRAIN: is empty. Give it names in Detectron2's catalog, or a folder.")

@@ -1,7 +1,7 @@
 """``train``: checks everything that can be checked, and only then writes the run folder and starts."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,15 @@ class Devices:
     machines: int = 1
     machine_rank: int = 0
     url: str = "auto"
+
+    def launch(self, work: Callable[..., None], *arguments: Any) -> None:
+        try:
+            launch(work, self.gpus, self.machines, self.machine_rank, self.url, args=arguments)
+        except torch.multiprocessing.ProcessRaisedException as error:  # which holds only the text of the traceback
+            _, is_users, message = str(error).rpartition(f"{UserError.__module__}.UserError: ")
+            if not is_users:
+                raise
+            raise UserError(message.strip()) from None
 
     def check(self, name: str, batch: int = 0) -> None:
         if self.gpus < 1:
@@ -141,7 +150,7 @@ def start_training(
         )
     advice = None if recipe.config or saved or recipe.init else "On a CPU, --config quick is far faster."
     job = Job(cfg, dataset, run, saved or info, resume, advice)
-    launch(fit, devices.gpus, devices.machines, devices.machine_rank, devices.url, args=(job,))
+    devices.launch(fit, job)
 
 
 def _digest_labels(dataset: Dataset) -> str:

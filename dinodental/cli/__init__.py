@@ -1,5 +1,6 @@
 """The ``dinodental`` command. Its modules import torch only inside a command, so that ``--help`` answers at once."""
 
+import io
 import sys
 import warnings
 from collections.abc import Iterator
@@ -25,6 +26,8 @@ def short_errors() -> Iterator[None]:
     """Turns a user's mistake into its message and exit status 2."""
     # Detectron2 and its helpers use what torch and setuptools have deprecated, which no user can act on.
     warnings.filterwarnings("ignore", message="torch.meshgrid|pkg_resources")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class name must not end a training
     try:
         yield
     except UserError as error:

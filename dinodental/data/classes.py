@@ -141,6 +141,6 @@ class ClassRules:
         rules = self.settled(dataset.classes)
         classes, places = rules.map(dataset.classes)
         if not classes:
-            raise UserError(f"{self.origin or dataset.source}: leaves no class to learn or score.")
+            raise UserError(f"{self.origin or dataset.source}: has no class left to learn or score.")
         numbering = {split: dataset.numbering.get(split, dataset.classes) for split in dataset.splits}
         return replace(dataset.relabel(classes, places), numbering=numbering, class_rules=rules.content or None)

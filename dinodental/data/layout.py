@@ -100,8 +100,8 @@ def name_within(path: Path, root: Path) -> str:
 
 
 def fold(text: str) -> str:
-    """The form in which names of files and classes are compared: no case, and macOS's accents as everyone else's."""
-    return unicodedata.normalize("NFC", text).strip().casefold()
+    """The form in which names of files and classes are compared: no case, one kind of space, one kind of accent."""
+    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
 def folded_parts(name: str | PurePath) -> tuple[str, ...]:

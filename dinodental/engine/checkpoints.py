@@ -38,7 +38,6 @@ class Checkpoints(HookBase):
         self.info.steps = self.trainer.iter + 1
         self.info.training_seconds = round(time.monotonic() - self.began, 2)
         save_weights(self.trainer.model, self.run.last_weights)
-        self.run.save_info(self.info)
         state = {
             "model": own_weights(self.trainer.model),
             "optimizer": self.trainer.optimizer.state_dict()["state"],
@@ -49,6 +48,7 @@ class Checkpoints(HookBase):
         torch.save(state, buffer)
         with replacing(self.run.checkpoint) as temporary:
             temporary.write_bytes(buffer.getbuffer())
+        self.run.save_info(self.info)
 
 
 def restore(trainer: Trainer, run: Run, info: RunInfo) -> int:

@@ -21,10 +21,12 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     and the narrow input and output layers stay with AdamW.
     """
     solver, (encoder_prefix, _) = cfg.SOLVER, find_encoder(model)
+    tokens = {module.weight for module in model.modules() if isinstance(module, nn.Embedding)}
     groups: dict[tuple[float, float, bool], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            in_encoder, is_matrix = name.startswith(encoder_prefix), parameter.ndim > 1 and name.endswith("weight")
+            in_encoder = name.startswith(encoder_prefix)
+            is_matrix = parameter.ndim > 1 and name.endswith("weight") and parameter not in tokens
             encoder_factor = solver.LORA_LR_FACTOR if "lora_" in name else solver.ENCODER_LR_FACTOR
             hidden = is_matrix and not in_encoder and min(parameter.shape[:2]) >= HIDDEN_WIDTH
             key = (encoder_factor if in_encoder else 1.0, solver.WEIGHT_DECAY * is_matrix, hidden)

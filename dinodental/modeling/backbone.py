@@ -14,8 +14,9 @@ LEVELS = {"p2": 4, "p3": 8, "p4": 16, "p5": 32, "p6": 64, "p7": 128}
 class EncoderPyramid(Backbone):
     """Takes (N, 3, H, W) RGB images from 0 to 255, and gives the levels p2 to p7."""
 
-    def __init__(self, encoder: Encoder, neck: nn.Module, channels: int) -> None:
+    def __init__(self, encoder: Encoder, neck: nn.Module, channels: int, finest: int) -> None:
         super().__init__()
+        self.strides = dict(list(LEVELS.items())[finest:])
         self.encoder, self.neck, self.channels = encoder, neck, channels
 
     @property
@@ -23,14 +24,14 @@ class EncoderPyramid(Backbone):
         return STAGE_STRIDES[-1]
 
     def output_shape(self) -> dict[str, ShapeSpec]:
-        return {name: ShapeSpec(channels=self.channels, stride=stride) for name, stride in LEVELS.items()}
+        return {name: ShapeSpec(channels=self.channels, stride=stride) for name, stride in self.strides.items()}
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         images = padded(images.float())
         levels = self.neck(self.encoder.maps(images), self.encoder.normalise(images))
         # fp32, because ROIAlign casts its boxes to the features' type, and bf16 moves them by many pixels.
         levels = [level.float() for level in levels]
-        return dict(zip(LEVELS, [*levels, levels[-1][..., ::2, ::2], levels[-1][..., ::4, ::4]], strict=True))
+        return dict(zip(self.strides, [*levels, levels[-1][..., ::2, ::2], levels[-1][..., ::4, ::4]], strict=True))
 
 
 def token_pyramid(cfg: CfgNode, encoder: TokenEncoder, finest: int = 0) -> nn.Module:
@@ -43,7 +44,7 @@ def token_pyramid(cfg: CfgNode, encoder: TokenEncoder, finest: int = 0) -> nn.Mo
 @BACKBONE_REGISTRY.register()
 def build_encoder_pyramid(cfg: CfgNode, input_shape: ShapeSpec | None = None) -> EncoderPyramid:
     encoder, channels = build_encoder(cfg), cfg.MODEL.PYRAMID.CHANNELS
-    neck = (
-        token_pyramid(cfg, encoder) if isinstance(encoder, TokenEncoder) else FeaturePyramid(encoder.channels, channels)
-    )
-    return EncoderPyramid(encoder, neck, channels)
+    finest = STAGE_STRIDES.index(cfg.MODEL.PYRAMID.FINEST_STRIDE)
+    if isinstance(encoder, TokenEncoder):
+        return EncoderPyramid(encoder, token_pyramid(cfg, encoder, finest), channels, finest)
+    return EncoderPyramid(encoder, FeaturePyramid(encoder.channels, channels, finest), channels, finest)

@@ -1,6 +1,6 @@
 """Necks: from an encoder's four maps to a pyramid of one width at strides 4, 8, 16 and 32.
 
-With ``finest`` at 1, the necks for a ViT leave out stride 4.
+With ``finest`` at 1, a neck leaves out stride 4.
 """
 
 from collections.abc import Sequence
@@ -100,8 +100,9 @@ class DetailPyramid(nn.Module):
 class FeaturePyramid(nn.Module):
     """The FPN (Lin et al., 2017), for encoders that have stages."""
 
-    def __init__(self, inputs: Sequence[int], channels: int) -> None:
+    def __init__(self, inputs: Sequence[int], channels: int, finest: int = 0) -> None:
         super().__init__()
+        inputs = inputs[finest:]
         # The norm puts every family's stages on one scale; some come out in the hundreds.
         self.laterals = nn.ModuleList(
             nn.Sequential(nn.Conv2d(width, channels, 1, bias=False), ChannelNorm(channels)) for width in inputs
@@ -109,7 +110,7 @@ class FeaturePyramid(nn.Module):
         self.levels = nn.ModuleList(nn.Conv2d(channels, channels, 3, padding=1) for _ in inputs)
 
     def forward(self, maps: list[Tensor], images: Tensor) -> list[Tensor]:
-        merged = [lateral(features) for lateral, features in zip(self.laterals, maps, strict=True)]
+        merged = [lateral(features) for lateral, features in zip(self.laterals, maps[-len(self.levels) :], strict=True)]
         for index in reversed(range(len(merged) - 1)):
             merged[index] = merged[index] + F.interpolate(merged[index + 1], merged[index].shape[-2:])
         return [level(features) for level, features in zip(self.levels, merged, strict=True)]

@@ -46,8 +46,11 @@ class Task[P](ABC):
         """The set with its labels in the form that this task reads."""
         return dataset
 
-    def adapt_recipe(self, cfg: CfgNode) -> None:  # noqa: B027
-        """Changes a recipe that has just been loaded, before the user's options apply."""
+    def adapt_recipe(self, cfg: CfgNode, overrides: Mapping[str, Any]) -> None:  # noqa: B027
+        """Changes a recipe that has just been loaded, before the user's options and ``overrides`` apply."""
+
+    def restore_recipe(self, cfg: CfgNode) -> None:  # noqa: B027
+        """Undoes ``adapt_recipe`` in a run's config, for a training of another task that starts from the run."""
 
     def hand_over(self, weights: Weights, saved: CfgNode, model: nn.Module, cfg: CfgNode) -> tuple[Weights, list[str]]:
         """What a run of this task gives to another kind of model, and the prefixes that stay new there: by default

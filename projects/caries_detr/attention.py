@@ -37,9 +37,9 @@ class Levels:
         return cls(shapes, extents, (corners + 0.5) / extent, level, (corners >= extent).any(2))
 
 
-def sine_embedding(values: Tensor, width: int) -> Tensor:
-    """(..., K) fractions as (..., K * width) sines and cosines, at DINO's temperature of 20."""
-    periods = 20 ** (torch.arange(0, width, 2, device=values.device) / width)
+def sine_embedding(values: Tensor, width: int, temperature: float = 20) -> Tensor:
+    """(..., K) fractions as (..., K * width) sines and cosines."""
+    periods = temperature ** (torch.arange(0, width, 2, device=values.device) / width)
     angles = 2 * math.pi * values[..., None] / periods
     return torch.cat([angles.sin(), angles.cos()], -1).flatten(-2)
 

@@ -28,10 +28,11 @@ def add_config(cfg: CfgNode) -> None:
     # Ours, for short trainings.
     detr.PROPOSAL_MATCHES = 1  # positions that learn each object at the proposal stage
     detr.IOU_AWARE = False  # a matched query's score learns the IoU of its box, instead of 1
-    detr.NMS_IOU = 0.0  # above 0, removes the duplicates that a briefly trained decoder leaves
+    detr.NMS_IOU = 0.0  # above 0, suppresses duplicates among the anchors, and among the findings
 
     pretrain = cfg.PRETRAIN = CfgNode()  # what `pretrain` puts in place of the keys for detection
     pretrain.SIZE = 800
     pretrain.EPOCHS = 50
     pretrain.IMS_PER_BATCH = 16
     pretrain.BASE_LR = 1e-4
+    pretrain.REPLACED = "{}"  # the values that those took the place of, as JSON, which `train --init` puts back

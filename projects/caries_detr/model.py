@@ -41,6 +41,15 @@ def take(values: Tensor, chosen: Tensor) -> Tensor:
     return values[torch.arange(len(values), device=values.device)[:, None], chosen]
 
 
+def duplicates_last(ranking: Tensor, boxes: Tensor, labels: Tensor, overlap: float, among: int) -> Tensor:
+    """Ranks the distinct boxes among the best before all others, or many copies of each tooth crowd the lesions out."""
+    raised = ranking.clone()
+    for image, best in enumerate(ranking.topk(min(among, ranking.shape[1])).indices):
+        distinct = batched_nms(corners(boxes[image, best]), ranking[image, best], labels[image, best], overlap)
+        raised[image, best[distinct]] += ranking[image].max() + 1
+    return raised
+
+
 @META_ARCH_REGISTRY.register()
 class CariesDETR(nn.Module):
     """Takes Detectron2's dicts. Gives losses in training, and otherwise ``instances`` at the input's size."""
@@ -98,7 +107,10 @@ class CariesDETR(nn.Module):
             structure = self.branch(maps[0], memory, levels)
             scores = self.tsqi.hybrid_scores(scores, on_all_levels(structure, levels))
         count = min(self.settings.QUERIES, scores.shape[1])
-        chosen = scores.masked_fill(levels.padding, -torch.inf).topk(count).indices
+        ranking = scores.detach().masked_fill(levels.padding, -torch.inf)
+        if self.settings.NMS_IOU:
+            ranking = duplicates_last(ranking, boxes.detach(), logits.argmax(2), self.settings.NMS_IOU, 8 * count)
+        chosen = ranking.topk(count).indices
         if self.settings.TSQI:
             content = self.tsqi(take(levels.centres, chosen), take(scores, chosen))
         else:

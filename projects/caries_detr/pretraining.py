@@ -1,5 +1,6 @@
 """Pre-training the structure branch on unlabelled photos (Eq. 3, the paper's LIPP), as a task of the usual trainer."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from detectron2.config import CfgNode
 from detectron2.modeling import META_ARCH_REGISTRY
 from torch import Tensor, nn
 
-from dinodental.config import override
+from dinodental.config import flatten, override
 from dinodental.data.batches import Sample
 from dinodental.data.records import Category, Record, Size
 from dinodental.data.views import View
@@ -99,19 +100,25 @@ class Pretraining(Task[Structure]):
     output_layers = ()
     shown_note = "Each photo, the edges that the structure branch should find in it, and those that it does find."
 
-    def adapt_recipe(self, cfg: CfgNode) -> None:
+    def adapt_recipe(self, cfg: CfgNode, overrides: Mapping[str, Any]) -> None:
+        override(cfg, {key: value for key, value in flatten(overrides) if key.startswith("PRETRAIN.")}, "--set")
         own, size = cfg.PRETRAIN, cfg.PRETRAIN.SIZE
         sizes = {"MIN_SIZE_TRAIN": [size], "MAX_SIZE_TRAIN": size, "MIN_SIZE_TEST": size, "MAX_SIZE_TEST": size}
         solver = {key: own[key] for key in ("EPOCHS", "IMS_PER_BATCH", "BASE_LR")}
         values = {
             "INPUT": {**sizes, "STRETCH": True, "SCALE_RANGE": (1, 1), "CROP.ENABLED": False},
             "SOLVER": {**solver, "MAX_ITER": 0, "LR_SCHEDULER_NAME": "WarmupCosineLR"},
-            "MODEL.META_ARCHITECTURE": self.architecture,
+            "MODEL": {"META_ARCHITECTURE": self.architecture, "ENCODER.TUNING": "frozen"},
         }
+        before = dict(flatten(cfg))
+        own.REPLACED = json.dumps({key: before[key] for key, _ in flatten(values)})
         override(cfg, values, "PRETRAIN")
 
+    def restore_recipe(self, cfg: CfgNode) -> None:
+        override(cfg, json.loads(cfg.PRETRAIN.REPLACED), "PRETRAIN.REPLACED")
+
     def configure(self, cfg: CfgNode, class_count: int) -> None:
-        cfg.MODEL.ENCODER.TUNING = "frozen"
+        """There are no classes."""
 
     def hand_over(self, weights: Weights, saved: CfgNode, model: nn.Module, cfg: CfgNode) -> tuple[Weights, list[str]]:
         """The neck, the branch and, if the branch reads it, the deformable encoder. The backbone did not change."""

@@ -10,6 +10,7 @@ from dinodental.modeling.precision import full_precision
 
 from .attention import STRIDES, DeformableAttention, Levels, sine_embedding
 
+BOX_TEMPERATURE = 10000
 PRIOR = 0.01  # the probability of each class before training
 
 
@@ -96,7 +97,9 @@ class Decoder(nn.Module):
         outputs, previous = [], anchors
         for layer, head in zip(self.layers, self.heads, strict=True):
             boxes = previous.detach().sigmoid()
-            x = layer(x, self.position(sine_embedding(boxes, x.shape[2] // 2)), boxes, hidden, memory, levels)
+            x = layer(
+                x, self.position(sine_embedding(boxes, x.shape[2] // 2, BOX_TEMPERATURE)), boxes, hidden, memory, levels
+            )
             logits, change = head(x)
             # Look forward twice: a layer's loss reaches its own change and the one before, and no further back.
             outputs.append((logits, (previous + change).sigmoid()))

@@ -56,6 +56,8 @@ def read_categories(content: Any, path: Path) -> list[Category]:
         }
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(f"{path}: its `categories` are not COCO's list of ids and names ({describe(error)}).") from None
+    if any(entry["name"] is None or not str(entry["name"]).strip() for entry in entries):
+        raise UserError(f"{path}: has a category with no name. Give it one.")
     if len({category.id for category in classes}) < len(classes):
         raise UserError(f"{path}: gives one category id to two names. Give each its own.")
     return sorted(classes, key=lambda category: category.id)

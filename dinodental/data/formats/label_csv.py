@@ -51,8 +51,8 @@ def find(top: Path, files: list[Path]) -> list[Source]:
 
 
 def _whole(cell: str) -> str:
-    """``1`` for a spreadsheet's ``1.0`` or ``1,0``."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", cell)
+    """``1`` for a spreadsheet's ``1.0``, ``1,0`` or ``1.0E+00``."""
+    return re.sub(r"^(\d+)(?:[.,]0+)?(?:[eE][+-]?0+)?$", r"\1", cell)
 
 
 def _from_lists(source: Source, table: Table, column: int) -> tuple[list[str], list[Row]]:
