@@ -39,6 +39,7 @@ RANGES = {
     "INPUT.MIN_SIZE_TEST": (32, MAX_INPUT_SIDE),
     "INPUT.MIN_SIZE_TRAIN": (32, MAX_INPUT_SIDE),
     "INPUT.SCALE_RANGE": (0.1, 4),
+    "MODEL.ENCODER.LORA_BLOCKS": (0, math.inf),
     "MODEL.ENCODER.LORA_RANK": (1, math.inf),
     "MODEL.ENCODER.SCALE": (0.1, 4),
     "SEED": (0, 2**32 - 1),

@@ -71,6 +71,7 @@ def _add_encoder(cfg: CfgNode) -> None:
     encoder.TUNING = "auto"  # frozen, lora or finetune; auto: lora for transformers, finetune for CNNs
     encoder.LORA_RANK = 8
     encoder.LORA_ALPHA = 16.0
+    encoder.LORA_BLOCKS = 0  # above 0, only so many last blocks get adapters, and the others need no backward pass
     encoder.SCALE = 1.0  # a ViT sees the image scaled by this, which trades detail for speed
     encoder.POOLING = "auto"  # a ViT's global feature: its class token, the mean of its patches, or both
     encoder.MEAN = (0.0, 0.0, 0.0)  # of RGB from 0 to 1; with STD, filled in from NAME while STD is zero

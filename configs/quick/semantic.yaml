@@ -18,6 +18,7 @@ MODEL:
   ENCODER:
     NAME: dinov2-s
     SCALE: 0.6
+    LORA_BLOCKS: 8
   PYRAMID:
     CHANNELS: 48
     DETAIL_CHANNELS: 32

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import torch
 from detectron2.config import CfgNode
-from timm.optim import Muon
 from torch import nn
 
+from dinodental.engine.muon import Muon
 from dinodental.modeling.saved import find_encoder
 
 POLY_POWER = 0.9
@@ -36,7 +36,7 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
         for (factor, decay, hidden), members in groups.items()
     ]
     if solver.OPTIMIZER == "muon":
-        return Muon(options, lr=solver.BASE_LR, momentum=0.9, nesterov=True, betas=(0.9, 0.99))
+        return Muon(options, lr=solver.BASE_LR, betas=(0.9, 0.99), fused=True)
     return torch.optim.AdamW(options, lr=solver.BASE_LR, fused=True)
 
 

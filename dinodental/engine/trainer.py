@@ -15,6 +15,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from dinodental.data.batches import Batches, Sample
+from dinodental.engine.cpu import tuned_cpu
 from dinodental.engine.solver import Schedule, build_optimizer
 from dinodental.errors import UserError, some
 from dinodental.modeling.precision import autocast
@@ -39,7 +40,8 @@ class Trainer(TrainerBase):
         self.loader = self.batches.load(range(start, self.schedule.steps), self.cfg.DATALOADER.NUM_WORKERS)
         self.model.train()
         try:
-            self.train(start, self.schedule.steps)
+            with tuned_cpu():
+                self.train(start, self.schedule.steps)
         except (MemoryError, RuntimeError) as error:
             if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(error):
                 raise

@@ -189,6 +189,7 @@ def _freeze_unused(encoder: Encoder, pooled: bool, name: str) -> None:
             raise UserError(
                 f"--backbone {name}: cannot give features at any input size ({error}). Choose another."
             ) from None
-        gradients = torch.autograd.grad([x.sum() for x in outputs], trainable, allow_unused=True) if trainable else ()
+        total = torch.stack([output.sum() for output in outputs]).sum()
+        gradients = torch.autograd.grad(total, trainable, allow_unused=True) if trainable else ()
     for parameter, gradient in zip(trainable, gradients, strict=True):
         parameter.requires_grad_(gradient is not None)

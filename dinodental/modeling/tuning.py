@@ -1,9 +1,12 @@
 """The paper's three ways to adapt an encoder (section 3.3): frozen, fine-tuned and LoRA."""
 
 import re
+from functools import partial
+from typing import Any
 
 from detectron2.config import CfgNode
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from dinodental.errors import UserError
 
@@ -20,7 +23,10 @@ def apply_tuning(model: nn.Module, cfg: CfgNode) -> str:
     if tuning == "lora":
         if not attention:
             raise UserError(f"--tuning lora: adapts attention layers, and {cfg.NAME} has none. Use finetune or frozen.")
-        _add_adapters(model, [*attention, *filter(MLP_LAYERS.fullmatch, linear)], cfg.LORA_RANK, cfg.LORA_ALPHA)
+        layers = [name for name in linear if name in attention or MLP_LAYERS.fullmatch(name)]
+        blocks = list(dict.fromkeys(name.rsplit(".", 2)[0] for name in layers))
+        adapted = blocks[-cfg.LORA_BLOCKS :]
+        _add_adapters(model, [n for n in layers if n.rsplit(".", 2)[0] in adapted], cfg.LORA_RANK, cfg.LORA_ALPHA)
     return tuning
 
 
@@ -31,5 +37,13 @@ def _add_adapters(model: nn.Module, layers: list[str], rank: int, alpha: float) 
         if hasattr(module, "qkv_bias_separate"):
             module.qkv_bias_separate = True  # type: ignore[assignment]  # or timm reads qkv.weight, past the adapter
     inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=alpha, target_modules=layers), model)
-    for name in layers:  # or peft copies each bf16 input to fp32, only for autocast to copy it back
-        model.get_submodule(name).cast_input_dtype_enabled = False  # type: ignore[assignment]
+    for layer in map(model.get_submodule, layers):
+        layer.forward = partial(_adapted, layer)  # type: ignore[method-assign]
+
+
+def _adapted(layer: Any, x: Tensor) -> Tensor:
+    """What peft's layer computes, with the adapter added in place: its own makes three copies of the output."""
+    rows = x.flatten(0, -2)
+    output = layer.base_layer(rows)
+    low_rank = F.linear(rows, layer.lora_A.default.weight) * layer.scaling["default"]
+    return output.addmm_(low_rank, layer.lora_B.default.weight.T.to(output.dtype)).unflatten(0, x.shape[:-1])
