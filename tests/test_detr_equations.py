@@ -72,12 +72,13 @@ def test_eq_4_to_6_by_hand():
     assert attention.sine_embedding(torch.tensor([1.0]), 4)[1].item() == pytest.approx(np.sin(2 * pi / 20**0.5))
 
 
-def test_deformable_attention_equals_transformers_in_value_and_gradient():
+@pytest.mark.parametrize("sample", [attention._sample_rows, attention._sample_grids])
+def test_deformable_attention_equals_transformers_in_value_and_gradient(sample):
     torch.manual_seed(0)
     shapes = [(6, 9), (3, 5), (2, 3), (1, 2)]
     inputs = [torch.randn(2, 77, 3, 5), torch.rand(2, 11, 3, 4, 2, 2) * 1.4 - 0.2, torch.rand(2, 11, 3, 4, 2)]
     values, locations, weights = (tensor.requires_grad_() for tensor in inputs)
-    ours = attention.sample_levels(values, shapes, locations, weights)
+    ours = sample(values, shapes, locations, weights)
     theirs = MultiScaleDeformableAttention()(values, torch.tensor(shapes), shapes, None, locations, weights, 64)
     torch.testing.assert_close(ours, theirs)
     probe = torch.randn_like(ours)

@@ -1,4 +1,4 @@
-"""Detectron2's R-CNN heads, made safe under autocast."""
+"""Detectron2's R-CNN heads, made safe under autocast and fast on a CPU."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from detectron2.structures import Boxes, Instances, pairwise_iou
 from torch import Tensor
 
 from dinodental.modeling.precision import full_precision
+from dinodental.modeling.roi_align import speed_up
 
 
 class ExactOutputLayers(FastRCNNOutputLayers):
@@ -40,4 +41,12 @@ class ExactScoreROIHeads(StandardROIHeads):
     def _init_box_head(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
         parts = super()._init_box_head(cfg, input_shape)
         layers = IouAwareOutputLayers if cfg.MODEL.ROI_HEADS.IOU_AWARE else ExactOutputLayers
+        speed_up(parts["box_pooler"])
         return {**parts, "box_predictor": layers(cfg, parts["box_head"].output_shape)}
+
+    @classmethod
+    def _init_mask_head(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
+        parts = super()._init_mask_head(cfg, input_shape)
+        if parts.get("mask_pooler"):
+            speed_up(parts["mask_pooler"])
+        return parts

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dinodental.modeling.precision import full_precision
+from dinodental.modeling.sampling import weighted_rows
 
 STRIDES = (8, 16, 32, 64)
 
@@ -50,6 +51,12 @@ def sample_levels(values: Tensor, shapes: Sequence[tuple[int, int]], locations: 
     ``values`` is (N, P, heads, C). ``locations`` is (N, Q, heads, levels, points, 2), as x and y from 0 to 1 across the
     padded map, and ``weights`` is (N, Q, heads, levels, points).
     """
+    if values.is_cpu and not torch.jit.is_tracing():
+        return _sample_rows(values, shapes, locations, weights)
+    return _sample_grids(values, shapes, locations, weights)
+
+
+def _sample_grids(values: Tensor, shapes: Sequence[tuple[int, int]], locations: Tensor, weights: Tensor) -> Tensor:
     count, _, heads, _ = values.shape
     maps = values.permute(0, 2, 3, 1).flatten(0, 1).split([height * width for height, width in shapes], 2)
     grids, weights = (2 * locations - 1).transpose(1, 2).flatten(0, 1), weights.transpose(1, 2).flatten(0, 1)
@@ -58,6 +65,34 @@ def sample_levels(values: Tensor, shapes: Sequence[tuple[int, int]], locations: 
         for i, (flat, shape) in enumerate(zip(maps, shapes, strict=True))
     ]
     return torch.stack(parts).sum(0).unflatten(0, (count, heads)).flatten(1, 2).transpose(1, 2)
+
+
+def _sample_rows(values: Tensor, shapes: Sequence[tuple[int, int]], locations: Tensor, weights: Tensor) -> Tensor:
+    """The same, and several times faster on a CPU. Each map gets a border of zeros, into which outside points fall."""
+    count, queries, heads, _, points = weights.shape
+    maps = values.transpose(1, 2).split([height * width for height, width in shapes], 2)
+    bordered = [F.pad(x.unflatten(2, s), (0, 0, 1, 2, 1, 2)).flatten(2, 3) for x, s in zip(maps, shapes, strict=True)]
+    table = torch.cat(bordered, 2)
+
+    # The last axis runs over a query's heads, levels and points.
+    height, width = torch.tensor(shapes, dtype=torch.int32).repeat_interleave(points, 0).repeat(heads, 1).T.contiguous()
+    lengths = torch.tensor([level.shape[2] for level in bordered]).repeat(count * heads)
+    starts = (lengths.cumsum(0) - lengths).int().repeat_interleave(points).view(count, 1, -1)
+    corner, fractions = starts, []
+    for place, side, step in zip(locations.flatten(2, 4).unbind(3), (width, height), (1, width + 3), strict=True):
+        place = (place * side + 0.5).nan_to_num().clamp(torch.zeros(()), side + 1.0)
+        cell = place.int()
+        corner = corner + cell * step
+        fractions.append(place - cell)
+
+    bounds = torch.arange(0, corner.numel() + 1, len(shapes) * points, dtype=torch.int32)
+    weights, table, sums = weights.flatten(2), table.flatten(0, 2), []
+    lower = weights * fractions[1]
+    for rows, share in ((corner, weights - lower), (corner + (width + 3), lower)):
+        right = share * fractions[0]
+        sums.append(weighted_rows(table, rows.flatten(), (share - right).flatten(), bounds))
+        sums.append(weighted_rows(table, (rows + 1).flatten(), right.flatten(), bounds))
+    return sum(sums[1:], sums[0]).view(count, queries, -1)
 
 
 class DeformableAttention(nn.Module):

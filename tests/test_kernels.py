@@ -1,0 +1,44 @@
+"""Our faster forms of library code give the library's results."""
+
+import pytest
+import torch
+from detectron2.layers import ROIAlign
+from helpers import TINY, config
+
+from dinodental.engine.muon import orthogonalised
+from dinodental.modeling.encoder import build_encoder
+from dinodental.modeling.roi_align import RowROIAlign
+
+
+@pytest.mark.parametrize("samples", [0, 1, 2])
+@pytest.mark.parametrize("seed", range(3))
+def test_roi_align_equals_torchvisions_in_value_and_gradient(samples, seed):
+    torch.manual_seed(seed)
+    features = torch.randn(2, 5, 19, 31, requires_grad=True)
+    corners = torch.rand(40, 2, 2) * torch.tensor([170, 120]) - 20  # also past every edge
+    boxes = torch.cat([torch.randint(2, (40, 1)), corners.sort(1).values.flatten(1)], 1)
+    boxes[0, 3:] = boxes[0, 1:3]  # no area
+    stock = ROIAlign((7, 3), 0.25, samples, aligned=True)
+    ours, theirs = RowROIAlign(stock)(features, boxes), stock(features, boxes)
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+    upstream = torch.randn_like(theirs)
+    gradients = [torch.autograd.grad(output, features, upstream)[0] for output in (ours, theirs)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(16, 48), (48, 16)])
+def test_muon_points_along_the_singular_vectors_with_values_near_one(shape):
+    matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    values = left.T @ orthogonalised(matrix) @ right.T
+    torch.testing.assert_close(values, values.diag().diag(), atol=1e-3, rtol=0)
+    assert values.diag().min() > 0.6
+    assert values.diag().max() < 1.25
+
+
+def test_adapters_equal_pefts_and_can_be_limited_to_the_last_blocks():
+    blocks = build_encoder(config({**TINY, "MODEL.ENCODER.LORA_BLOCKS": 1})).model.blocks
+    assert [any(p.requires_grad for p in block.parameters()) for block in blocks] == [False, True]
+    layer, x = blocks[1].mlp.fc1, torch.randn(2, 5, 32)
+    torch.nn.init.normal_(layer.lora_B.default.weight)
+    torch.testing.assert_close(layer(x), type(layer).forward(layer, x))
