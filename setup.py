@@ -8,6 +8,6 @@ setup(
         *(f"dinodental.{name}" for name in find_packages(include=["configs", "projects", "projects.*"])),
     ],
     package_dir={"dinodental": "dinodental", "dinodental.configs": "configs", "dinodental.projects": "projects"},
-    package_data={"dinodental.configs": ["*/*.yaml"], "dinodental.reporting": ["*.html"]},
+    package_data={"dinodental.configs": ["*/*.yaml"], "dinodental.reporting": ["templates/*"]},
     include_package_data=False,
 )

@@ -25,6 +25,7 @@ CHOICES: dict[str, tuple] = {
     "MODEL.ENCODER.TUNING": ("auto", "frozen", "lora", "finetune"),
     "MODEL.PYRAMID.FINEST_STRIDE": (4, 8),
     "SOLVER.OPTIMIZER": ("adamw", "muon"),
+    "SPLIT.METHOD": ("grouped", "random"),
     "SOLVER.LR_SCHEDULER_NAME": ("WarmupCosineLR", "WarmupPolyLR", "WarmupMultiStepLR"),
 }
 FIXED_LENGTH = ("INPUT.CROP.SIZE", "INPUT.SCALE_RANGE", "MODEL.ENCODER.MEAN", "MODEL.ENCODER.STD")
@@ -49,6 +50,10 @@ RANGES = {
     "SOLVER.IMS_PER_BATCH": (1, math.inf),
     "SOLVER.MAX_ITER": (0, math.inf),
     "SOLVER.WEIGHT_DECAY": (0, math.inf),
+    "SPLIT.FOLDS": (0, 100),
+    "SPLIT.TEST_FRACTION": (0, 0.5),
+    "SPLIT.VAL_FRACTION": (0.05, 0.45),
+    "TEST.SENSITIVITY": (0, 1),
 }
 
 

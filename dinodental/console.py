@@ -1,5 +1,6 @@
 """What the user sees while work goes on: results on standard output, warnings and progress on standard error."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -8,15 +9,25 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-PLAIN_PERIOD = 20.0  # seconds between progress lines where there is no terminal
+FIRST_LINE, PLAIN_PERIOD = 2.0, 20.0  # seconds until and between progress lines, where there is no terminal
+
+
+def _speaks() -> bool:
+    """Of the processes of one training, only the first does."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank() == 0
+    return os.environ.get("RANK", "0") == "0" or "TORCHELASTIC_RUN_ID" not in os.environ
 
 
 def say(message: str) -> None:
-    print(message, flush=True)
+    if _speaks():
+        print(message, flush=True)
 
 
 def warn(message: str) -> None:
-    print(f"Warning: {message}", file=sys.stderr, flush=True)
+    if _speaks():
+        print(f"Warning: {message}", file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:
@@ -28,7 +39,7 @@ def duration(seconds: float) -> str:
 @contextmanager
 def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[[int, str], None]]:
     """Yields ``update(done, note)``, which shows a bar on a terminal and a line now and then elsewhere."""
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and _speaks():
         columns = (TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
         note_column = TextColumn("{task.description}", markup=False)
         with Progress(
@@ -37,12 +48,13 @@ def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[[int, 
             task = bar.add_task("", total=total, completed=start)
             yield lambda done, note: bar.update(task, completed=done, description=note)
         return
-    began = shown = time.monotonic()
+    began = time.monotonic()
+    shown = began + FIRST_LINE - PLAIN_PERIOD
 
     def update(done: int, note: str) -> None:
         nonlocal shown
         now = time.monotonic()
-        if now - shown >= PLAIN_PERIOD:
+        if now - shown >= PLAIN_PERIOD and _speaks():
             shown = now
             left = (now - began) / (done - start) * (total - done)
             print(f"{title} {done}/{total}, {duration(left)} left  {note}".rstrip(), file=sys.stderr, flush=True)

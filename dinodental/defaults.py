@@ -38,6 +38,7 @@ def default_config() -> CfgNode:
     cfg.TASK = ""  # empty: follows from the labels
     cfg.TASKS = ()  # the tasks that a recipe serves; empty: any
     cfg.SEED = 0
+    cfg.TEST.SENSITIVITY = 0.0  # above 0, each class's threshold is the highest that reaches this on val, not best F1
     _add_input(cfg)
     _add_encoder(cfg)
     _add_heads(cfg)
@@ -54,6 +55,15 @@ def _add_input(cfg: CfgNode) -> None:
     cfg.INPUT.CROP.SIZE = (1024, 1024)  # height, width
     cfg.INPUT.CROP.FOREGROUND = 0.0  # the share of crops that are placed on a labelled pixel
     cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS = False
+
+    split = cfg.SPLIT = CfgNode()  # the splits that a set lacks
+    split.METHOD = "grouped"  # or random, which is the paper's: it keeps no relatives together and balances nothing
+    split.SEED = -1  # below 0: SEED
+    split.VAL_FRACTION = 0.2
+    split.TEST_FRACTION = 0.0
+    split.FOLDS = 0  # above 1, train and val are dealt into so many folds
+    split.FOLD = 1  # the one that is val, from 1
+    split.WITHIN_TRAIN = False  # set the given val and test aside, and split train alone
 
 
 def _add_encoder(cfg: CfgNode) -> None:
@@ -127,3 +137,6 @@ def _add_solver(cfg: CfgNode) -> None:
     solver.CLIP_GRADIENTS.CLIP_TYPE = "full_model"
     solver.AMP.ENABLED = True  # bf16 autocast, on devices that are fast at it
     solver.CHECKPOINT_PERIOD = 0  # steps between checkpoints, beside the one after each validation
+    solver.CHECKPOINT_SECONDS = 300.0  # and the most time between two
+    solver.COMPILE = False  # torch.compile the encoder's blocks
+    solver.RECOMPUTE = False  # activation checkpointing in the encoder: less memory, for a second forward pass

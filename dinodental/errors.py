@@ -1,4 +1,4 @@
-"""The one exception that stands for a user's mistake."""
+"""The exceptions that a user is meant to see."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -7,6 +7,14 @@ from importlib.util import find_spec
 
 class UserError(Exception):
     """A fault in the input. The message is a line or two that name the file and the cure."""
+
+
+class Stopped(KeyboardInterrupt):
+    """A training that a signal ended, once its checkpoint was written."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

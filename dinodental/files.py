@@ -6,42 +6,86 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, ParseError
 
 import yaml
+from defusedxml import DefusedXmlException, ElementTree
 
 from dinodental.errors import UserError
 
-MAX_YAML_ALIASES = 32  # nested aliases grow exponentially
+JSON_MEGABYTES, TEXT_MEGABYTES, XML_MEGABYTES, YAML_MEGABYTES = 400, 64, 4, 1
+MAX_NESTING = 64
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path, megabytes: int) -> bytes:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
+        if path.stat().st_size > megabytes << 20:
+            raise UserError(f"{path}: is above the limit of {megabytes} MB for such a file. Split it up.")
+        return path.read_bytes()
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror}).") from None
 
 
+def read_text(path: Path, megabytes: int = TEXT_MEGABYTES) -> str:
+    try:
+        return read_bytes(path, megabytes).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _too_deep(path: Path) -> UserError:
+    return UserError(f"{path}: is nested deeper than the limit of {MAX_NESTING} levels. Export it again.")
+
+
+def _shallow[T](content: T, path: Path) -> T:
+    level: list[Any] = [[content]]
+    for _ in range(MAX_NESTING + 1):
+        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+        if not (level := [child for child in children if isinstance(child, (dict, list, Element))]):
+            return content
+    raise _too_deep(path)
+
+
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
+        return _shallow(json.loads(read_text(path, JSON_MEGABYTES)), path)
+    except RecursionError:
+        raise _too_deep(path) from None
+    except ValueError as error:
         raise UserError(f"{path}: is not valid JSON ({error}).") from None
+
+
+def read_xml(path: Path) -> Element:
+    try:
+        return _shallow(ElementTree.fromstring(read_bytes(path, XML_MEGABYTES).lstrip()), path)
+    except DefusedXmlException:
+        raise UserError(f"{path}: declares XML entities, which are not allowed. Remove its DOCTYPE.") from None
+    except (ParseError, ValueError, LookupError) as error:
+        raise UserError(f"{path}: is not valid XML ({error}). Mend it, and save it as UTF-8.") from None
 
 
 class _TextLoader(yaml.BaseLoader):
     """Leaves every scalar as text, so that a class named ``no`` or ``011`` keeps its name."""
 
-    aliases = 0
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.lengths: dict[int, int] = {}  # of each node, with its aliases written out
+
+    def fetch_flow_collection_start(self, token: Any) -> None:
+        if self.flow_level > MAX_NESTING:  # the scanner slows down with each open bracket
+            raise RecursionError
+        super().fetch_flow_collection_start(token)
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        self.aliases += self.check_event(yaml.AliasEvent)
-        if self.aliases > MAX_YAML_ALIASES:
-            raise yaml.YAMLError(f"more than {MAX_YAML_ALIASES} aliases")
-        node = super().compose_node(parent, index)
-        if node is not None and "python/" in node.tag:
+        node: Any = super().compose_node(parent, index)
+        if "python/" in node.tag:
             raise yaml.YAMLError(f"line {node.start_mark.line + 1}: Python tags are not allowed")
+        if id(node) not in self.lengths:
+            children = [part for pair in node.value for part in pair] if node.id == "mapping" else node.value
+            length = len(children) if node.id == "scalar" else sum(self.lengths.get(id(c), 0) for c in children)
+            if length > YAML_MEGABYTES << 20:
+                raise yaml.YAMLError(f"its aliases expand past the limit of {YAML_MEGABYTES} MB")
+            self.lengths[id(node)] = length + 1
         return node
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
@@ -56,11 +100,13 @@ class _TextLoader(yaml.BaseLoader):
 def read_yaml(path: Path) -> dict[str, Any]:
     """The file's top-level mapping, with every scalar as text."""
     try:
-        content = yaml.load(read_text(path), _TextLoader)
+        content = _shallow(yaml.load(read_text(path, YAML_MEGABYTES), _TextLoader), path)
+    except RecursionError:
+        raise _too_deep(path) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise UserError(f"{path}: is not valid YAML (line {line}: {error.problem}).") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         raise UserError(f"{path}: is not valid YAML ({str(error).splitlines()[0]}).") from None
     if not isinstance(content, dict):
         raise UserError(f"{path}: should hold `key: value` lines, and holds none.")

@@ -1,5 +1,8 @@
 """The run folder and its format."""
 
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -7,12 +10,15 @@ from typing import Any
 
 import detectron2
 from detectron2.config import CfgNode
+from filelock import FileLock, Timeout
 
 from dinodental.config import dump_config, load_config
 from dinodental.errors import UserError
-from dinodental.files import read_json, write_json, write_text
+from dinodental.files import read_json, read_text, write_json, write_text
 
 FORMAT_VERSION = 1
+HEADING = "# The config of a dinodental run.\n"  # tells it from a user's, where a run was killed as it began
+LOCK_SECONDS = 6  # that a killed run's data loaders may take to let go
 
 
 def installed_versions() -> dict[str, str]:
@@ -33,12 +39,22 @@ class RunInfo:
     labels_digest: str
     class_rules: dict[str, Any] | None = None  # the content of --classes
     patient: str | None = None
+    made_splits: list[str] = field(default_factory=list)  # those that the run made, rather than found in the data
+    data: str = ""  # the folder's name or the public set's title, for the report
+    recipe: dict[str, Any] = field(default_factory=dict)  # the settings that a methods paragraph names
+    sensitivity: float = 0.0  # that the thresholds were chosen for; 0 for best F1
     thresholds: dict[str, float] = field(default_factory=dict)  # by class, for pictures and tables
     steps: int = 0  # as of the last checkpoint
     best: dict[str, Any] | None = None  # step and score of model.safetensors
     training_seconds: float = 0.0
     versions: dict[str, str] = field(default_factory=installed_versions)
     format_version: int = FORMAT_VERSION
+
+    def sides(self) -> Callable[[str, str], str | None]:
+        """Gives the split of an image by its name and digest. A renamed copy of a training image counts as train."""
+        by_name = {(image["file"], image["digest"]): image["split"] for image in self.images}
+        by_digest = {image["digest"]: image["split"] for image in reversed(self.images)}  # train comes first, and wins
+        return lambda name, digest: by_name.get((name, digest)) or by_digest.get(digest)
 
 
 class Run:
@@ -53,6 +69,7 @@ class Run:
         self.checkpoint = self.folder / "checkpoint.pth"
         self.metrics = self.folder / "metrics.json"
         self.validation = self.folder / "val"
+        self.report = self.validation / "report.html"
 
     def exists(self) -> bool:
         return self.info_file.is_file()
@@ -70,8 +87,28 @@ class Run:
             self.checkpoint,
             self.metrics,
         ):
-            if path.exists():
+            if path.exists() and not (path == self.config_file and read_text(path).startswith(HEADING)):
                 raise UserError(f"{path}: would be overwritten by the run. Choose another --out.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other trainings out. The lock ends with the process, however that ends. A folder that was made for
+        it and is still empty is removed again."""
+        lock, is_new = FileLock(self.folder / ".lock", timeout=LOCK_SECONDS), not self.folder.exists()
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UserError(
+                f"{self.folder}: another training is using it. Wait for that, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise UserError(f"{self.folder}: cannot be written ({error.strerror}).") from None
+        try:
+            yield
+        finally:
+            if is_new and {path.name for path in self.folder.iterdir()} <= {".lock"}:
+                shutil.rmtree(self.folder, ignore_errors=True)
+            lock.release()
 
     def info(self) -> RunInfo:
         if not self.exists():
@@ -92,4 +129,4 @@ class Run:
         write_json(self.info_file, asdict(info))
 
     def save_config(self, cfg: CfgNode) -> None:
-        write_text(self.config_file, dump_config(cfg))
+        write_text(self.config_file, HEADING + dump_config(cfg))

@@ -1,13 +1,10 @@
-import shutil
-
 import pytest
 from detectron2.data import DatasetCatalog, DatasetMapper, MetadataCatalog
-from helpers import noise, read, refused, write, yolo_set
+from helpers import read, refused, yolo_set
 
 import dinodental
 from dinodental.data.opening import DataOptions, open_dataset
 from dinodental.data.sides import mirror_classes
-from dinodental.data.splits import digest_images, leaked, with_validation
 
 ROWS = "".join(f"{label} 0.5 0.5 0.2 0.2\n" for label in range(4))
 NAMES = "[Crown, Caries 1, Caries 2, Filling]"
@@ -52,29 +49,6 @@ def test_a_faulty_classes_file_is_named(tmp_path, rules, message):
 def test_sided_classes_in_a_mirror(names, expected):
     mirror = mirror_classes(names)
     assert [mirror.get(index) for index in range(len(names))] == expected
-
-
-def test_a_made_split_is_seeded_and_keeps_relatives_together(tmp_path):
-    names = [f"p{n // 2}_{n}.png" for n in range(16)] + ["p8_x_jpg.rf.aa.png", "p8_x_jpg.rf.bb.png", "p9_1.png"]
-    for number, name in enumerate(names):
-        write(tmp_path / "images" / name, noise(seed=number))
-    shutil.copy(tmp_path / "images/p9_1.png", tmp_path / "images/p10_copy.png")
-    write(tmp_path / "labels/p9_1.txt", ROWS)
-    dataset = read(tmp_path)
-    digests = digest_images(dataset.records)
-
-    def val(seed, patient=r"(p\d+)_"):
-        return {r.path.name for r in with_validation(dataset, digests, patient, seed).splits["val"]}
-
-    assert val(0) == val(0) != val(1)
-    for seed in range(20):
-        patients = [name.split("_")[0].replace("p10", "p9") for name in val(seed)]
-        assert len(patients) == 4 and len(set(patients)) == 2
-        assert len(val(seed, None) & {"p8_x_jpg.rf.aa.png", "p8_x_jpg.rf.bb.png"}) != 1
-    careless = with_validation(dataset, digests, None, 0)
-    assert leaked(careless, digests, r"(p\d+)_") and not leaked(careless, digests, None)
-    with refused("finds no patient"):
-        val(0, r"(q\d+)")
 
 
 def test_a_registered_set_serves_detectron2_and_comes_back_whole(mouths):

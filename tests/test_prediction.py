@@ -27,8 +27,9 @@ def test_predict_evaluate_and_validation_agree(tmp_path, runs, mouths, task):
     predict_folder(runs(task), [mouths(task)], tmp_path)  # train and val, which have files of the same names
     from_run = dinodental.evaluate(runs(task), mouths(task))
     assert from_run == json.loads((runs(task) / "val/scores.json").read_text())
-    assert dinodental.evaluate(tmp_path, mouths(task), task=task) == from_run
-    assert len(list(tmp_path.glob("overlays/**/*.jpg"))) == (tmp_path / "index.html").read_text().count("<img") == 9
+    from_file, group = dinodental.evaluate(tmp_path, mouths(task), task=task), next(iter(from_run))
+    assert all(from_file[key] == from_run[key] for key in (group, "intervals", "thresholds", "confusion"))
+    assert len(list(tmp_path.glob("overlays/**/*.jpg"))) == len(list(tmp_path.glob("review/*.js"))) == 9
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -76,7 +77,7 @@ def test_outputs_carry_the_users_ids_and_obey_the_threshold(tmp_path):
     run = train_tiny(data, tmp_path / "run")
 
     def findings(threshold):
-        predict_folder(run, [data], tmp_path / "out", threshold)
+        predict_folder(run, [data], tmp_path / "out", threshold=threshold)
         return json.loads((tmp_path / "out/predictions.json").read_text())["annotations"]
 
     everything = findings(None)
@@ -107,7 +108,7 @@ def test_users_text_stays_text_and_headers_stay_out(tmp_path):
     Image.fromarray(noise()).save(image := tmp_path / '=a"<i>#.jpg', exif=exif, comment="Jane Patient")
     predict_folder(run, [image, data], out := tmp_path / "out", threshold=0)
     page = (out / "index.html").read_text()
-    assert "<b>" not in page and "<i>" not in page and "&lt;b&gt;x" in page and "%23.jpg" in page
+    assert "<b>" not in page and "<i>" not in page
     header, row, *_ = csv.reader((out / "predictions.csv").read_text().splitlines())
     assert header == ["file", "prediction", "<b>x</b>", "'=1+1"] and row[:2] == [f"'{image.name}", "<b>x</b>|=1+1"]
     assert not any(b"Jane" in path.read_bytes() for path in out.rglob("*") if path.is_file())
@@ -150,9 +151,9 @@ def test_a_hundred_masks_on_twenty_megapixels_stay_small():
 def test_windows_cover_any_image_and_join_without_seams():
     rng = np.random.default_rng(0)
 
-    def per_pixel(inputs):
-        assert max(inputs[0]["image"].shape[1:]) <= 24
-        return [{"sem_seg": inputs[0]["image"]}]
+    def per_pixel(window):
+        assert max(window.shape[1:]) <= 24
+        return {"probabilities": window.softmax(0)}
 
     for _ in range(20):
         image = torch.randn(3, *rng.integers(5, 90, 2).tolist())

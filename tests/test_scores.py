@@ -53,16 +53,17 @@ def test_truth_scores_100_whatever_its_ids_and_an_absent_class_is_undefined(tmp_
     data = coco_set(tmp_path / "set", [SQUARE, {**SQUARE, "image_id": 1}])  # both have the id 0
     found = [{**SQUARE, "image_id": n, "category_id": c, "score": 0.9} for n in (0, 1) for c in (1, 2)]
     expected = {"AP": 100, "AP50": 100, "AP75": 100, "AP-Caries": 100, "AP-Tooth": None}
-    assert score(tmp_path, found, data) == {"bbox": pytest.approx(expected), "segm": pytest.approx(expected)}
+    scores = score(tmp_path, found, data)
+    assert scores["bbox"] == scores["segm"] == pytest.approx(expected)
     coco_set(data, [{**SQUARE, "category_id": 2}])
     assert score(tmp_path, found, data)["bbox"]["AP-Caries"] is None
 
 
 def test_no_findings_score_zero_and_boxes_alone_score_as_detect(tmp_path):
     data = coco_set(tmp_path / "set", [SQUARE])
-    assert [group["AP"] for group in score(tmp_path, [], data).values()] == [0, 0]
+    assert [score(tmp_path, [], data)[group]["AP"] for group in ("bbox", "segm")] == [0, 0]
     boxes = [{"bbox": SQUARE["bbox"], "image_id": 0, "category_id": 1, "score": 1}]
-    assert list(score(tmp_path, boxes, data)) == ["bbox"]
+    assert "segm" not in score(tmp_path, boxes, data)
     with refused("cannot be scored as instance"):
         score(tmp_path, boxes, data, task="instance")
 
@@ -167,7 +168,7 @@ def test_a_results_list_goes_by_its_own_splits_ids_and_boxes_are_not_masks_unask
     coco_set(tmp_path / "set", [box], [(1, "Caries"), (2, "Tooth")], name="train.json")
     data = coco_set(tmp_path / "set", [box], [(1, "Tooth"), (2, "Caries")], name="val.json")
     scores = score(tmp_path, [{**SQUARE, "image_id": 0, "category_id": 1, "score": 1}], data)
-    assert list(scores) == ["bbox"] and scores["bbox"]["AP-Tooth"] == pytest.approx(100)
+    assert "segm" not in scores and scores["bbox"]["AP-Tooth"] == pytest.approx(100)
 
 
 def test_masks_in_the_labels_own_values_are_read_so(tmp_path):

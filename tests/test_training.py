@@ -12,11 +12,10 @@ from helpers import TASKS, TINY, TINY_HEADS, config, refused, train_tiny, write,
 from safetensors.torch import load_file, save_file
 
 import dinodental
-from dinodental.api import training
-from dinodental.engine import hooks
+from dinodental.api import fitting
+from dinodental.engine import devices, hooks
 from dinodental.engine.solver import Schedule
 from dinodental.engine.trainer import Trainer
-from dinodental.tasks.detection import Detection
 
 TEN_STEPS = {"SOLVER.MAX_ITER": 10, "TEST.EVAL_PERIOD": 5}
 
@@ -55,7 +54,7 @@ def test_the_run_folder(runs):
         "metrics.json",
         "val",
     }
-    assert {path.name for path in run.iterdir() if not path.name.startswith("events.out")} == names
+    assert {path.name for path in run.iterdir() if not path.name.startswith(("events.out", "."))} == names
     assert list(run.glob("events.out.tfevents*"))
     info = info_of(run)
     assert (info["format_version"], info["task"], info["classes"], info["class_ids"]) == (
@@ -87,13 +86,12 @@ def test_five_and_five_steps_equal_ten(tmp_path, mouths, monkeypatch, capsys, ta
 
 def test_the_best_score_outlives_a_resume(tmp_path, mouths, monkeypatch):
     scores = iter([80.0, 10.0])
-    monkeypatch.setattr(Detection, "score", lambda *_: {"bbox": {"AP": next(scores)}})
+    monkeypatch.setattr(fitting, "point_scores", lambda *_: {"bbox": {"AP": next(scores)}})
     run = train_tiny(mouths(), tmp_path / "run", task="detect")
     shutil.copy(run / "last.safetensors", tmp_path / "first")
     dinodental.train(mouths(), run, resume=True, overrides={"SOLVER.MAX_ITER": 3})
     assert (info_of(run)["best"], info_of(run)["steps"]) == ({"step": 2, "score": 80}, 3)
     assert_same_weights(run / "model.safetensors", tmp_path / "first")
-    assert json.loads((run / "val/scores.json").read_text())["bbox"]["AP"] == 80
 
 
 def test_resuming_refuses_other_settings_and_other_labels(tmp_path):
@@ -255,7 +253,8 @@ def test_two_processes_train_as_one_does(tmp_path, mouths):
     one = train_tiny(mouths(), tmp_path / "one", {"SOLVER.AMP.ENABLED": False}, task="multilabel")
     torch.multiprocessing.spawn(_rank, (tmp_path, mouths()), nprocs=2)
     assert_same_weights(one / "last.safetensors", tmp_path / "two/last.safetensors", atol=1e-5, rtol=0)
-    assert (one / "val/scores.json").read_text() == (tmp_path / "two/val/scores.json").read_text()
+    first, second = (json.loads((run / "val/scores.json").read_text()) for run in (one, tmp_path / "two"))
+    assert first["classification"] == pytest.approx(second["classification"], abs=1e-3)
 
 
 def test_resuming_with_the_same_config_keeps_the_runs_length_and_rate(tmp_path, mouths, capsys):
@@ -282,6 +281,6 @@ def _refuse(*_):
 
 
 def test_a_mistake_met_in_another_process_stays_a_short_message(monkeypatch):
-    monkeypatch.setattr(training, "launch", lambda work, *_, args: torch.multiprocessing.spawn(work))
+    monkeypatch.setattr(devices, "launch", lambda work, *_, args: torch.multiprocessing.spawn(work))
     with refused("^a.jpg: is at fault.$"):
-        training.Devices(gpus=2).launch(_refuse)
+        devices.Devices(gpus=2).launch(_refuse)

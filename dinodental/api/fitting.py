@@ -1,24 +1,32 @@
 """What each device does in a training: build the model, pick up earlier weights, and run the trainer."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import torch
 from detectron2.config import CfgNode
 from detectron2.engine import HookBase
 from detectron2.utils import comm
 
+from dinodental.api.assessing import Assessment, Sample
 from dinodental.api.initialising import start_from_run
-from dinodental.api.model import Model, build_network, require_same_base, score_model
+from dinodental.api.model import Model, build_network, compare_all, for_prediction, require_same_base
+from dinodental.api.scoring import OperatingPoint, report
 from dinodental.config import load_project
 from dinodental.console import duration, say
 from dinodental.data.batches import Batches
+from dinodental.data.checks import Survey
 from dinodental.data.records import Dataset
 from dinodental.engine.checkpoints import Checkpoints, restore, trim_metrics
 from dinodental.engine.hooks import Logging, Progress, Validation
 from dinodental.engine.trainer import Trainer
-from dinodental.files import read_json, write_json
+from dinodental.errors import UserError
+from dinodental.evaluation.bootstrap import point_scores
+from dinodental.evaluation.predictions import THRESHOLDS, Scores
+from dinodental.evaluation.summary import chosen_thresholds, threshold_array
+from dinodental.files import write_json
 from dinodental.modeling.saved import find_encoder
-from dinodental.reporting.pages import score_table
 from dinodental.run import Run, RunInfo
 from dinodental.tasks import Task, get_task
 
@@ -31,11 +39,7 @@ class Job:
     info: RunInfo
     resume: bool
     cpu_advice: str | None  # said, with the time that it will take, if the training is on a CPU
-
-
-def _say_once(message: str) -> None:
-    if comm.is_main_process():
-        say(message)
+    survey: Survey
 
 
 def fit(job: Job) -> None:
@@ -44,6 +48,10 @@ def fit(job: Job) -> None:
     cfg, run, info, task = job.cfg, job.run, job.info, get_task(job.info.task)
     torch.manual_seed(cfg.SEED)
     network = build_network(cfg)
+    if any(record.unknown for record in job.dataset.records) and not getattr(network, "handles_unknown", False):
+        raise UserError(
+            f"{cfg.RECIPE}: its model needs every set to label every class. Drop the others with --classes."
+        )
     encoder = find_encoder(network)[1]
     cfg.MODEL.ENCODER.TUNING, cfg.MODEL.ENCODER.POOLING = encoder.tuning, encoder.pooling
     if info.steps:
@@ -51,29 +59,60 @@ def fit(job: Job) -> None:
     else:
         info.base_weights = {"name": cfg.MODEL.ENCODER.WEIGHTS, "digest": encoder.base_digest}
         if cfg.MODEL.WEIGHTS:
-            _say_once(start_from_run(network, cfg, info))
+            say(start_from_run(network, cfg, info))
         elif note := getattr(network, "fresh_start_note", None):
-            _say_once(note)
+            say(note)
 
     trainer = Trainer(cfg, network, Batches(cfg, job.dataset.splits["train"], info.classes, task.targets))
     start = restore(trainer, run, info) if job.resume else 0
     if job.resume:
-        _say_once(f"Resuming at step {start}")
-    if start >= trainer.schedule.steps:
-        _say_once(f"{run.folder} has finished training.")
-        return
+        say(f"Resuming at step {start}")
+    is_finished = start >= trainer.schedule.steps
+    if is_finished:
+        say(f"{run.folder} has finished training.")
     comm.synchronize()
-    if comm.is_main_process():
+    if comm.is_main_process() and not is_finished:
+        info.recipe = _recipe(cfg)
         run.save_config(cfg)
         run.save_info(info)
+        run.report.unlink(missing_ok=True)  # which marks a finished run
         trim_metrics(run, start)
         say(_plan(job, trainer))
-    trainer.register_hooks(_hooks(job, task, trainer))
-    trainer.fit(start)
-    if comm.is_main_process() and info.best:
-        say(f"Trained in {duration(info.training_seconds)}. Scores on val at step {info.best['step']}, the best:")
-        say(score_table(read_json(run.validation / "scores.json")))
-        say(f"The run is in {run.folder}")
+    if not is_finished:
+        trainer.register_hooks(_hooks(job, task, trainer))
+        trainer.fit(start)
+    if comm.is_main_process() and not run.report.exists():
+        _finish(job, task, Model(cfg, for_prediction(network, run.best_weights), info))
+
+
+def _recipe(cfg: CfgNode) -> dict[str, Any]:
+    names = {"RCNN": "Mask R-CNN" if cfg.MODEL.MASK_ON else "Faster R-CNN", "LinearClassifier": "a linear head"}
+    is_cascade = cfg.MODEL.ROI_HEADS.NAME == "CascadeROIHeads"
+    return {
+        "model": "Cascade R-CNN" if is_cascade else names.get(cfg.MODEL.META_ARCHITECTURE, cfg.MODEL.META_ARCHITECTURE),
+        "encoder": Path(cfg.MODEL.ENCODER.NAME).name,
+        "tuning": cfg.MODEL.ENCODER.TUNING,
+        "size": f"{cfg.INPUT.MAX_SIZE_TEST} x {cfg.INPUT.MIN_SIZE_TEST}",
+        "batch": cfg.SOLVER.IMS_PER_BATCH,
+        "optimizer": {"adamw": "AdamW", "muon": "Muon and AdamW"}[cfg.SOLVER.OPTIMIZER],
+        "rate": cfg.SOLVER.BASE_LR,
+        "split": cfg.SPLIT.METHOD,
+        "init": bool(cfg.MODEL.WEIGHTS),
+    }
+
+
+def _finish(job: Job, task: Task, model: Model) -> None:
+    """Scores the best weights as ``evaluate`` would, with their adapters merged, and settles the thresholds."""
+    run, info, records = job.run, job.info, job.dataset.splits["val"]
+    say(f"Trained in {duration(info.training_seconds)}. Scores on val at step {(info.best or {})['step']}, the best:")
+    sample = Sample(info.data, "val", "the val split", [record.path for record in records], job.survey, info.patient)
+    compared = compare_all(model, task, records, info.classes, shared=False)
+    assessment = Assessment(run.folder.absolute().name, task, info.classes, sample, records, compared, info)
+    point = OperatingPoint.chosen_on(assessment, info.sensitivity, optimistic=True)
+    info.thresholds = point.thresholds
+    run.save_info(info)
+    report(assessment, point, run.validation, run)
+    say(f"The run is in {run.folder}")
 
 
 def _plan(job: Job, trainer: Trainer) -> str:
@@ -93,17 +132,29 @@ def _hooks(job: Job, task: Task, trainer: Trainer) -> list[HookBase | None]:
     model = Model(cfg, trainer.model, info)
     period = cfg.TEST.EVAL_PERIOD or trainer.schedule.steps_per_epoch
     periods = (period, cfg.SOLVER.CHECKPOINT_PERIOD)
+
+    def validate() -> Scores:
+        if not (compared := compare_all(model, task, job.dataset.splits["val"], info.classes, shared=True)):
+            return {}
+        tally = task.tally(compared, info.classes)
+        thresholds = chosen_thresholds(tally, info.sensitivity)
+        return {**point_scores(tally, threshold_array(tally, thresholds)), THRESHOLDS: thresholds}
+
+    def keep(scores: Scores) -> None:
+        info.thresholds = scores[THRESHOLDS]
+        write_json(run.validation / "scores.json", scores)
+
     return [
         Progress(job.cpu_advice if trainer.device.type == "cpu" else None) if main else None,
         Validation(
             run,
             info,
             period,
-            validate=lambda: score_model(model, task, job.dataset.splits["val"], info.classes),
+            validate=validate,
             headline=task.headline,
             lower_is_better=task.lower_is_better,
-            keep=lambda scores: write_json(run.validation / "scores.json", scores),
+            keep=keep,
         ),
         Logging(run, periods) if main else None,
-        Checkpoints(run, info, periods),
+        Checkpoints(run, info, periods, cfg.SOLVER.CHECKPOINT_SECONDS),
     ]

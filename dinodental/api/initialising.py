@@ -1,7 +1,6 @@
 """``--init``: starting a training from another run's weights."""
 
 from detectron2.config import CfgNode
-from detectron2.utils import comm
 from torch import nn
 
 from dinodental.api.model import require_same_base, saved_weights
@@ -38,6 +37,6 @@ def start_from_run(network: nn.Module, cfg: CfgNode, info: RunInfo) -> str:
 
     trained_on = {image["digest"] for image in earlier.images if image["split"] == "train"}
     seen = [image["file"] for image in info.images if image["split"] != "train" and image["digest"] in trained_on]
-    if seen and comm.is_main_process():
+    if seen:
         warn(f"{run.folder} was trained on {len(seen)} val or test images, which flatters the scores: {some(seen)}.")
     return f"Starting from {path}{news}"

@@ -5,26 +5,32 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from detectron2.config import CfgNode
 from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.utils import comm
 from PIL import Image
-from torch import nn
+from torch import Tensor, nn
 
 from dinodental.console import track
 from dinodental.data.images import ImageSource, read_image
 from dinodental.data.records import Category, Record
 from dinodental.errors import UserError
-from dinodental.evaluation.predictions import Scores
+from dinodental.evaluation.charts import Chart, find_teeth, tooth_labels
+from dinodental.evaluation.tally import DEFAULT_THRESHOLD
+from dinodental.inference.exported import OnnxNetwork, is_exported
+from dinodental.inference.looks import Sight
 from dinodental.modeling.names import weights_for
 from dinodental.modeling.precision import autocast, choose_device
 from dinodental.modeling.saved import find_encoder, load_weights
+from dinodental.modeling.tuning import merge_adapters
 from dinodental.modeling.weight_files import read_weights
+from dinodental.reporting.canvas import Picture
+from dinodental.reporting.overlays import draw_chart
 from dinodental.run import Run, RunInfo
 from dinodental.tasks import Task, get_task
-
-SHOWN_FROM = 0.5  # the score from which a finding is drawn, where the run has no threshold of its own
+from dinodental.threads import ahead
 
 
 @dataclass
@@ -32,7 +38,7 @@ class Model:
     """A network with what it needs to read images. ``predict``, ``draw``, ``classes`` and ``task`` are public."""
 
     cfg: CfgNode
-    network: nn.Module
+    network: nn.Module | OnnxNetwork
     info: RunInfo
 
     @property
@@ -43,20 +49,46 @@ class Model:
     def classes(self) -> list[str]:
         return self.info.classes
 
-    def predict(self, image: ImageSource, *, threshold: float | None = None) -> Any:
+    def predict(
+        self, image: ImageSource, *, threshold: float | None = None, tiles: bool = False, flip: bool = False
+    ) -> Any:
         """The task's prediction for a path, a Pillow image or an RGB array, in that image's pixels."""
-        task = get_task(self.task)
-        with torch.no_grad(), autocast(self.cfg, next(self.network.parameters()).device):
-            prediction = task.predict(self.network, self.cfg, read_image(image), self.classes)
-        return prediction if threshold is None else task.limit(prediction, threshold)
+        return self.predict_sight(self.sight(read_image(image), tiles, flip), threshold)
 
     def draw(self, image: ImageSource, prediction: Any, *, threshold: float | None = None) -> Image.Image:
         """The picture that the ``predict`` command would make of ``prediction``."""
-        return get_task(self.task).draw(read_image(image), prediction, thresholds(self.info, threshold))[0]
+        task, picture, least = get_task(self.task), Picture.of(read_image(image)), self.thresholds(threshold)
+        if self.finds_teeth:
+            chart = Chart.of(prediction, *find_teeth(prediction, least), picture.size)
+            return draw_chart(picture, chart.above(least))[0]
+        return task.draw(picture, task.limit(prediction, least))[0]
 
+    @property
+    def finds_teeth(self) -> bool:
+        return self.task in ("detect", "instance") and bool(tooth_labels(self.classes))
 
-def thresholds(info: RunInfo, given: float | None) -> dict[str, float]:
-    return {name: info.thresholds.get(name, SHOWN_FROM) if given is None else given for name in info.classes}
+    def thresholds(self, given: float | None = None) -> dict[str, float]:
+        own = self.info.thresholds
+        return {name: own.get(name, DEFAULT_THRESHOLD) if given is None else given for name in self.classes}
+
+    def sight(self, pixels: np.ndarray, tiles: bool = False, flip: bool = False) -> Sight:
+        if tiles and not get_task(self.task).has_objects:
+            raise UserError(f"--tiles: a {self.task} run judges whole images. Leave --tiles out.")
+        return Sight.of(pixels, self.cfg, tiles, flip)
+
+    def predict_sight(self, sight: Sight, threshold: float | None = None) -> Any:
+        """A multi-label prediction gives the classes that reach the run's thresholds; a detector keeps all it finds."""
+        task = get_task(self.task)
+        prediction = task.predict(self.run_network, self.cfg, sight, self.classes)
+        return (
+            prediction if threshold is None and task.has_objects else task.limit(prediction, self.thresholds(threshold))
+        )
+
+    def run_network(self, image: Tensor) -> dict[str, Tensor]:
+        if isinstance(self.network, OnnxNetwork):
+            return self.network(image)
+        with torch.no_grad(), autocast(self.cfg, next(self.network.parameters()).device):
+            return get_task(self.task).outputs(self.network, image)
 
 
 def categories(info: RunInfo) -> list[Category]:
@@ -96,12 +128,23 @@ def saved_weights(path: str | Path) -> tuple[Run, Path]:
 
 
 def load(run: str | Path, *, device: str = "auto", backbone: str | Path | None = None) -> Model:
-    """Opens a run folder with its best weights, or with the weight file in it that ``run`` names.
+    """Opens a run folder with its best weights, the weight file in it that ``run`` names, or an exported file.
 
     ``backbone`` says where the base weights of a frozen or LoRA run are, if they have moved.
     """
+    return load_down_to(run, None, device, backbone)
+
+
+def load_down_to(run: str | Path, least: float | None, device: str, backbone: str | Path | None) -> Model:
+    """``least`` lowers the score below which a detector drops its findings."""
+    if is_exported(run):
+        network = OnnxNetwork(Path(run), device)
+        return Model(network.cfg, network, network.info)
     folder, weights = saved_weights(run)
-    return open_model(folder, weights, folder.config(), device, backbone)
+    cfg = folder.config()
+    for heads in (cfg.MODEL.ROI_HEADS, cfg.MODEL.RETINANET) if least is not None else ():
+        heads.SCORE_THRESH_TEST = min(least, heads.SCORE_THRESH_TEST)
+    return open_model(folder, weights, cfg, device, backbone)
 
 
 def open_model(run: Run, weights: Path, cfg: CfgNode, device: str, backbone: str | Path | None = None) -> Model:
@@ -113,16 +156,23 @@ def open_model(run: Run, weights: Path, cfg: CfgNode, device: str, backbone: str
         encoder.WEIGHTS = weights_for(str(backbone))
     network = build_network(cfg)
     require_same_base(network, cfg, run, info)
+    return Model(cfg, for_prediction(network, weights), info)
+
+
+def for_prediction(network: nn.Module, weights: Path) -> nn.Module:
     load_weights(network, read_weights(weights), weights)
-    return Model(cfg, network.eval(), info)
+    merge_adapters(network)
+    return network.eval()
 
 
-def score_model(model: Model, task: Task, records: Sequence[Record], classes: Sequence[str]) -> Scores:
-    """Each device predicts its share of the images; the main one returns the scores, and the others nothing."""
-    share = list(enumerate(records))[comm.get_rank() :: comm.get_world_size()]
+def compare_all(model: Model, task: Task, records: Sequence[Record], classes: Sequence[str], shared: bool) -> list[Any]:
+    """``task.compare`` for each record. If ``shared``, each device takes its share, and the main one gets them all."""
+    rank, count = (comm.get_rank(), comm.get_world_size()) if shared else (0, 1)
+    share = list(enumerate(records))[rank::count]
+    sights = ahead(lambda pair: model.sight(read_image(pair[1].path)), share)
     compared = [
-        (index, task.compare(record, model.predict(record.path), len(classes)))
-        for index, record in (track(share, "Scoring") if comm.is_main_process() else share)
+        (index, task.compare(record, model.predict_sight(sight), classes))
+        for (index, record), sight in zip(track(share, "Scoring"), sights, strict=True)
     ]
-    gathered = sorted((pair for part in comm.gather(compared) for pair in part), key=lambda pair: pair[0])
-    return task.score([item for _, item in gathered], classes) if comm.is_main_process() else {}
+    gathered = [pair for part in comm.gather(compared) for pair in part] if shared else compared
+    return [item for _, item in sorted(gathered, key=lambda pair: pair[0])]

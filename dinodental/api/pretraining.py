@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from detectron2.utils import comm
+
 from dinodental.api.model import saved_weights
 from dinodental.api.predicting import predict_folder
 from dinodental.api.recipes import Recipe
-from dinodental.api.training import Devices, start_training
+from dinodental.api.training import start_training
 from dinodental.console import say
 from dinodental.data.images import image_size
 from dinodental.data.records import Dataset, Record
+from dinodental.engine.devices import Devices
 from dinodental.errors import UserError, some
 from dinodental.inference.inputs import find_images
 from dinodental.run import Run
@@ -30,6 +33,8 @@ def pretrain(inputs: Sequence[Path], out: Path, recipe: Recipe, gpus: int, resum
     records = [Record(image.path, image.name, image_size(image.path)) for image in find_images(inputs)]
     dataset = Dataset(some(inputs), "images", [], {"train": records}, (PRETRAIN,))
     start_training(dataset, run, replace(recipe, task=PRETRAIN), Devices(gpus), resume, patient)
+    if not comm.is_main_process():
+        return
     held_out = {image["file"] for image in run.info().images if image["split"] == "val"}
     photos = [record.path for record in records if record.name in held_out][:PICTURES]
     predict_folder(out, photos or [records[0].path], run.validation, device=recipe.device or "auto")

@@ -30,9 +30,11 @@ RESUMABLE_KEYS = (
     "SOLVER.ACCUMULATE",
     "SOLVER.AMP.",
     "SOLVER.BASE_LR",
-    "SOLVER.CHECKPOINT_PERIOD",
+    "SOLVER.CHECKPOINT_",
+    "SOLVER.COMPILE",
     "SOLVER.EPOCHS",
     "SOLVER.MAX_ITER",
+    "SOLVER.RECOMPUTE",
 )
 
 
@@ -138,6 +140,19 @@ class Recipe:
             }
             override(cfg, {"INPUT": sizes}, "--size")
         override(cfg, self.overrides, "--set")
+
+
+def split_settings(
+    test_fraction: float | None, fold: str | None, random_split: bool, sensitivity: float | None
+) -> dict[str, Any]:
+    """The config keys that these options stand for."""
+    settings: dict[str, Any] = {"SPLIT.TEST_FRACTION": test_fraction, "TEST.SENSITIVITY": sensitivity}
+    if fold:
+        if not (match := re.fullmatch(r"(\d+)\s*/\s*(\d+)", fold.strip())):
+            raise UserError(f"--fold {fold}: should be the fold and their number, like 1/5.")
+        settings |= {"SPLIT.FOLD": match[1], "SPLIT.FOLDS": match[2]}
+    settings["SPLIT.METHOD"] = "random" if random_split else None
+    return {key: value for key, value in settings.items() if value is not None}
 
 
 def parse_size(size: int | str | tuple[int, int]) -> tuple[int, int]:

@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
-from dinodental.data import catalog
+from dinodental.data import catalog, public_catalog
 from dinodental.data.classes import ClassRules
 from dinodental.data.opening import DataOptions, open_dataset
 
 
-def register_dataset(name: str, path: str | Path, *, classes: str | Path | None = None) -> list[str]:
+def register_dataset(
+    name: str, path: str | Path, *, classes: str | Path | None = None, variant: str | None = None
+) -> list[str]:
     """Registers each split of the set at ``path`` as ``<name>_<split>``, and returns those names."""
-    return catalog.register(name, open_dataset(Path(path), DataOptions(ClassRules.read(classes))))
+    dataset = open_dataset(Path(path), DataOptions(ClassRules.read(classes, variant)))
+    public_catalog.give_way(name)
+    return catalog.register(name, dataset)

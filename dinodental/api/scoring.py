@@ -1,22 +1,27 @@
-"""``evaluate``: the scores of a run, or of a predictions file, against labels."""
+"""``evaluate``: the scores of a run, or of a predictions file, with their report."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
-from dinodental.api.model import Model, categories, load, saved_weights, score_model
-from dinodental.api.recipes import require_task
+import numpy as np
+
+from dinodental.api.assessing import Assessment, Predictor, assess, rules_for, run_of
 from dinodental.console import say, warn
-from dinodental.data.classes import ClassRules, align
-from dinodental.data.layout import SPLITS, fold
+from dinodental.data.images import read_image
 from dinodental.data.opening import DataOptions, open_dataset
-from dinodental.data.records import Category, Dataset, Record
-from dinodental.data.splits import digest_images, patient_of
+from dinodental.data.records import Record
 from dinodental.errors import UserError, some
-from dinodental.evaluation.prediction_files import open_predictions
 from dinodental.evaluation.predictions import Scores
+from dinodental.evaluation.summary import BEST_EPOCH, THE_THRESHOLDS, chosen_thresholds, summarise, threshold_array
+from dinodental.evaluation.tally import DEFAULT_THRESHOLD
 from dinodental.files import write_json
-from dinodental.reporting.pages import score_table
-from dinodental.run import Run, RunInfo
-from dinodental.tasks import get_task
+from dinodental.reporting.canvas import Picture
+from dinodental.reporting.overlays import Overlay
+from dinodental.reporting.report import Example, write_report
+from dinodental.reporting.tables import score_text
+from dinodental.run import Run
+
+EXAMPLES, EXAMPLE_SIDE = 4, 600
 
 
 def evaluate(
@@ -32,109 +37,114 @@ def evaluate(
     patient: str | None = None,
     images: str | Path | None = None,
     labels: str | Path | None = None,
+    variant: str | None = None,
+    sensitivity: float | None = None,
+    save_thresholds: bool = False,
 ) -> Scores:
-    """Scores a run folder or a predictions file, and writes ``scores.json`` in ``out`` if that is given."""
-    path, rules = Path(model), ClassRules.read(classes)
-    if not path.exists():
-        raise UserError(f"{path}: there is no such run folder or predictions file. Check the path.")
-    if Run(path).exists() or path.suffix == ".safetensors":
-        rules = rules if classes else ClassRules.saved_with(saved_weights(path)[0])
-        dataset = open_dataset(data, DataOptions(rules, images, labels))
-        scores = evaluate_model(load(path, device=device, backbone=backbone), dataset, split, task, patient)
+    """Scores a run, an exported file or predictions, and writes ``scores.json`` and the report in ``out`` if given."""
+    run = run_of(Path(model))
+    if sensitivity is not None and not 0 < sensitivity <= 1:
+        raise UserError(f"--sensitivity {sensitivity:g}: must be above 0 and at most 1, like 0.9.")
+    if save_thresholds and not run:
+        raise UserError(f"--save-thresholds: {model} is not a run folder, so there is nowhere to save them.")
+    dataset = open_dataset(data, DataOptions(rules_for([run], classes, variant), images, labels))
+    predictor = Predictor(Path(model), device, backbone)
+    (assessment,) = assess([predictor], dataset, split, task, patient)
+    if sensitivity or save_thresholds:
+        on_val = assessment.sample.split in ("val", "all")
+        chooser = assessment if on_val else assess([predictor], dataset, "val", task, patient)[0]
+        point = OperatingPoint.chosen_on(chooser, sensitivity or 0.0, on_val)
     else:
-        scores = _evaluate_file(path, open_dataset(data, DataOptions(rules, images, labels)), split, task, patient)
-    report(scores, out)
-    return scores
+        point = OperatingPoint.of(assessment)
+    if run and save_thresholds:
+        with run.locked():
+            info = run.info()
+            info.thresholds = {name: value for name, value in point.thresholds.items() if name in info.classes}
+            info.sensitivity = sensitivity or 0.0
+            run.save_info(info)
+        say(f"The new thresholds are saved in {run.info_file}")
+    return report(assessment, point, Path(out) if out else None, run)
 
 
-def report(scores: Scores, out: str | Path | None) -> None:
-    say(score_table(scores))
-    if out is not None:
-        write_json(Path(out, "scores.json"), scores)
-        say(f"The scores are in {Path(out, 'scores.json')}")
+@dataclass(frozen=True)
+class OperatingPoint:
+    thresholds: dict[str, float]
+    how: str  # they were chosen
+    optimistic: bool  # whether the images that are scored chose them
+
+    @classmethod
+    def chosen_on(cls, assessment: Assessment, sensitivity: float, optimistic: bool) -> "OperatingPoint":
+        tally = assessment.tally
+        thresholds = chosen_thresholds(tally, sensitivity)
+        if sensitivity and thresholds:
+            values = tally.values(np.ones((1, len(tally.counts))), threshold_array(tally, thresholds))
+            reached = values.get("lesions", values["images"])
+            if short := [name for name in thresholds if reached[f"sensitivity-{name}"][0] < 100 * sensitivity - 1e-6]:
+                warn(
+                    f"no threshold reaches a sensitivity of {sensitivity:.0%} for {some(short, 6)}; each finds all it can."
+                )
+        return cls(thresholds, f"{_aim(sensitivity)} on {assessment.sample.description}", optimistic)
+
+    @classmethod
+    def of(cls, assessment: Assessment) -> "OperatingPoint":
+        """A model's own. Predictions have none, so theirs are chosen on what is scored."""
+        if not (info := assessment.info):
+            return cls.chosen_on(assessment, 0.0, optimistic=True)
+        thresholds = {
+            name: info.thresholds.get(name, DEFAULT_THRESHOLD) for name in assessment.classes if info.thresholds
+        }
+        return cls(thresholds, f"{_aim(info.sensitivity)} on the run's val split", "val" in assessment.sides)
 
 
-def evaluate_model(
-    model: Model, dataset: Dataset, split: str | None = None, task: str | None = None, patient: str | None = None
-) -> Scores:
-    served = (model.task, "detect") if model.task == "instance" else (model.task,)
-    chosen = get_task(_choose_task(task, served, dataset, "This run"))
-    dataset = chosen.prepare(_aligned(dataset, categories(model.info), "the run"))
-    records = _choose_records(dataset, split, model.info)
-    _announce(records, dataset, chosen.name, patient)
-    return score_model(model, chosen, records[1], dataset.names)
+def _aim(sensitivity: float) -> str:
+    return f"for a sensitivity of {sensitivity:.0%}" if sensitivity else "for the best F1"
 
 
-def _evaluate_file(path: Path, dataset: Dataset, split: str | None, task: str | None, patient: str | None) -> Scores:
-    predictions = open_predictions(path)
-    own = (
-        predictions.classes
-        or dataset.numbering.get(_split_name(split) or "val")
-        or next(iter(dataset.numbering.values()))
+def about(assessment: Assessment, point: OperatingPoint) -> dict:
+    chose = [BEST_EPOCH] * ("val" in assessment.sides) + [THE_THRESHOLDS] * (
+        point.optimistic and bool(point.thresholds)
     )
-    # --classes applies to the predictions too, unless they have the new names already, as a run's own do.
-    renamed = predictions.classes and {fold(category.name) for category in own} <= set(map(fold, dataset.names))
-    classes, places = ClassRules(content={} if renamed else dataset.class_rules or {}, strict=False).map(own)
-    chosen = get_task(_choose_task(task, predictions.tasks, dataset, str(predictions.path)))
-    dataset = chosen.prepare(_aligned(dataset, classes, str(predictions.path)))
-    records = _choose_records(dataset, split, None)
-    found = predictions.read(records[1], dataset, {category.id: places.get(i) for i, category in enumerate(own)})
-    _announce(records, dataset, chosen.name, patient)
-    compared = [chosen.compare(r, p, len(dataset.classes)) for r, p in zip(records[1], found, strict=True)]
-    return chosen.score(compared, dataset.names)
+    return {
+        "model": assessment.name,
+        "task": assessment.task.name,
+        **assessment.sample.about,
+        "thresholds": point.how if point.thresholds else None,
+        "optimistic": chose,
+        "trained_on": assessment.trained_on,
+    }
 
 
-def _choose_task(asked: str | None, served: tuple[str, ...], dataset: Dataset, subject: str) -> str:
-    if asked and get_task(asked).name not in served:
-        raise UserError(f"{subject} cannot be scored as {asked}, only as {' or '.join(served)}.")
-    task = asked or next((name for name in served if dataset.suits(name)), served[0])
-    require_task(dataset, task)
-    return task
+def example_picture(record: Record) -> Picture:
+    return Picture.of(read_image(record.path, at_least=(EXAMPLE_SIDE, EXAMPLE_SIDE)), EXAMPLE_SIDE, record.size)
 
 
-def _aligned(dataset: Dataset, classes: list[Category], owner: str) -> Dataset:
-    aligned = align(dataset, classes)
-    unknown = aligned.names[len(classes) :]
-    if len(unknown) == len(dataset.classes):
-        raise UserError(
-            f"{dataset.source}: has none of the classes of {owner} ({some((c.name for c in classes), 6)}); "
-            f"it has {some(unknown, 6)}. Rename them with --classes."
-        )
-    if unknown:
-        warn(f"{dataset.source}: has classes that {owner} lacks, and they count as missed: {some(unknown, 6)}.")
-    return aligned
+def draw_example(assessment: Assessment, point: OperatingPoint, index: int) -> tuple[Overlay, Overlay]:
+    record, classes = assessment.records[index], assessment.classes
+    least = {name: point.thresholds.get(name, DEFAULT_THRESHOLD) for name in classes}
+    return assessment.task.draw_compared(example_picture(record), record, assessment.compared[index], classes, least)
 
 
-def _split_name(split: str | None) -> str | None:
-    return SPLITS.get(split.lower(), split.lower()) if split else None
+def _worst(assessment: Assessment, point: OperatingPoint) -> dict[str, list[Example]]:
+    mistakes = assessment.tally.mistakes(threshold_array(assessment.tally, point.thresholds))
+    return {
+        heading: [
+            Example.of(
+                assessment.records[i].name,
+                dict(zip(("Labels", "Model"), draw_example(assessment, point, i), strict=True)),
+            )
+            for i in np.argsort(-column, kind="stable")[: min(EXAMPLES, np.count_nonzero(column))]
+        ]
+        for heading, column in zip(("The worst misses", "The worst false findings"), mistakes.T, strict=True)
+    }
 
 
-def _choose_records(dataset: Dataset, split: str | None, info: RunInfo | None) -> tuple[str, list[Record]]:
-    """The images to score, with a few words on what they are."""
-    asked, splits = _split_name(split), dataset.splits
-    sides: dict[Path, str | None] = {}
-    if info:
-        known = {image["digest"]: image["split"] for image in reversed(info.images)}  # train comes first, and wins
-        wanted = splits.get(asked or "val", dataset.records) if "val" in splits else dataset.records
-        sides = {path: known.get(digest) for path, digest in digest_images(wanted).items()}
-    is_runs_own = "train" in sides.values() and 2 * sum(map(bool, sides.values())) > len(sides)
-    if "val" not in splits and asked in (None, "val", "train") and is_runs_own:
-        records = [record for record in dataset.records if sides[record.path] == (asked or "val")]
-        if not records:
-            raise UserError(f"{dataset.source}: the run was trained on these images. To score them, give --split all.")
-        return f"the run's own {asked or 'val'} split", records
-    if asked == "all" or (asked is None and "val" not in splits):
-        what, records = "all splits" if asked else "all, as there is no val split", dataset.records
-    elif (asked or "val") in splits:
-        what, records = f"the {asked or 'val'} split", splits[asked or "val"]
-    else:
-        raise UserError(f"{dataset.source}: has no split named {split}. Choose from {', '.join([*splits, 'all'])}.")
-    if trained := [record.name for record in records if sides.get(record.path) == "train"]:
-        warn(f"the run was trained on {len(trained)} of these images, which flatters the scores: {some(trained)}.")
-    return what, records
-
-
-def _announce(chosen: tuple[str, list[Record]], dataset: Dataset, task: str, patient: str | None) -> None:
-    what, records = chosen
-    patients = f" of {len({patient_of(record, patient) for record in records})} patients" if patient else ""
-    say(f"Scoring {task} on {len(records)} images{patients} from {dataset.source} ({what})")
+def report(assessment: Assessment, point: OperatingPoint, out: Path | None, run: Run | None) -> Scores:
+    tally, headline = assessment.tally, assessment.task.headline
+    scores = summarise(tally, point.thresholds, assessment.sample.units, about(assessment, point))
+    say(score_text(scores, headline))
+    if out:
+        write_json(out / "scores.json", scores)
+        if tally.classes:  # a pre-training has pictures instead
+            write_report(out, scores, tally, headline, _worst(assessment, point), run)
+            say(f"The report is {out / 'report.html'}, and the scores are in scores.json beside it.")
+    return scores

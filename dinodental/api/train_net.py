@@ -7,15 +7,17 @@ from pathlib import Path
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
+from dinodental.api.assessing import Predictor, assess
 from dinodental.api.model import open_model, saved_weights
 from dinodental.api.recipes import DEFAULT_RECIPE, Recipe
-from dinodental.api.scoring import evaluate_model, report
-from dinodental.api.training import Devices, start_training
+from dinodental.api.scoring import OperatingPoint, report
+from dinodental.api.training import start_training
 from dinodental.config import find_config, load_config, override
 from dinodental.data import catalog
 from dinodental.data.classes import ClassRules
 from dinodental.data.opening import DataOptions, join_datasets, open_dataset
 from dinodental.data.records import Dataset
+from dinodental.engine.devices import Devices, join_torchrun
 from dinodental.errors import UserError
 from dinodental.run import Run
 
@@ -31,6 +33,7 @@ def run_arguments(args: Namespace) -> None:
     override(cfg, overrides, "The command line")
     devices = Devices(args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
     if args.eval_only:
+        join_torchrun(cfg.MODEL.DEVICE)
         devices.check(cfg.MODEL.DEVICE)
         devices.launch(_evaluate, cfg, overrides)
         return
@@ -64,6 +67,7 @@ def _evaluate(cfg: CfgNode, overrides: dict[str, str]) -> None:
     override(own, {key: value for key, value in overrides.items() if key.startswith(SCORING_KEYS)}, "The command line")
     model = open_model(run, weights, own, cfg.MODEL.DEVICE)
     for name in cfg.DATASETS.TEST:
-        scores = evaluate_model(model, _open(name, "val", whole=True, rules=ClassRules.saved_with(run)))
+        dataset = _open(name, "val", whole=True, rules=ClassRules.saved_with(run))
+        (assessment,) = assess([Predictor(model)], dataset, None, None, None)
         if comm.is_main_process():
-            report(scores, Path(cfg.OUTPUT_DIR, "inference", Path(name).name))
+            report(assessment, OperatingPoint.of(assessment), Path(cfg.OUTPUT_DIR, "inference", Path(name).name), run)

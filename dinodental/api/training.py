@@ -1,60 +1,28 @@
 """``train``: checks everything that can be checked, and only then writes the run folder and starts."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-from detectron2.engine import launch
+from detectron2.config import CfgNode
+from detectron2.utils import comm
 
 from dinodental.api.fitting import Job, fit
 from dinodental.api.model import categories, saved_weights
-from dinodental.api.recipes import Recipe
-from dinodental.console import say, warn
+from dinodental.api.recipes import Recipe, split_settings
+from dinodental.console import say
+from dinodental.data.checks import Survey, check
 from dinodental.data.classes import ClassRules, align
-from dinodental.data.opening import DataOptions, join_datasets, open_dataset
+from dinodental.data.opening import DataOptions, open_datasets, report_problems
 from dinodental.data.records import Dataset
-from dinodental.data.splits import digest_images, leaked, with_validation
-from dinodental.errors import UserError, some
-from dinodental.modeling.precision import choose_device
+from dinodental.data.splits import make_splits, sides_to_make, with_sides
+from dinodental.engine.devices import Devices, join_torchrun
+from dinodental.errors import UserError
 from dinodental.run import Run, RunInfo
-from dinodental.tasks import get_task
-
-
-@dataclass(frozen=True)
-class Devices:
-    """The arguments of Detectron2's ``launch``."""
-
-    gpus: int = 1
-    machines: int = 1
-    machine_rank: int = 0
-    url: str = "auto"
-
-    def launch(self, work: Callable[..., None], *arguments: Any) -> None:
-        try:
-            launch(work, self.gpus, self.machines, self.machine_rank, self.url, args=arguments)
-        except torch.multiprocessing.ProcessRaisedException as error:  # which holds only the text of the traceback
-            _, is_users, message = str(error).rpartition(f"{UserError.__module__}.UserError: ")
-            if not is_users:
-                raise
-            raise UserError(message.strip()) from None
-
-    def check(self, name: str, batch: int = 0) -> None:
-        if self.gpus < 1:
-            raise UserError(f"--gpus {self.gpus}: must be at least 1. For a CPU, give --device cpu.")
-        choose_device(name)
-        if (count := self.gpus * self.machines) == 1:
-            return
-        if torch.cuda.device_count() < self.gpus:
-            raise UserError(f"--gpus {self.gpus}: PyTorch finds {torch.cuda.device_count()} GPUs on this machine.")
-        if name not in ("auto", "cuda"):
-            raise UserError(f"--device {name}: does not go with several GPUs. Choose them with CUDA_VISIBLE_DEVICES.")
-        if batch % count:
-            raise UserError(
-                f"--batch {batch}: cannot be shared equally among {count} GPUs. Give a multiple of {count}."
-            )
+from dinodental.tasks import PRETRAIN, get_task
 
 
 def train(
@@ -78,16 +46,22 @@ def train(
     patient: str | None = None,
     images: str | Path | None = None,
     labels: str | Path | None = None,
+    variant: str | None = None,
+    test_fraction: float | None = None,
+    fold: str | None = None,
+    random_split: bool = False,
+    sensitivity: float | None = None,
 ) -> Path:
     """Trains on ``data`` and returns the run folder ``out``. The arguments are the ``train`` command's options."""
-    run, rules = Run(out), ClassRules.read(classes)
+    run, rules = Run(out), ClassRules.read(classes, variant)
     if not (resume and run.exists()):
         run.require_unused()
     elif classes is None:
         rules = ClassRules.saved_with(run)
     sources: Sequence[str | Path | None] = [data] if isinstance(data, str | Path) else data or [None]
-    dataset = join_datasets([open_dataset(source, DataOptions(rules, images, labels)) for source in sources])
-    recipe = Recipe(task, config, backbone, tuning, size, epochs, batch, seed, device, init, overrides or {})
+    dataset = open_datasets(sources, DataOptions(rules, images, labels))
+    settings = {**split_settings(test_fraction, fold, random_split, sensitivity), **(overrides or {})}
+    recipe = Recipe(task, config, backbone, tuning, size, epochs, batch, seed, device, init, settings)
     start_training(dataset, run, recipe, Devices(gpus), resume, patient)
     return run.folder
 
@@ -100,9 +74,24 @@ def start_training(
     resume: bool,
     patient: str | None = None,
 ) -> None:
-    saved = run.info() if resume and run.exists() else None
-    if not saved and devices.machine_rank == 0:
-        run.require_unused()
+    join_torchrun(recipe.device or recipe.overrides.get("MODEL.DEVICE", "auto"))
+    is_main = devices.machine_rank == 0 and comm.is_main_process()
+    with run.locked() if is_main else nullcontext():
+        saved = run.info() if resume and run.exists() else None
+        if is_main and not saved:
+            run.require_unused()
+        devices.launch(fit, _prepare(dataset, run, recipe, devices, saved, resume, patient))
+
+
+def _prepare(
+    dataset: Dataset,
+    run: Run,
+    recipe: Recipe,
+    devices: Devices,
+    saved: RunInfo | None,
+    resume: bool,
+    patient: str | None,
+) -> Job:
     if "train" not in dataset.splits:
         raise UserError(f"{dataset.source}: has only {' and '.join(dataset.splits)} images, and none to train on.")
     if saved:
@@ -113,18 +102,14 @@ def start_training(
     cfg.OUTPUT_DIR = "./output"  # Detectron2's default: a run that is moved must not point to where it was
     devices.check(cfg.MODEL.DEVICE, cfg.SOLVER.IMS_PER_BATCH)
 
-    digests = digest_images(dataset.records)
-    task = get_task(cfg.TASK)
-    dataset = task.prepare(dataset)
-    if "val" not in dataset.splits:
-        if not saved:
-            say(
-                f"There is no val split, so {task.validation_share:.0%} is held out with seed {cfg.SEED}; see run.json."
-            )
-        dataset = with_validation(dataset, digests, patient, cfg.SEED, task.validation_share)
-    elif shared := leaked(dataset, digests, patient):
-        names = some(record.name for record in shared)
-        warn(f"{len(shared)} val images share a patient or a photo with train, which flatters the scores: {names}.")
+    dataset = get_task(cfg.TASK).prepare(dataset)
+    survey = Survey.of(dataset.records, patient)
+    report_problems(survey.unreadable)
+    made = sides_to_make(dataset, cfg.SPLIT)
+    earlier = saved or (saved_weights(recipe.init)[0].info() if recipe.init else None)
+    dataset = _split(dataset, cfg, survey, earlier, resumed=bool(saved))
+    if not saved:
+        report_problems(check(dataset, survey))
     if dataset.classes and not any(record.labels for record in dataset.splits["train"]):
         raise UserError(f"{dataset.source}: no training image has a label, so there is nothing to learn.")
 
@@ -135,13 +120,16 @@ def start_training(
         seed=cfg.SEED,
         base_weights={"name": cfg.MODEL.ENCODER.WEIGHTS, "digest": None},
         images=[
-            {"file": record.name, "split": split, "digest": digests[record.path]}
+            {"file": record.name, "split": split, "digest": survey.prints[record.path].digest}
             for split, records in dataset.splits.items()
             for record in records
         ],
         labels_digest=_digest_labels(dataset),
         class_rules=dataset.class_rules,
         patient=patient,
+        made_splits=made,
+        sensitivity=cfg.TEST.SENSITIVITY,
+        data=dataset.title or ", ".join(Path(source).name for source in dataset.source.split(", ")),
     )
     if saved and _data_of(saved) != _data_of(info):
         raise UserError(
@@ -149,8 +137,24 @@ def start_training(
             f"Restore them, or start a new run with --init {run.folder}."
         )
     advice = None if recipe.config or saved or recipe.init else "On a CPU, --config quick is far faster."
-    job = Job(cfg, dataset, run, saved or info, resume, advice)
-    devices.launch(fit, job)
+    return Job(cfg, dataset, run, saved or info, resume, advice, survey)
+
+
+def _split(dataset: Dataset, cfg: CfgNode, survey: Survey, earlier: RunInfo | None, resumed: bool) -> Dataset:
+    """``earlier`` is the run that is resumed or started from, whose images keep their sides."""
+    settings, made = cfg.SPLIT.clone(), sides_to_make(dataset, cfg.SPLIT)
+    settings.SEED = cfg.SEED if settings.SEED < 0 else settings.SEED
+    side_of = earlier.sides() if earlier and (resumed or earlier.task != PRETRAIN) else lambda name, digest: None
+    sides = {r.path: side for r in dataset.records if (side := side_of(r.name, survey.prints[r.path].digest))}
+    if not made:
+        return dataset
+    if resumed:
+        pool = {"train": dataset.splits["train"]} if settings.WITHIN_TRAIN else dataset.splits
+        return with_sides(replace(dataset, splits=pool), sides)
+    dataset = make_splits(dataset, settings, survey.groups, sides)
+    counts = " and ".join(f"{len(dataset.splits[side])} for {side}" for side in reversed(made))
+    say(f"Of {len(dataset.records)} images, {counts} are held out with seed {settings.SEED}; run.json lists them.")
+    return dataset
 
 
 def _digest_labels(dataset: Dataset) -> str:

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 
 import typer
 
-from dinodental.cli import demo, evaluate, predict, pretrain, train
-from dinodental.errors import UserError
+from dinodental.cli import benchmark, compare, demo, evaluate, export, inspect, predict, pretrain, train
+from dinodental.console import say
+from dinodental.errors import Stopped, UserError
 
 app = typer.Typer(
     help="Train, score and run models on dental photographs and radiographs.",
@@ -17,8 +18,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, train.train, pretrain.pretrain, predict.predict, evaluate.evaluate):
-    app.command()(command)
 
 
 @contextmanager
@@ -33,8 +32,15 @@ def short_errors() -> Iterator[None]:
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    except Stopped as stop:
+        say(str(stop))
+        sys.exit(128 + stop.signal)
+
+
+for module in (demo, inspect, train, pretrain, predict, evaluate, compare, benchmark, export):
+    # Inside each command, since typer would take Stopped for a plain Ctrl-C and say nothing.
+    app.command()(short_errors()(getattr(module, module.__name__.rpartition(".")[2])))
 
 
 def main() -> None:
-    with short_errors():
-        app()
+    app()

@@ -4,33 +4,26 @@ from typing import Annotated
 from typer import Argument, Option
 
 import dinodental
-from dinodental.cli.options import Classes, Device, Images, Labels, MovedBackbone, Patient, Task
+from dinodental.cli import options
 
 
 def evaluate(
-    model: Annotated[Path, Argument(metavar="RUN|PREDICTIONS", help="A run folder, or what predict wrote.")],
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for scores.json.")],
-    data: Annotated[str | None, Argument(metavar="DATA", help="A folder or a label file.")] = None,
-    split: Annotated[str | None, Option(metavar="S", help="train, val, test or all. By default val.")] = None,
-    task: Task = None,
-    device: Device = "auto",
-    backbone: MovedBackbone = None,
-    classes: Classes = None,
-    patient: Patient = None,
-    images: Images = None,
-    labels: Labels = None,
+    model: Annotated[Path, Argument(metavar="RUN|PREDICTIONS", help="A run folder, an ONNX file or predictions.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for report.html and scores.json.")],
+    data: options.Data = None,
+    split: options.Split = None,
+    task: options.Task = None,
+    sensitivity: options.Sensitivity = None,
+    save_thresholds: Annotated[
+        bool, Option("--save-thresholds", help="Choose the thresholds anew on val, and keep them in the run.")
+    ] = False,
+    device: options.Device = "auto",
+    backbone: options.MovedBackbone = None,
+    classes: options.Classes = None,
+    patient: options.Patient = None,
+    images: options.Images = None,
+    labels: options.Labels = None,
+    variant: options.Variant = None,
 ) -> None:
     """Score a run, or anyone's predictions, against labels."""
-    dinodental.evaluate(
-        model,
-        data,
-        out,
-        split=split,
-        task=task,
-        device=device,
-        backbone=backbone,
-        classes=classes,
-        patient=patient,
-        images=images,
-        labels=labels,
-    )
+    dinodental.evaluate(**locals())

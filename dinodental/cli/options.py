@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from dinodental.errors import UserError
 
-DATA_PANEL = "Reading the data"
+DATA_PANEL, SPLIT_PANEL = "Reading the data", "Making splits"
 
 Task = Annotated[
     str | None,
@@ -31,6 +31,15 @@ Images = Annotated[
     Path | None, Option(metavar="DIR", help="The images, if they are not by their labels.", rich_help_panel=DATA_PANEL)
 ]
 Labels = Annotated[Path | None, Option(metavar="PATH", help="The label file or folder.", rich_help_panel=DATA_PANEL)]
+Variant = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Another labelling of a public set, such as teeth.", rich_help_panel=DATA_PANEL),
+]
+Data = Annotated[str | None, Argument(metavar="DATA", help="A folder or a label file.")]
+Split = Annotated[str | None, Option(metavar="S", help="train, val, test or all. By default val.")]
+Sensitivity = Annotated[
+    float | None, Option(metavar="X", help="Choose thresholds for this sensitivity on val, like 0.9, not for best F1.")
+]
 
 Out = Annotated[Path, Option(metavar="RUN", help="The run folder to make.")]
 Backbone = Annotated[
@@ -45,6 +54,16 @@ Gpus = Annotated[int, Option(metavar="N", help="How many GPUs to train on.")]
 Init = Annotated[Path | None, Option(metavar="RUN", help="Start from this run's weights and recipe.")]
 Resume = Annotated[bool, Option("--resume", help="Go on from the last checkpoint in --out.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set any config key.")]
+TestFraction = Annotated[
+    float | None, Option(metavar="X", help="Also hold out this share as test.", rich_help_panel=SPLIT_PANEL)
+]
+Fold = Annotated[
+    str | None, Option(metavar="I/K", help="Validate on fold I of K, from 1/5 to 5/5.", rich_help_panel=SPLIT_PANEL)
+]
+RandomSplit = Annotated[
+    bool,
+    Option("--random-split", help="Split at random as the paper does, leaks and all.", rich_help_panel=SPLIT_PANEL),
+]
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, str]:

@@ -29,26 +29,12 @@ def train(
     patient: options.Patient = None,
     images: options.Images = None,
     labels: options.Labels = None,
+    variant: options.Variant = None,
+    test_fraction: options.TestFraction = None,
+    fold: options.Fold = None,
+    random_split: options.RandomSplit = False,
+    sensitivity: options.Sensitivity = None,
 ) -> None:
     """Train a model on a folder of labelled images."""
-    dinodental.train(
-        data,
-        out,
-        task=task,
-        config=config,
-        backbone=backbone,
-        tuning=tuning,
-        size=size,
-        epochs=epochs,
-        batch=batch,
-        seed=seed,
-        device=device,
-        gpus=gpus,
-        init=init,
-        resume=resume,
-        overrides=options.parse_settings(settings),
-        classes=classes,
-        patient=patient,
-        images=images,
-        labels=labels,
-    )
+    arguments = dict(locals())
+    dinodental.train(overrides=options.parse_settings(arguments.pop("settings")), **arguments)

@@ -2,10 +2,12 @@
 run sees what an unbroken one would, with any number of workers or devices."""
 
 import math
+import signal
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from detectron2.config import CfgNode
@@ -17,7 +19,9 @@ from dinodental.data.records import Record
 from dinodental.data.sides import mirror_classes
 from dinodental.data.views import View, random_exposure, random_view
 
-type Sample = dict[str, Any]  # Detectron2's input dict: file_name, image (3, H, W uint8 RGB) and the task's targets
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+type Sample = dict[str, Any]  # Detectron2's input dict: file_name, image (3, H, W uint8 RGB), unknown, targets
 
 
 def repeat_factors(records: Sequence[Record], threshold: float) -> np.ndarray:
@@ -64,8 +68,17 @@ class Batches(Dataset[list[Sample]]):
         return {
             "file_name": str(record.path),
             "image": torch.from_numpy(image).permute(2, 0, 1),
+            "unknown": sorted(view.record.unknown),
             **self.targets(view, self.cfg),
         }
 
-    def load(self, steps: range, workers: int) -> Iterator[list[Sample]]:
-        return iter(DataLoader(self, batch_size=None, sampler=steps, num_workers=workers, collate_fn=list))
+    def load(self, steps: range, workers: int, pinned: bool = False) -> Iterator[list[Sample]]:
+        options: dict[str, Any] = {"collate_fn": list, "pin_memory": pinned, "worker_init_fn": _start_worker}
+        return iter(DataLoader(self, batch_size=None, sampler=steps, num_workers=workers, **options))
+
+
+def _start_worker(number: int) -> None:
+    """A worker must outlive a request to stop, since the trainer still finishes its step. The trainer ends it."""
+    cv2.setNumThreads(0)
+    for stop in STOP_SIGNALS:
+        signal.signal(stop, signal.SIG_IGN)

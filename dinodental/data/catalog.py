@@ -24,10 +24,9 @@ def register(name: str, dataset: Dataset) -> list[str]:
     for taken in set(names.values()) & set(DatasetCatalog.list()):
         raise UserError(f"{taken}: is already in Detectron2's catalog. Choose another name.")
     for split, records in dataset.splits.items():
-        DatasetCatalog.register(names[split], partial(_to_dicts, records))
+        DatasetCatalog.register(names[split], partial(to_dicts, records))
         MetadataCatalog.get(names[split]).set(
-            thing_classes=dataset.names,
-            thing_dataset_id_to_contiguous_id={category.id: index for index, category in enumerate(dataset.classes)},
+            **metadata_of(dataset),
             dinodental_dataset=replace(
                 dataset, source=names[split], splits={split: records}, problems=[], numbering={}
             ),
@@ -35,7 +34,12 @@ def register(name: str, dataset: Dataset) -> list[str]:
     return list(names.values())
 
 
-def _to_dicts(records: list[Record]) -> list[dict[str, Any]]:
+def metadata_of(dataset: Dataset) -> dict[str, Any]:
+    ids = {category.id: index for index, category in enumerate(dataset.classes)}
+    return {"thing_classes": dataset.names, "thing_dataset_id_to_contiguous_id": ids}
+
+
+def to_dicts(records: list[Record]) -> list[dict[str, Any]]:
     return [
         {
             "file_name": str(record.path),

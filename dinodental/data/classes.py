@@ -53,21 +53,28 @@ class ClassRules:
     content: dict[str, Any] = field(default_factory=dict)
     strict: bool = True  # whether naming a class that the set lacks is an error; not so for a run's saved rules
     known: tuple[str, ...] = ()  # the names that a run's rules and classes go by
+    elsewhere: tuple[str, ...] = ()  # the classes of the other sets that the rules are for
 
     @classmethod
-    def read(cls, path: str | Path | None) -> "ClassRules":
+    def read(cls, path: str | Path | None, variant: str | None = None) -> "ClassRules":
+        chosen = {"variant": variant.lower()} if variant else {}
         if path is None:
-            return cls()
+            return cls(content=chosen)
         content = {key.lower(): value for key, value in read_yaml(Path(path)).items()}
         for key in content.keys() - {"names", "ignore", "rename", "merge", "drop"}:
             raise UserError(f"{path}: `{key}` is not one of names, ignore, rename, merge and drop.")
-        return cls(str(path), content)
+        return cls(str(path), content | chosen)
 
     @classmethod
     def saved_with(cls, run: Run) -> "ClassRules":
         info = run.info()
         content = dict(info.class_rules or {})
         return cls(str(run.info_file), content, strict=False, known=(*info.classes, *content.get("named", {})))
+
+    @property
+    def variant(self) -> str | None:
+        """Which of a public set's labellings is meant. It is kept with the rules, so that a run remembers it."""
+        return self.content.get("variant")
 
     @property
     def names(self) -> dict[int, str]:
@@ -100,7 +107,7 @@ class ClassRules:
 
     def _require(self, names: Sequence[str], known: Sequence[str]) -> None:
         for name in names:
-            if self.strict and fold(name) not in map(fold, known):
+            if self.strict and fold(name) not in map(fold, (*known, *self.elsewhere)):
                 hint = suggestion(name, known) or f" It has {some(known, 10)}."
                 raise UserError(f"{self.origin}: the data has no class named {name!r}.{hint}")
 

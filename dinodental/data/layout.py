@@ -12,10 +12,20 @@ SPLITS = {
     **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-IMAGE_FOLDERS = frozenset({"images", "image", "img", "imgs"})
-LABEL_FOLDERS = frozenset({"labels", "label", "annotations", "masks", "mask"})
+IMAGE_FOLDERS = frozenset({"images", "image", "img", "imgs", "jpegimages", "jepgimages", "input"})
+LABEL_FOLDERS = frozenset({"labels", "label", "annotations", "ann", "masks", "mask"})
 PREDICTION_FILES = frozenset(
-    {"index.html", "overlays", "masks", "structure", "classes.json", "predictions.json", "predictions.csv"}
+    (
+        "index.html",
+        "overlays",
+        "review",
+        "masks",
+        "structure",
+        "classes.json",
+        "predictions.json",
+        "predictions.csv",
+        "teeth.csv",
+    )
 )
 FILLER_WORDS = frozenset({"data", "set", "split"})
 
@@ -26,6 +36,11 @@ def is_prediction_folder(folder: Path) -> bool:
 
 def _is_junk(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
+
+
+def natural(name: str) -> list[str]:
+    """A key that sorts ``T2`` before ``T10``."""
+    return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", fold(name))]
 
 
 def list_files(root: Path) -> list[Path]:

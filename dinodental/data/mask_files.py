@@ -23,6 +23,13 @@ def is_lossy(path: Path) -> bool:
         return image.format in ("JPEG", "MPO")
 
 
+def palette_greys(path: Path) -> dict[int, int]:
+    """The level of each grey in the file's palette, if it has one."""
+    with open_image(path) as image:
+        colours = np.reshape(image.getpalette() or [], (-1, 3))
+    return {index: int(colour[0]) for index, colour in enumerate(colours) if not np.ptp(colour)}
+
+
 def read_mask(path: Path) -> np.ndarray:
     """An (H, W) array: a palette's indices, grey levels or colours. What is fully transparent is 0."""
     with open_image(path) as stored:
@@ -60,7 +67,9 @@ def _threshold(pixels: np.ndarray, path: Path) -> np.ndarray:
 
 
 def values_in(mask: np.ndarray) -> list[int]:
-    return (np.flatnonzero(np.bincount(mask.ravel())) if mask.dtype == np.uint8 else np.unique(mask)).tolist()
+    if mask.dtype != np.uint8:
+        return np.unique(mask).tolist()
+    return np.flatnonzero(cv2.calcHist([np.ascontiguousarray(mask)], [0], None, [256], [0, 256])).tolist()
 
 
 def translate(mask: np.ndarray, table: dict[int, int]) -> np.ndarray:

@@ -1,9 +1,10 @@
 """Objects' outlines, as polygons or run lengths, and their checks."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 from pycocotools import mask as coco_mask
 
@@ -11,9 +12,10 @@ from dinodental.data.images import resize_labels
 from dinodental.data.records import Annotation, Box, Polygons, Rle, Size
 
 EDGE_TOLERANCE = 1.0  # pixels past the edge that count as rounding
+CLIPPED = "the object runs past the image's edge, and was clipped"
 
 
-def _with_text_counts(rle: Rle) -> Rle:
+def with_text_counts(rle: Rle) -> Rle:
     return {"size": [int(side) for side in rle["size"]], "counts": rle["counts"].decode()}
 
 
@@ -27,7 +29,11 @@ def encode_patch(patch: np.ndarray, x: int, y: int, size: Size) -> Rle:
     positions, times = np.unique((columns + x) * height + rows + y, return_counts=True)
     changes = positions[(times == 1) & (positions < width * height)]
     counts = np.diff(changes, prepend=0, append=width * height).tolist()
-    return _with_text_counts(coco_mask.frPyObjects({"size": [height, width], "counts": counts}, height, width))
+    return with_text_counts(coco_mask.frPyObjects({"size": [height, width], "counts": counts}, height, width))
+
+
+def empty_mask(size: Size) -> Rle:
+    return encode_patch(np.zeros((0, 0), bool), 0, 0, size)
 
 
 def shape_of(annotation: Annotation) -> Polygons | Rle:
@@ -40,7 +46,7 @@ def to_rle(outline: Polygons | Rle, size: Size) -> Rle:
     if isinstance(outline, dict):
         return outline
     parts = coco_mask.frPyObjects([points.ravel().tolist() for points in outline], size[1], size[0])
-    return _with_text_counts(coco_mask.merge(parts))
+    return with_text_counts(coco_mask.merge(parts))
 
 
 def rasterise(outline: Polygons | Rle, size: Size, new_size: Size) -> np.ndarray:
@@ -57,6 +63,16 @@ def bounds(outline: Polygons | Rle) -> Box:
         return x, y, x + width, y + height
     points = np.concatenate(outline)
     return (*points.min(0).tolist(), *points.max(0).tolist())
+
+
+def xywh(box: Sequence[float]) -> list[float]:
+    x0, y0, x1, y1 = map(float, box)
+    return [x0, y0, x1 - x0, y1 - y0]
+
+
+def box_overlaps(a: np.ndarray, b: np.ndarray, within: bool = False) -> np.ndarray:
+    """The IoU of each pair; or, ``within``, the share of a's box that lies in b's."""
+    return np.reshape(coco_mask.iou([*map(xywh, a)], [*map(xywh, b)], [int(within)] * len(b)), (len(a), len(b)))
 
 
 def _run_lengths(text: str) -> list[int]:
@@ -91,7 +107,7 @@ def parse_segmentation(segmentation: Any, size: Size) -> Polygons | Rle | None:
         counts = _run_lengths(counts) if isinstance(counts, str) else [int(count) for count in counts]
         if sum(counts) != width * height or min(counts) < 0:
             raise ValueError("its run lengths do not add up to the image")
-        return _with_text_counts(coco_mask.frPyObjects({"size": [height, width], "counts": counts}, height, width))
+        return with_text_counts(coco_mask.frPyObjects({"size": [height, width], "counts": counts}, height, width))
     if len(segmentation) and np.isscalar(segmentation[0]):
         segmentation = [segmentation]
     polygons = [np.array(points, float).ravel() for points in segmentation]
@@ -132,5 +148,16 @@ def checked_annotation(
         warn("the object has no area within the image, and was left out")
         return None
     if np.abs(np.subtract(box, (x0, y0, x1, y1))).max() > EDGE_TOLERANCE:
-        warn("the object runs past the image's edge, and was clipped")
+        warn(CLIPPED)
     return Annotation(label, (x0, y0, x1, y1), outline, crowd)
+
+
+def trace(rle: Rle, tolerance: float = 0.5, holes: bool = False) -> Polygons:
+    """The outlines of a mask's regions along its pixels' edges, simplified by up to ``tolerance`` pixels."""
+    x0, y0, x1, y1 = map(int, bounds(rle))
+    patch = np.zeros((y1 - y0 + 1, x1 - x0 + 1), np.uint8)
+    patch[:-1, :-1] = coco_mask.decode(rle)[y0:y1, x0:x1]
+    corners = cv2.dilate(patch, np.ones((2, 2), np.uint8))  # each corner of a pixel that is set
+    contours, _ = cv2.findContours(corners, cv2.RETR_LIST if holes else cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    simplified = (cv2.approxPolyDP(contour, tolerance, closed=True)[:, 0] for contour in contours)
+    return [points + np.array([x0, y0], float) for points in simplified if len(points) > 2]

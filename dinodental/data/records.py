@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from dinodental.errors import some
+
 type Box = tuple[float, float, float, float]  # x0, y0, x1, y1
 type Size = tuple[int, int]  # width, height
 type Polygons = list[np.ndarray]  # each (N, 2): x, y
@@ -35,6 +37,7 @@ class Annotation:
 class MaskFile:
     path: Path
     labels: Mapping[int, int]  # the class, or IGNORED, of each value that the file has; other values are background
+    orientation: int = 1  # the image's, where the mask is in its stored frame
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,9 @@ class Record:
     mask: MaskFile | None = None
     tags: tuple[int, ...] = ()  # classes of the whole image
     image_id: int | str | None = None  # as in a COCO file
+    orientation: int = 1  # EXIF's
+    patient: str | None = field(default=None, repr=False)  # may come from a header, so no output may hold it
+    unknown: frozenset[int] = frozenset()  # classes that its set does not label, which are neither present nor absent
 
     @property
     def labels(self) -> set[int]:
@@ -59,9 +65,10 @@ class Record:
         """The record with class ``i`` as ``new[i]``, and without the classes that ``new`` lacks."""
         new = {**new, IGNORED: IGNORED}
         annotations = tuple(replace(a, label=new[a.label]) for a in self.annotations if a.label in new)
-        mask = self.mask and MaskFile(self.mask.path, {v: new[i] for v, i in self.mask.labels.items() if i in new})
+        mask = self.mask and replace(self.mask, labels={v: new[i] for v, i in self.mask.labels.items() if i in new})
         tags = tuple(sorted({new[tag] for tag in self.tags if tag in new}))
-        return replace(self, annotations=annotations, mask=mask, tags=tags)
+        unknown = frozenset(new.get(label, label) for label in self.unknown)
+        return replace(self, annotations=annotations, mask=mask, tags=tags, unknown=unknown)
 
 
 @dataclass(frozen=True)
@@ -71,9 +78,16 @@ class Problem:
     file: Path
     severity: Literal["warning", "error"]
     message: str
+    files: tuple[Path, ...] = ()  # where many have the same fault; ``message`` then follows their number
 
     def __str__(self) -> str:
+        if self.files:
+            return f"{self.file}: {len(self.files)} {self.message}: {some(file.name for file in self.files)}."
         return f"{self.file}: {self.message}"
+
+    def by_file(self) -> list["Problem"]:
+        message = f"{len(self.files)} {self.message}; this is one of them."
+        return [Problem(file, self.severity, message) for file in self.files] or [self]
 
 
 @dataclass(frozen=True)
@@ -86,6 +100,8 @@ class Dataset:
     problems: list[Problem] = field(default_factory=list)
     numbering: dict[str, list[Category]] = field(default_factory=dict)  # each split's own ids, where they may differ
     class_rules: dict[str, Any] | None = None  # the --classes rules that it went through, as a run saves them
+    title: str | None = None  # of the public set whose layout it has
+    unsplit: frozenset[Path] = frozenset()  # among joined sets, the training images of those that have no val
 
     @property
     def names(self) -> list[str]:

@@ -1,91 +1,120 @@
-"""Making a validation split, and knowing images again by their content."""
+"""Making the splits that a set lacks, so that relatives stay on one side and rare classes reach every side."""
 
-import hashlib
-import re
+import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+from detectron2.config import CfgNode
+from sklearn.model_selection import StratifiedGroupKFold
 
-from dinodental.console import track
-from dinodental.data.images import read_image
 from dinodental.data.records import Dataset, Record
 from dinodental.errors import UserError
 
-VALIDATION_SHARE = 0.2
-ROBOFLOW_COPY = re.compile(r"(.+)_(?:jpe?g|png|bmp)\.rf\.", re.IGNORECASE)
+MOST_FOLDS = 20  # a share is met with so many folds at most
 
 
-def digest_images(records: Sequence[Record]) -> dict[Path, str]:
-    """The SHA-256 of each file. Each is also decoded, so that a damaged one is named before the long work starts."""
-    digests = {}
-    for record in track(records, "Checking images"):
-        read_image(record.path, at_least=(64, 64))
-        digests[record.path] = hashlib.sha256(record.path.read_bytes()).hexdigest()
-    return digests
+def _rarest_classes(records: Sequence[Record]) -> np.ndarray:
+    counts = Counter(label for record in records for label in record.labels)
+    return np.array([min(sorted(record.labels), key=counts.__getitem__, default=-1) for record in records])
 
 
-def patient_of(record: Record, pattern: str) -> str:
-    try:
-        regex = re.compile(pattern)
-    except re.error as error:
-        raise UserError(f"--patient {pattern}: is not a regular expression ({error}).") from None
-    if not regex.groups:
-        raise UserError(f"--patient {pattern}: needs a group in brackets around the patient's id, like '(p\\d+)_'.")
-    match = regex.search(record.path.name)
-    if not match or not match[1]:
-        raise UserError(f"{record.path}: --patient {pattern} finds no patient in this file's name.")
-    return match[1]
+def _folds(records: Sequence[Record], groups: np.ndarray, count: int, cfg: CfgNode) -> list[np.ndarray]:
+    """The indices in each fold, in a seeded order."""
+    rng = np.random.default_rng(cfg.SEED)
+    if cfg.METHOD == "random":
+        return np.array_split(rng.permutation(len(records)), count)
+    classes = _rarest_classes(records)
+    if np.bincount(classes + 1).max() < count:  # which scikit-learn refuses
+        classes = np.zeros_like(classes)
+    shuffled = rng.permutation(groups.max() + 1)[groups]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a class with fewer images than folds
+        folds = [held for _, held in StratifiedGroupKFold(count).split(classes, classes, shuffled)]
+    return [folds[index] for index in rng.permutation(count) if len(folds[index])]
 
 
-def group_records(records: Sequence[Record], digests: Mapping[Path, str], patient: str | None) -> list[list[Record]]:
-    """Images that must stay on one side: one patient's, identical files, and Roboflow's copies of one photo."""
-    leader = list(range(len(records)))
+def _hold_out(
+    records: Sequence[Record], groups: np.ndarray, share: float, cfg: CfgNode, at_least_one: bool
+) -> set[Path]:
+    """About that share of the records. Folds that have all of some class are the last to be taken from training."""
+    fraction = max(Fraction(share).limit_denominator(MOST_FOLDS), Fraction(1, MOST_FOLDS))
+    available = len(set(groups))
+    if available < (2 if at_least_one else fraction.denominator):
+        return set()
+    count = min(fraction.denominator, available)
+    totals = Counter(label for record in records for label in record.labels)
 
-    def find(index: int) -> int:
-        while leader[index] != index:
-            leader[index] = leader[leader[index]]
-            index = leader[index]
-        return index
+    def lost(fold: np.ndarray) -> int:
+        return sum(n == totals[label] for label, n in Counter(c for i in fold for c in records[i].labels).items())
 
-    first_with: dict[tuple[str, str], int] = {}
-    for index, record in enumerate(records):
-        keys = [("content", digests[record.path])]
-        if patient:
-            keys.append(("patient", patient_of(record, patient)))
-        if copy := ROBOFLOW_COPY.match(record.path.name):
-            keys.append(("photo", copy[1]))
-        for key in keys:
-            leader[find(index)] = find(first_with.setdefault(key, index))
-    groups: dict[int, list[Record]] = {}
-    for index, record in enumerate(records):
-        groups.setdefault(find(index), []).append(record)
-    return list(groups.values())
+    folds = _folds(records, groups, count, cfg)
+    folds = folds if cfg.METHOD == "random" else sorted(folds, key=lost)
+    taken = min(max(1, round(share * count)), len(folds) - 1)
+    return {records[index].path for fold in folds[:taken] for index in fold}
 
 
-def leaked(dataset: Dataset, digests: Mapping[Path, str], patient: str | None) -> list[Record]:
-    """The validation images that share a group with a training image."""
-    train, val = ({record.path for record in dataset.splits[split]} for split in ("train", "val"))
-    groups = group_records(dataset.splits["train"] + dataset.splits["val"], digests, patient)
-    return [r for group in groups if any(r.path in train for r in group) for r in group if r.path in val]
+def sides_to_make(dataset: Dataset, cfg: CfgNode) -> list[str]:
+    """``cfg`` is the config's SPLIT node, here and below."""
+    if cfg.TEST_FRACTION and "test" in dataset.splits and not cfg.WITHIN_TRAIN:
+        raise UserError(f"{dataset.source}: has a test split already. Leave --test-fraction out.")
+    if cfg.FOLDS == 1 or not 1 <= cfg.FOLD <= max(1, cfg.FOLDS):
+        raise UserError(f"--fold {cfg.FOLD}/{cfg.FOLDS}: should be like 1/5 to 5/5.")
+    needs_val = cfg.FOLDS or cfg.WITHIN_TRAIN or dataset.unsplit or "val" not in dataset.splits
+    return ["test"] * bool(cfg.TEST_FRACTION) + ["val"] * bool(needs_val)
 
 
-def with_validation(
-    dataset: Dataset, digests: Mapping[Path, str], patient: str | None, seed: int, share: float = VALIDATION_SHARE
-) -> Dataset:
-    """The set with about that share of its training images moved to ``val``, in whole groups."""
-    records = dataset.splits["train"]
-    groups = group_records(records, digests, patient)
-    if len(groups) < 2:
-        raise UserError(
-            f"{dataset.source}: has one image or patient only, so none can be kept for validation. Add more."
-        )
-    wanted = share * len(records)
-    held: set[Path] = set()
-    for index in np.random.default_rng(seed).permutation(len(groups)):
-        if len(held) + len(groups[index]) / 2 <= wanted:  # taking the group comes nearer to the share
-            held.update(record.path for record in groups[index])
-    held = held or {record.path for record in min(groups, key=len)}
-    sides = {"train": [r for r in records if r.path not in held], "val": [r for r in records if r.path in held]}
-    return replace(dataset, splits={**dataset.splits, **sides})
+def _inherited(pool: Sequence[Record], groups: Mapping[Path, int], earlier: Mapping[Path, str]) -> dict[Path, str]:
+    """An earlier run's images keep their sides, and their new relatives join them: in train, if any of them is."""
+    sides: dict[int, set[str]] = {}
+    for path, side in earlier.items():
+        sides.setdefault(groups[path], set()).add(side)
+    return {
+        record.path: earlier.get(record.path) or ("train" if "train" in known else min(known))
+        for record in pool
+        if (known := sides.get(groups[record.path]))
+    }
+
+
+def make_splits(dataset: Dataset, cfg: CfgNode, groups: Mapping[Path, int], earlier: Mapping[Path, str]) -> Dataset:
+    """``groups`` numbers the relatives, and ``earlier`` has the sides of images that a run has met before."""
+    wanted = sides_to_make(dataset, cfg)
+    if cfg.WITHIN_TRAIN:
+        dataset = replace(dataset, splits={"train": dataset.splits["train"]})
+    pool = dataset.splits["train"] + (dataset.splits.get("val", []) if cfg.FOLDS else [])
+    if cfg.METHOD == "random":
+        groups = {path: number for number, path in enumerate(groups)}
+    sides = _inherited(pool, groups, earlier) if wanted else {}
+    share_left = 1.0
+    for side in wanted:
+        only = dataset.unsplit if side == "val" and not (cfg.FOLDS or cfg.WITHIN_TRAIN) else ()
+        tied = {groups[r.path] for r in pool if only and r.path not in only}
+        free = [r for r in pool if r.path not in sides and groups[r.path] not in tied]
+        numbers = np.array([groups[record.path] for record in free], int)
+        if side == "val" and cfg.FOLDS and not earlier:
+            folds = _folds(free, numbers, cfg.FOLDS, cfg) if len(set(numbers)) >= cfg.FOLDS else []
+            if len(folds) < cfg.FOLDS:
+                raise UserError(f"{dataset.source}: has too few images or patients for {cfg.FOLDS} folds.")
+            held = {free[index].path for index in folds[cfg.FOLD - 1]}
+        else:
+            share = cfg.TEST_FRACTION if side == "test" else 1 / cfg.FOLDS if cfg.FOLDS else cfg.VAL_FRACTION
+            held = _hold_out(free, numbers, share / share_left, cfg, at_least_one=side not in sides.values())
+            share_left = 1.0 if cfg.FOLDS else 1 - share
+        sides |= dict.fromkeys(held, side)
+    made = with_sides(dataset, {record.path: sides.get(record.path, "train") for record in pool})
+    if missing := [side for side in ("train", *wanted) if side not in made.splits]:
+        if earlier:
+            return make_splits(dataset, cfg, groups, {})
+        raise UserError(f"{dataset.source}: has too few images or patients to keep some for {missing[0]}. Add more.")
+    return made
+
+
+def with_sides(dataset: Dataset, sides: Mapping[Path, str]) -> Dataset:
+    """The set with the images in ``sides`` moved there."""
+    splits: dict[str, list[Record]] = {"train": [], "val": [], "test": []}
+    for split, records in dataset.splits.items():
+        for record in records:
+            splits.setdefault(sides.get(record.path, split), []).append(record)
+    return replace(dataset, splits={split: records for split, records in splits.items() if records})

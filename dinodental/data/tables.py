@@ -40,7 +40,9 @@ def read_table(path: Path) -> Table:
     """The header is the first row that names a file column, and its delimiter is the file's. Blank rows are skipped."""
     text = read_text(path)
     for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True)
+        reader = csv.reader(
+            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=True
+        )
         header: list[str] = []
         rows = []
         try:
@@ -61,9 +63,13 @@ def read_table(path: Path) -> Table:
     raise UserError(f"{path}: has no header row with a column named file, filename, image or path. Add one.")
 
 
-def write_table(path: Path, rows: Iterable[Iterable[str | float]]) -> None:
+def table_text(rows: Iterable[Iterable[str | float | None]]) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     text = io.StringIO()
     for row in rows:
         csv.writer(text).writerow(f"'{c}" if isinstance(c, str) and c.startswith(FORMULA_STARTS) else c for c in row)
-    write_text(path, text.getvalue())
+    return text.getvalue()
+
+
+def write_table(path: Path, rows: Iterable[Iterable[str | float | None]]) -> None:
+    write_text(path, table_text(rows))

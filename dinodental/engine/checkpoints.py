@@ -3,6 +3,8 @@
 import io
 import json
 import pickle
+import signal
+import threading
 import time
 from typing import Any
 
@@ -10,8 +12,9 @@ import torch
 from detectron2.engine import HookBase
 from detectron2.utils import comm
 
+from dinodental.data.batches import STOP_SIGNALS
 from dinodental.engine.trainer import Trainer
-from dinodental.errors import UserError
+from dinodental.errors import Stopped, UserError
 from dinodental.files import read_text, replacing, write_text
 from dinodental.modeling.saved import load_weights, own_weights, save_weights
 from dinodental.run import Run, RunInfo
@@ -24,17 +27,39 @@ def is_due(trainer: Trainer, *periods: int) -> bool:
 
 
 class Checkpoints(HookBase):
-    """Saves the checkpoint, ``last.safetensors`` and ``run.json`` at each of the periods, and at the end."""
+    """Saves the checkpoint, ``last.safetensors`` and ``run.json`` at each of the periods, after so many seconds, and
+    at the end. Ctrl-C or SIGTERM ends the training after the present step and a checkpoint; a second one, at once."""
 
-    def __init__(self, run: Run, info: RunInfo, periods: tuple[int, ...]) -> None:
-        self.run, self.info, self.periods = run, info, periods
+    def __init__(self, run: Run, info: RunInfo, periods: tuple[int, ...], seconds: float) -> None:
+        self.run, self.info, self.periods, self.seconds = run, info, periods, seconds
+        self.signal = 0
+        self.handlers: dict[int, Any] = {}
 
     def before_train(self) -> None:
-        self.began = time.monotonic() - self.info.training_seconds
+        self.saved = time.monotonic()
+        self.began = self.saved - self.info.training_seconds
+        if threading.current_thread() is threading.main_thread():
+            self.handlers = {number: signal.signal(number, self._ask_to_stop) for number in STOP_SIGNALS}
+
+    def _ask_to_stop(self, number: int, frame: Any) -> None:
+        if self.signal and comm.get_world_size() == 1:  # torchrun passes on what its processes have had already
+            raise Stopped("Stopped at once. --resume goes on from the checkpoint before.", number)
+        self.signal = number
+
+    def after_train(self) -> None:
+        for number, handler in self.handlers.items():
+            signal.signal(number, handler)
 
     def after_step(self) -> None:
-        if not is_due(self.trainer, *self.periods) or not comm.is_main_process():
-            return
+        stop = max(comm.all_gather(self.signal))
+        is_late = time.monotonic() - self.saved >= self.seconds
+        if comm.is_main_process() and (stop or is_late or is_due(self.trainer, *self.periods)):
+            self._save()
+        if stop:
+            comm.synchronize()
+            raise Stopped(f"Stopped after step {self.trainer.iter + 1}. Add --resume to go on from there.", stop)
+
+    def _save(self) -> None:
         self.info.steps = self.trainer.iter + 1
         self.info.training_seconds = round(time.monotonic() - self.began, 2)
         save_weights(self.trainer.model, self.run.last_weights)
@@ -49,6 +74,7 @@ class Checkpoints(HookBase):
         with replacing(self.run.checkpoint) as temporary:
             temporary.write_bytes(buffer.getbuffer())
         self.run.save_info(self.info)
+        self.saved = time.monotonic()
 
 
 def restore(trainer: Trainer, run: Run, info: RunInfo) -> int:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from detectron2.engine import HookBase
 from detectron2.utils import comm
@@ -12,6 +12,7 @@ from detectron2.utils.file_io import PathManager
 
 from dinodental.console import duration, progress, say
 from dinodental.engine.checkpoints import is_due
+from dinodental.errors import UserError
 from dinodental.evaluation.predictions import Scores
 from dinodental.modeling.saved import save_weights
 from dinodental.run import Run, RunInfo
@@ -82,12 +83,16 @@ class Logging(HookBase):
 
     def after_step(self) -> None:
         if is_due(self.trainer, LOG_PERIOD, *self.periods):
-            for writer in self.writers:
-                writer.write()
+            try:
+                for writer in self.writers:
+                    writer.write()
+            except OSError as error:
+                raise UserError(f"{self.run.metrics}: cannot be written ({error.strerror}).") from None
 
     def after_train(self) -> None:
         for writer in getattr(self, "writers", ()):
-            writer.close()
+            with suppress(OSError):  # a full disk has been reported by now
+                writer.close()
 
 
 class Progress(HookBase):

@@ -1,42 +1,114 @@
-"""Scores of whole-image labels (the paper's Eq. 5 to 10). Arrays have a row an image and a column a class."""
+"""Scores of whole-image labels (the paper's Eq. 5 to 10), with ROC AUC and calibration."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.metrics import average_precision_score
 
-from dinodental.evaluation.counts import class_scores, rates
-from dinodental.evaluation.predictions import CONFUSION, Scores, percent
+from dinodental.data.records import Record
+from dinodental.evaluation import tally
+from dinodental.evaluation.predictions import Classification, Scores
+from dinodental.evaluation.tally import Curves, Line, Tally, Values, binned, ratio
 
 PRESENT_FROM = 0.5
+CALIBRATION_BINS = 10
 
 
-def _macro(truth: np.ndarray, predicted: np.ndarray) -> dict[str, np.ndarray]:
-    by_class = rates((truth & predicted).sum(0), predicted.sum(0), truth.sum(0))
-    return {measure: by_class[measure] for measure in ("precision", "recall", "F1")}
+def _bins(probabilities: np.ndarray) -> np.ndarray:
+    return np.minimum(probabilities * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
 
 
-def score_single(truth: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Scores:
-    """The confusion matrix counts images by true class, then by predicted class."""
-    predicted = np.eye(len(classes), dtype=bool)[probabilities.argmax(1)]
-    confusion = truth.T.astype(int) @ predicted
-    accuracy = percent(np.trace(confusion) / len(truth))
-    return {
-        "classification": {"accuracy": accuracy, **class_scores(_macro(truth, predicted), classes)},
-        CONFUSION: {
-            name: dict(zip(classes, row, strict=True)) for name, row in zip(classes, confusion.tolist(), strict=True)
-        },
-    }
+def _calibration_error(probabilities: np.ndarray, right: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(B,): the mean gap between what the images of a bin are promised and what comes true."""
+    gaps = weights @ (np.eye(CALIBRATION_BINS)[_bins(probabilities)] * (probabilities - right)[:, None])
+    return ratio(np.abs(gaps).sum(1), weights.sum(1))
 
 
-def score_multiple(truth: np.ndarray, probabilities: np.ndarray, classes: Sequence[str]) -> Scores:
-    """The confusion matrix has each class's own four counts."""
-    predicted = probabilities >= PRESENT_FROM
-    ap = [average_precision_score(t, p) if t.any() else np.nan for t, p in zip(truth.T, probabilities.T, strict=True)]
-    cells = {"TP": truth & predicted, "FP": ~truth & predicted, "FN": truth & ~predicted, "TN": ~truth & ~predicted}
-    return {
-        "classification": class_scores({"AP": np.array(ap), **_macro(truth, predicted)}, classes),
-        CONFUSION: {
-            name: {key: int(cell[:, i].sum()) for key, cell in cells.items()} for i, name in enumerate(classes)
-        },
-    }
+def _reliability(label: int | None, probabilities: np.ndarray, right: np.ndarray) -> Line:
+    sizes, promised, kept = (np.bincount(_bins(probabilities), values) for values in (None, probabilities, right))
+    return Line(label, promised[sizes > 0] / sizes[sizes > 0], kept[sizes > 0] / sizes[sizes > 0])
+
+
+class ClassTally(Tally):
+    """Arrays have a row an image and a column a class."""
+
+    def __init__(
+        self, pairs: Sequence[tuple[Record, Classification]], classes: Sequence[str], multilabel: bool
+    ) -> None:
+        self.classes, self.multilabel, labels = classes, multilabel, range(len(classes))
+        self.counts = self.truth = np.array([np.isin(labels, list(record.labels)) for record, _ in pairs])
+        self.known = np.array([~np.isin(labels, list(record.unknown)) for record, _ in pairs])
+        self.probabilities = np.array([result.probabilities for _, result in pairs])
+        likeliest = np.eye(len(classes), dtype=bool)[np.where(self.known, self.probabilities, -1).argmax(1)]
+        self.predicted = self.known & (self.probabilities >= PRESENT_FROM) if multilabel else likeliest
+
+    def _steps(self, label: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(K, B): the images with the class and without it at each of its K distinct probabilities, highest first."""
+        levels, level = np.unique(-self.probabilities[:, label], return_inverse=True)
+        sick, sound = (np.flatnonzero(self.known[:, label] & (self.truth[:, label] == has)) for has in (True, False))
+        return binned(level[sick], sick, len(levels), weights), binned(level[sound], sound, len(levels), weights)
+
+    def _ranking_scores(self, label: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sick, sound = self._steps(label, weights)
+        found = sick.cumsum(0)
+        ap = ratio((sick * found / np.maximum(found + sound.cumsum(0), 1)).sum(0), found[-1])
+        return ap, ratio((sound * (found - sick / 2)).sum(0), found[-1] * sound.sum(0))
+
+    def _top(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.probabilities[self.predicted], self.truth[self.predicted]
+
+    def values(self, weights: np.ndarray, thresholds: np.ndarray) -> Values:
+        truth, labels = self.truth, range(len(self.classes))
+        rates = tally.rates(weights @ (truth & self.predicted), weights @ self.predicted, weights @ truth)
+        ap, auc = np.transpose([self._ranking_scores(label, weights) for label in labels], (1, 2, 0))
+        measures = {**{key: rates[key] for key in ("precision", "recall", "F1")}, "AUC": auc}
+        if self.multilabel:
+            errors = [
+                _calibration_error(self.probabilities[:, i], truth[:, i], weights * self.known[:, i]) for i in labels
+            ]
+            scores = tally.by_class(
+                {"AP": ap, **measures, "ECE": np.where(np.isnan(ap), np.nan, np.transpose(errors))}, self.classes
+            )
+        else:
+            confidence, right = self._top()
+            scores = {"accuracy": 100 * (weights @ right) / weights.sum(1), **tally.by_class(measures, self.classes)}
+            scores["ECE"] = 100 * _calibration_error(confidence, right, weights)
+        flagged = self.probabilities >= thresholds
+        return {
+            "classification": scores,
+            "images": tally.image_rates(weights, truth, flagged, self.known, self.classes),
+        }
+
+    def choose_thresholds(self, sensitivity: float = 0.0) -> np.ndarray:
+        columns = zip(self.probabilities.T, self.truth.T, self.known.T, strict=True)
+        return np.array([tally.choose_threshold(p[known], t[known], t.sum(), sensitivity) for p, t, known in columns])
+
+    def confusion(self, thresholds: np.ndarray) -> Scores:
+        """For ``multilabel``, each class's own four counts."""
+        truth, predicted = self.truth, self.predicted
+        if not self.multilabel:
+            return tally.table(truth.T.astype(int) @ predicted, self.classes, self.classes)
+        cells = {"TP": truth & predicted, "FP": ~truth & predicted, "FN": truth & ~predicted, "TN": ~truth & ~predicted}
+        return tally.table((np.array(list(cells.values())) & self.known).sum(1).T, self.classes, list(cells))
+
+    def curves(self, thresholds: np.ndarray) -> list[Curves]:
+        roc, precision_recall, calibration = [], [], []
+        for label in np.flatnonzero(self.truth.any(0)).tolist():
+            sick, sound = (np.append(0, part.cumsum()) for part in self._steps(label, np.ones((1, len(self.truth)))))
+            probabilities, known = self.probabilities[:, label], self.known[:, label]
+            taken = int((np.unique(probabilities) >= thresholds[label]).sum())
+            recall, precision, alarms = sick / sick[-1], ratio(sick, sick + sound), ratio(sound, sound[-1])
+            precision_recall.append(Line(label, recall, precision, (recall[taken], precision[taken])))
+            roc += [Line(label, alarms, recall, (alarms[taken], recall[taken]))] * bool(sound[-1])
+            calibration.append(_reliability(label, probabilities[known], self.truth[known, label]))
+        calibration = calibration if self.multilabel else [_reliability(None, *self._top())]
+        return [
+            Curves("ROC", "1 − specificity", "Sensitivity", roc, diagonal=True),
+            Curves("Precision and sensitivity", "Sensitivity", "Precision", precision_recall),
+            Curves("Calibration", "Probability given", "Share that was right", calibration, diagonal=True),
+        ]
+
+    def mistakes(self, thresholds: np.ndarray) -> np.ndarray:
+        """Each wrong answer counts by how sure it was. A wrong single class counts as a miss."""
+        given = self.known & (self.probabilities >= thresholds) if self.multilabel else self.predicted
+        missed, false = (self.truth & ~given) * (1 - self.probabilities), (~self.truth & given) * self.probabilities
+        return np.stack([missed.sum(1), false.sum(1) * self.multilabel], 1)

@@ -1,6 +1,9 @@
 """``predictions.json``: writing it, and reading it or any other tool's COCO results."""
 
+import json
 import math
+import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,41 +12,44 @@ import numpy as np
 
 from dinodental.console import warn
 from dinodental.data.formats.coco import describe, image_key, parse_box, read_categories, whole_number
-from dinodental.data.outlines import bounds, check_reach, encode_patch, parse_segmentation, to_rle
+from dinodental.data.outlines import bounds, check_reach, empty_mask, parse_segmentation, to_rle, xywh
 from dinodental.data.records import Category, Dataset, Record, Size
 from dinodental.errors import UserError, some
-from dinodental.evaluation.detection import xywh
 from dinodental.evaluation.matching import match_names
 from dinodental.evaluation.predictions import Findings
-from dinodental.files import read_json, write_json
+from dinodental.files import read_json, replacing
 
 
 class FindingsWriter:
+    """The findings wait in a temporary file, so that memory does not grow with them."""
+
     def __init__(self, folder: Path, classes: Sequence[Category], masks: bool) -> None:
         self.path, self.classes, self.masks = folder / "predictions.json", classes, masks
         self.images: list[dict[str, Any]] = []
-        self.annotations: list[dict[str, Any]] = []
+        self.annotations = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self.count = 0
 
     def add(self, name: str, stem: str, size: Size, findings: Findings) -> None:
         self.images.append({"id": len(self.images) + 1, "file_name": name, "width": size[0], "height": size[1]})
         for index, (box, score, label) in enumerate(zip(findings.boxes, findings.scores, findings.labels, strict=True)):
-            bbox = xywh(box)
-            entry = {
-                "id": len(self.annotations) + 1,
-                "image_id": len(self.images),
-                "category_id": self.classes[label].id,
-            }
-            entry |= {"bbox": bbox, "area": bbox[2] * bbox[3], "iscrowd": 0, "score": float(score)}  # type: ignore[dict-item]
-            self.annotations.append(entry | ({"segmentation": findings.masks[index]} if findings.masks else {}))
+            bbox, self.count = xywh(box), self.count + 1
+            ids = {"id": self.count, "image_id": len(self.images), "category_id": self.classes[label].id}
+            entry = {**ids, "bbox": bbox, "area": bbox[2] * bbox[3], "iscrowd": 0, "score": float(score)}
+            entry |= {"segmentation": findings.masks[index]} if findings.masks else {}
+            self.annotations.write(b", " * (self.count > 1) + json.dumps(entry, allow_nan=False).encode())
 
     def close(self) -> None:
-        content = {
+        head = {
             "info": {"task": "instance" if self.masks else "detect"},
             "images": self.images,
             "categories": [{"id": category.id, "name": category.name} for category in self.classes],
-            "annotations": self.annotations,
+            "annotations": [],
         }
-        write_json(self.path, content, indent=None)
+        with self.annotations, replacing(self.path) as temporary, temporary.open("wb") as file:
+            file.write(json.dumps(head).removesuffix("]}").encode())
+            self.annotations.seek(0)
+            shutil.copyfileobj(self.annotations, file)
+            file.write(b"]}\n")
 
 
 class FindingsFile:
@@ -126,7 +132,7 @@ class FindingsFile:
         check_reach(outline, size)
         if isinstance(outline, list):
             outline = [points for points in outline if len(points) >= 3]
-        mask = to_rle(outline, size) if outline else encode_patch(np.zeros((0, 0), bool), 0, 0, size)
+        mask = to_rle(outline, size) if outline else empty_mask(size)
         box = parse_box(entry["bbox"]) if entry.get("bbox") or not outline else bounds(mask)
         if not all(map(math.isfinite, (*box, float(entry["score"])))):
             raise ValueError("its box or score is not a finite number")

@@ -11,7 +11,7 @@ from dinodental.data.records import Rle
 
 type Scores = dict[str, dict[str, Any]]  # group, key, percentage or None where undefined
 
-CONFUSION = "confusion"  # the one group of the scores that holds a table of counts instead
+CONFUSION, INTERVALS, THRESHOLDS, ABOUT = "confusion", "intervals", "thresholds", "about"  # groups that hold no scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +39,15 @@ class Findings:
         return coco_mask.decode(self.masks[index]).view(bool)
 
     def above(self, threshold: float | Mapping[str, float]) -> "Findings":
-        """The findings that score at least the threshold: one for all, or one for each class's name."""
+        """The findings that score at least the threshold: one for all, or one for each class's name.
+
+        A finding with no score, such as a mask's region, is kept.
+        """
         floors = [threshold[name] for name in self.names] if isinstance(threshold, Mapping) else threshold
-        kept = np.flatnonzero(self.scores >= floors)
+        return self.take(np.flatnonzero(~(self.scores < floors)))
+
+    def take(self, kept: np.ndarray) -> "Findings":
+        """Those at these indices."""
         masks = None if self.masks is None else [self.masks[index] for index in kept]
         return Findings(self.classes, self.boxes[kept], self.scores[kept], self.labels[kept], masks)
 
@@ -56,7 +62,7 @@ class Segmentation:
 class Classification:
     classes: Sequence[str]
     probabilities: np.ndarray  # (C,)
-    threshold: float | None = None  # from which a class is present; None where only the likeliest is
+    threshold: float | np.ndarray | None = None  # from which a class, or each, is present; None: only the likeliest is
 
     @property
     def labels(self) -> np.ndarray:
@@ -68,13 +74,3 @@ class Classification:
     @property
     def names(self) -> list[str]:
         return [self.classes[label] for label in self.labels]
-
-
-def percent(value: float) -> float | None:
-    return None if np.isnan(value) else float(100 * value)
-
-
-def defined_mean(values: np.ndarray) -> float:
-    """The mean of what is not NaN, or NaN."""
-    defined = values[~np.isnan(values)]
-    return float(defined.mean()) if defined.size else float("nan")

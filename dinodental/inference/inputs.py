@@ -1,4 +1,4 @@
-"""The images of a ``predict`` call with their output names, and an image as a model's input."""
+"""The images of a ``predict`` call with their output names."""
 
 import os
 from collections import Counter
@@ -6,13 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-import numpy as np
-import torch
-from detectron2.config import CfgNode
-
-from dinodental.data.images import is_image, resize, size_of
+from dinodental.data.images import is_image
 from dinodental.data.layout import fold, list_files
-from dinodental.data.views import prediction_size
 from dinodental.errors import UserError
 
 
@@ -32,7 +27,7 @@ def find_images(inputs: Sequence[str | Path]) -> list[InputImage]:
             raise UserError(f"{given}: there is no such image or folder. Check the path.")
         found = [file for file in list_files(path) if is_image(file)] if path.is_dir() else [path]
         if not found:
-            raise UserError(f"{given}: holds no JPEG, PNG, TIFF, BMP or WebP image.")
+            raise UserError(f"{given}: holds no JPEG, PNG, TIFF, BMP, WebP or DICOM image.")
         paths += found
         folders.append(path if path.is_dir() else path.parent)
     top = os.path.commonpath(folders)
@@ -47,8 +42,3 @@ def find_images(inputs: Sequence[str | Path]) -> list[InputImage]:
         taken.add(fold(stem))
         images.append(InputImage(path, str(name), stem))
     return images
-
-
-def model_input(image: np.ndarray, cfg: CfgNode) -> torch.Tensor:
-    """An RGB array at the size that the model predicts at, as a (3, H, W) uint8 tensor."""
-    return torch.tensor(resize(image, prediction_size(size_of(image), cfg))).permute(2, 0, 1)

@@ -11,12 +11,15 @@ from torch.nn import functional as F
 
 from dinodental.modeling.encoder import Encoder, build_encoder
 from dinodental.modeling.precision import full_precision
+from dinodental.modeling.unknown import OUT_OF_REACH, unknown_classes
 
 
 @META_ARCH_REGISTRY.register()
 class LinearClassifier(nn.Module):
     """Takes dicts with ``image`` and, in training, ``labels``: a 0 or 1 a class. In evaluation it gives
     ``probabilities``, which add up to one unless it is ``multilabel``."""
+
+    handles_unknown = True
 
     @configurable
     def __init__(self, *, encoder: Encoder, class_count: int, multilabel: bool) -> None:
@@ -43,6 +46,7 @@ class LinearClassifier(nn.Module):
         if not self.training:
             logits = logits.cpu().double()  # so that near-certain images keep their order
             return [{"probabilities": row} for row in (logits.sigmoid() if self.multilabel else logits.softmax(1))]
+        logits = logits.masked_fill(unknown_classes(inputs, logits.shape[1], device), OUT_OF_REACH)
         targets = torch.stack([item["labels"] for item in inputs]).to(logits)
         return {
             "loss_cls": (F.binary_cross_entropy_with_logits if self.multilabel else F.cross_entropy)(logits, targets)

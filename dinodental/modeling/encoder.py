@@ -17,6 +17,7 @@ from torch.nn import functional as F
 from dinodental.errors import UserError
 from dinodental.modeling.names import resolve_encoder
 from dinodental.modeling.positions import add_positions, fit_beit
+from dinodental.modeling.tracing import scaled
 from dinodental.modeling.tuning import apply_tuning
 from dinodental.modeling.weight_files import digest_weights
 from dinodental.modeling.weight_layouts import load_pretrained
@@ -61,6 +62,19 @@ class Encoder(nn.Module):
     def pooled(self, images: Tensor) -> Tensor:
         raise NotImplementedError
 
+    def economise(self, recompute: bool, compile: bool) -> None:
+        """Activation checkpointing, and ``torch.compile`` on each block, which leaves the weights' names alone."""
+        blocks = getattr(self.model, "blocks", None)
+        if compile and not isinstance(self, TokenEncoder):
+            raise UserError("SOLVER.COMPILE: is for plain ViTs, such as DINOv3. Leave it out.")
+        for block in blocks if compile and blocks else ():
+            block.compile(dynamic=True)
+        if recompute:
+            try:
+                self.model.set_grad_checkpointing(True)
+            except (AssertionError, AttributeError):
+                raise UserError("SOLVER.RECOMPUTE: timm cannot do that for this encoder. Leave it out.") from None
+
     def train(self, mode: bool = True) -> Self:
         """Batch norm keeps its pretrained statistics: a few large images a device are too few to estimate them."""
         super().train(mode)
@@ -85,9 +99,9 @@ class TokenEncoder(Encoder):
             model._pos_embed = partial(add_positions, model)
 
     def _prepare(self, images: Tensor) -> Tensor:
-        grid = [max(1, round(side * self.scale / TOKEN_STRIDE)) for side in images.shape[-2:]]
+        grid = [scaled(side, self.scale / TOKEN_STRIDE) for side in images.shape[-2:]]
         size = [count * patch for count, patch in zip(grid, self.model.patch_embed.patch_size, strict=True)]
-        if list(images.shape[-2:]) != size:
+        if torch.jit.is_tracing() or list(images.shape[-2:]) != size:
             images = F.interpolate(images, size, mode="bilinear", antialias=True)
         # On a CPU, two bf16 matrix products beat the fused attention kernel, and are small enough for few tokens.
         fused = images.is_cuda or not torch.is_autocast_enabled("cpu") or math.prod(grid) > FEW_TOKENS

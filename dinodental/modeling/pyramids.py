@@ -19,7 +19,9 @@ def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> n
 
 
 def resized(features: Tensor, size: Sequence[int]) -> Tensor:
-    return features if features.shape[-2:] == tuple(size) else F.interpolate(features, tuple(size), mode="bilinear")
+    if not torch.jit.is_tracing() and features.shape[-2:] == tuple(size):
+        return features
+    return F.interpolate(features, tuple(size), mode="bilinear")
 
 
 class ChannelNorm(nn.LayerNorm):

@@ -11,20 +11,33 @@ from torch import Tensor
 
 from dinodental.modeling.precision import full_precision
 from dinodental.modeling.roi_align import speed_up
+from dinodental.modeling.unknown import OUT_OF_REACH
 
 
 class ExactOutputLayers(FastRCNNOutputLayers):
     """Scores and box offsets in fp32: in bf16 many findings tie, and AP depends on their order."""
 
+    unknown: Tensor | None = None  # (N, classes + 1), of the batch in training
+
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         with full_precision(features):
             return super().forward(features.float())
+
+    def losses(self, predictions: tuple[Tensor, Tensor], proposals: list[Instances]) -> dict[str, Tensor]:
+        logits, offsets = predictions
+        if self.unknown is not None:
+            unknown = torch.cat([row.expand(len(own), -1) for row, own in zip(self.unknown, proposals, strict=True)])
+            logits = logits.masked_fill(unknown, OUT_OF_REACH)
+        return self._losses((logits, offsets), proposals)
+
+    def _losses(self, predictions: tuple[Tensor, Tensor], proposals: list[Instances]) -> dict[str, Tensor]:
+        return super().losses(predictions, proposals)
 
 
 class IouAwareOutputLayers(ExactOutputLayers):
     """An object's class learns the IoU of the refined box with the true one, and the background learns the rest."""
 
-    def losses(self, predictions: tuple[Tensor, Tensor], proposals: list[Instances]) -> dict[str, Tensor]:
+    def _losses(self, predictions: tuple[Tensor, Tensor], proposals: list[Instances]) -> dict[str, Tensor]:
         with torch.no_grad():
             refined = self.predict_boxes_for_gt_classes(predictions, proposals)
             truth = [p.gt_boxes if p.has("gt_boxes") else p.proposal_boxes for p in proposals]
@@ -32,7 +45,7 @@ class IouAwareOutputLayers(ExactOutputLayers):
         logs = predictions[0].log_softmax(1)
         own = logs.gather(1, torch.cat([p.gt_classes for p in proposals])[:, None])[:, 0]
         loss = -(overlap * own + (1 - overlap) * logs[:, -1]).mean()  # for the background, both terms are the same
-        return {**super().losses(predictions, proposals), "loss_cls": loss}
+        return {**super()._losses(predictions, proposals), "loss_cls": loss}
 
 
 @ROI_HEADS_REGISTRY.register()

@@ -47,3 +47,14 @@ def _adapted(layer: Any, x: Tensor) -> Tensor:
     output = layer.base_layer(rows)
     low_rank = F.linear(rows, layer.lora_A.default.weight) * layer.scaling["default"]
     return output.addmm_(low_rank, layer.lora_B.default.weight.T.to(output.dtype)).unflatten(0, x.shape[:-1])
+
+
+def merge_adapters(model: nn.Module) -> None:
+    """Adds each adapter into its layer's weights and removes it, after which the model can only predict."""
+    layers: list[tuple[str, Any]] = [pair for pair in model.named_modules() if hasattr(pair[1], "lora_A")]
+    for name, layer in layers:
+        layer.merge()
+        parent, _, child = name.rpartition(".")
+        setattr(model.get_submodule(parent), child, layer.base_layer)
+        if child == "qkv" and hasattr(model.get_submodule(parent), "qkv_bias_separate"):
+            model.get_submodule(parent).qkv_bias_separate = False  # type: ignore[assignment]

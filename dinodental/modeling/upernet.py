@@ -10,8 +10,26 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dinodental.modeling.pyramids import conv_block, resized
+from dinodental.modeling.unknown import OUT_OF_REACH, unknown_classes
 
 POOL_SIZES = (1, 2, 3, 6)
+
+
+class GridPool(nn.Module):
+    """Adaptive average pooling as two matrix products, which unlike PyTorch's can be exported for any input size."""
+
+    def __init__(self, cells: int) -> None:
+        super().__init__()
+        self.cells = cells
+
+    def _shares(self, side: int, device: torch.device) -> Tensor:
+        cell, place = torch.arange(self.cells, device=device)[:, None], torch.arange(side, device=device)
+        inside = (((place + 1) * self.cells > cell * side) & (place * self.cells < (cell + 1) * side)).float()
+        return inside / inside.sum(1, keepdim=True)
+
+    def forward(self, features: Tensor) -> Tensor:
+        down, across = (self._shares(side, features.device) for side in features.shape[-2:])
+        return down @ features @ across.T
 
 
 class UPerNetDecoder(nn.Module):
@@ -20,7 +38,7 @@ class UPerNetDecoder(nn.Module):
     def __init__(self, inputs: int, channels: int) -> None:
         super().__init__()
         self.pools = nn.ModuleList(
-            nn.Sequential(nn.AdaptiveAvgPool2d(size), conv_block(inputs, channels, kernel=1)) for size in POOL_SIZES
+            nn.Sequential(GridPool(size), conv_block(inputs, channels, kernel=1)) for size in POOL_SIZES
         )
         self.context = conv_block(inputs + len(POOL_SIZES) * channels, channels)
         self.laterals = nn.ModuleList(conv_block(inputs, channels, kernel=1) for _ in range(3))
@@ -52,6 +70,8 @@ def dice_loss(logits: Tensor, targets: Tensor, scored: Tensor) -> Tensor:
 @META_ARCH_REGISTRY.register()
 class UPerNet(nn.Module):
     """Takes dicts with ``image`` and, in training, ``sem_seg``. In evaluation it gives (C, H, W) ``sem_seg`` logits."""
+
+    handles_unknown = True
 
     @configurable
     def __init__(
@@ -85,7 +105,11 @@ class UPerNet(nn.Module):
         features = self.backbone(images.tensor)
 
         def logits_of(decoded: Tensor, classifier: nn.Module) -> Tensor:
-            return resized(classifier(self.dropout(decoded)).float().contiguous(), images.tensor.shape[-2:])
+            logits = classifier(self.dropout(decoded)).float().contiguous()
+            if self.training:
+                unknown = F.pad(unknown_classes(inputs, logits.shape[1] - 1, device), (1, 0))
+                logits = logits.masked_fill(unknown[..., None, None], OUT_OF_REACH)
+            return resized(logits, images.tensor.shape[-2:])
 
         logits = logits_of(self.decoder([features[level] for level in ("p2", "p3", "p4", "p5")]), self.classifier)
         if not self.training:

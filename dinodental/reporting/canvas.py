@@ -3,6 +3,7 @@
 import colorsys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import matplotlib
@@ -10,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from dinodental.data.images import resize, size_of
-from dinodental.data.records import Box
+from dinodental.data.records import Box, Polygons, Size
 
 type Colour = tuple[int, int, int]
 
@@ -27,17 +28,29 @@ def class_colour(label: int) -> Colour:
     return red, green, blue
 
 
+class Picture(NamedTuple):
+    """An image at the size that it is drawn on, and the original's size, which coordinates refer to."""
+
+    pixels: np.ndarray
+    size: Size
+
+    @classmethod
+    def of(cls, image: np.ndarray, side: int | None = None, size: Size | None = None) -> "Picture":
+        """``side`` is the picture's longer one. ``size`` is needed if the image has been reduced already."""
+        longer = max(image.shape[:2])
+        scale = (side or min(max(longer, SHORTEST), LONGEST)) / longer
+        width, height = (max(1, round(length * scale)) for length in size_of(image))
+        return cls(resize(image, (width, height)), size or size_of(image))
+
+
 class Canvas:
     """Regions and frames are drawn at once; tags and the legend go on top in ``finish``."""
 
-    def __init__(self, image: np.ndarray) -> None:
-        longer = max(image.shape[:2])
-        self.scale = min(max(longer, SHORTEST), LONGEST) / longer
-        width, height = (max(1, round(side * self.scale)) for side in size_of(image))
-        self.size = width, height
-        self.pixels = resize(image, self.size).copy()
+    def __init__(self, picture: Picture) -> None:
+        self.pixels, self.size = picture.pixels.copy(), size_of(picture.pixels)
+        self.scale = max(self.size) / max(picture.size)
         self.line = max(2, round(max(self.size) / 640))
-        self.font = ImageFont.truetype(FONT, round(max(self.size) / 68))
+        self.font = ImageFont.truetype(FONT, max(13, round(max(self.size) / 68)))
         self.tags: list[tuple[str, Box, Colour]] = []
 
     def region(self, mask: np.ndarray, colour: Colour, opacity: float) -> None:
@@ -45,6 +58,16 @@ class Canvas:
         self.pixels[mask] = self.pixels[mask] * (1 - opacity) + np.multiply(colour, opacity)
         contours, _ = cv2.findContours(np.ascontiguousarray(mask, np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(self.pixels, contours, -1, colour, self.line, cv2.LINE_AA)
+
+    def shape(self, outline: Polygons, colour: Colour, opacity: float) -> None:
+        """Tints and outlines polygons in the original's pixels."""
+        points = [np.rint(part * self.scale - 0.5).astype(np.int32) for part in outline]
+        x, y, width, height = cv2.boundingRect(np.concatenate(points).clip(min=0))
+        patch = self.pixels[y : y + height, x : x + width]
+        if patch.size:
+            filled = cv2.fillPoly(patch.copy(), points, colour, offset=(-x, -y))
+            patch[:] = cv2.addWeighted(filled, opacity, patch, 1 - opacity, 0)
+        cv2.polylines(self.pixels, points, True, colour, self.line, cv2.LINE_AA)
 
     def frame(self, box: Box, colour: Colour) -> None:
         x0, y0, x1, y1 = (round(value * self.scale) for value in box)

@@ -1,14 +1,16 @@
 """A picture of each kind of prediction, with a line of text that sums it up."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from PIL import Image
 
 from dinodental.data.images import resize_labels
+from dinodental.data.outlines import trace
+from dinodental.evaluation.charts import Chart, universal
 from dinodental.evaluation.predictions import Classification, Findings, Segmentation
-from dinodental.reporting.canvas import Canvas, Colour, class_colour
+from dinodental.reporting.canvas import Canvas, Colour, Picture, class_colour
 
 type Overlay = tuple[Image.Image, str]
 
@@ -17,33 +19,45 @@ RUNNERS_UP = 5
 TINT = 0.16  # light, so that the tooth's surface can still be judged
 
 
-def draw_findings(image: np.ndarray, findings: Findings) -> Overlay:
-    """Large findings are drawn first, so that a lesion lies on top of its tooth."""
-    canvas = Canvas(image)
+def draw_findings(picture: Picture, findings: Findings, tags: Mapping[int, str] | None = None) -> Overlay:
+    """Large findings are drawn first, so that a lesion lies on top of its tooth.
+
+    With ``tags``, only the findings at those indices get a tag, with that text.
+    """
+    canvas = Canvas(picture)
     small_first = np.argsort((findings.boxes[:, 2:] - findings.boxes[:, :2]).prod(1))
     for index in small_first[::-1]:
         colour = class_colour(findings.labels[index])
-        mask = None if findings.masks is None else resize_labels(findings.mask(index), canvas.size)
-        if mask is not None and mask.any():
-            canvas.region(mask, colour, TINT)
+        if findings.masks and (outline := trace(findings.masks[index], holes=True)):
+            canvas.shape(outline, colour, TINT)
         else:
             canvas.frame(findings.boxes[index], colour)
     for index in small_first:
-        label = findings.labels[index]
-        canvas.tag(
-            f"{findings.classes[label]} {findings.scores[index]:.0%}", findings.boxes[index], class_colour(label)
-        )
+        if text := caption(findings, index) if tags is None else tags.get(index):
+            canvas.tag(text, findings.boxes[index], class_colour(findings.labels[index]))
     counts = sorted(Counter(findings.labels.tolist()).items())
     legend = [(f"{findings.classes[label]} × {count}", class_colour(label)) for label, count in counts]
     return _finish(canvas, legend)
 
 
-def draw_segmentation(image: np.ndarray, segmentation: Segmentation) -> Overlay:
-    canvas, legend = Canvas(image), []
+def draw_chart(picture: Picture, chart: Chart, in_universal: bool = False) -> Overlay:
+    """A tooth's tag is its name, and a finding's says which tooth it is on."""
+    names = [universal(name) if in_universal else name for name in chart.teeth]
+    tags = {i: caption(chart.objects, i) + (f" on {names[on]}" if on >= 0 else "") for i, on in enumerate(chart.on)}
+    return draw_findings(picture, chart.objects, tags | dict(enumerate(names)))
+
+
+def caption(findings: Findings, index: int) -> str:
+    """A label has no score to show."""
+    name, score = findings.classes[findings.labels[index]], findings.scores[index]
+    return name if np.isnan(score) else f"{name} {score:.0%}"
+
+
+def draw_segmentation(picture: Picture, segmentation: Segmentation) -> Overlay:
+    canvas, legend = Canvas(picture), []
     shown = resize_labels(segmentation.mask, canvas.size)
-    shares = (
-        np.bincount(segmentation.mask.ravel(), minlength=len(segmentation.classes) + 1)[1:] / segmentation.mask.size
-    )
+    areas = [np.count_nonzero(segmentation.mask == label + 1) for label in range(len(segmentation.classes))]
+    shares = np.divide(areas, segmentation.mask.size)
     for label in np.argsort(-shares)[: np.count_nonzero(shares)]:
         canvas.region(shown == label + 1, class_colour(label), 2 * TINT)
         share = f"{shares[label]:.1%}" if shares[label] >= 0.001 else "under 0.1%"
@@ -51,16 +65,19 @@ def draw_segmentation(image: np.ndarray, segmentation: Segmentation) -> Overlay:
     return _finish(canvas, legend)
 
 
-def draw_classification(image: np.ndarray, result: Classification) -> Overlay:
+def draw_classification(picture: Picture, result: Classification) -> Overlay:
     """The image itself, over the classes that it is given and the likeliest of the others."""
-    canvas = Canvas(image)
     texts = {i: f"{result.classes[i]} {result.probabilities[i]:.0%}" for i in np.argsort(-result.probabilities)}
     given = [label for label in texts if label in result.labels]
     others = [texts[label] for label in texts if label not in given][:RUNNERS_UP]
-    return _finish(canvas, [(texts[label], class_colour(label)) for label in given], others)
+    return _finish(Canvas(picture), [(texts[label], class_colour(label)) for label in given], others)
+
+
+def draw_tags(picture: Picture, labels: Iterable[int], classes: Sequence[str]) -> Overlay:
+    return _finish(Canvas(picture), [(classes[label], class_colour(label)) for label in sorted(labels)])
 
 
 def _finish(canvas: Canvas, legend: list[tuple[str, Colour]], others: Sequence[str] = ()) -> Overlay:
     entries: list[tuple[str, Colour | None]] = [*legend] or [(NOTHING, None)]
-    picture = canvas.finish(entries + [(text, None) for text in ("Less likely:", *others) if others])
+    picture = canvas.finish(entries + [(text, None) for text in ("Not given:", *others) if others])
     return picture, ", ".join(text for text, _ in entries)

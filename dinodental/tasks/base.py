@@ -5,18 +5,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-import numpy as np
 from detectron2.config import CfgNode
-from torch import nn
+from torch import Tensor, nn
 
 from dinodental.data.batches import Sample
 from dinodental.data.records import Category, Dataset, Record, Size
-from dinodental.data.splits import VALIDATION_SHARE
 from dinodental.data.views import View
-from dinodental.evaluation.predictions import Scores
+from dinodental.evaluation.predictions import Findings
+from dinodental.evaluation.tally import Tally
+from dinodental.inference.looks import Runner, Sight
 from dinodental.modeling.saved import find_encoder, own_weights
 from dinodental.modeling.weight_files import Weights
-from dinodental.reporting.overlays import Overlay
+from dinodental.reporting.canvas import Picture
+from dinodental.reporting.overlays import Overlay, draw_tags
 
 
 class Writer[P](Protocol):
@@ -33,14 +34,14 @@ class Task[P](ABC):
     name: str
     architecture: str  # in Detectron2's META_ARCH_REGISTRY, where the config names none
     has_threshold = False  # whether --threshold means anything
+    has_objects = False  # whether ``findings`` gives any
     headline: Sequence[tuple[str, str]]  # the (group, key) pairs of the scores whose mean picks the best epoch
     lower_is_better = False
-    validation_share = VALIDATION_SHARE  # of a set that has no val split
     output_layers: tuple[
         str, ...
     ]  # the prefixes of the weights that depend on the classes, unless the model has its own
     optional_layers: tuple[str, ...] = ()  # those that a run of a related task may lack, or have to spare
-    shown_note: str  # tells the reader of the pictures what they show; {threshold} is filled in
+    shown_note: str  # tells the reader of the pictures what they show
 
     def prepare(self, dataset: Dataset) -> Dataset:
         """The set with its labels in the form that this task reads."""
@@ -68,21 +69,38 @@ class Task[P](ABC):
         """What the model is to learn from a view, under the keys that it reads."""
 
     @abstractmethod
-    def predict(self, model: nn.Module, cfg: CfgNode, image: np.ndarray, classes: Sequence[str]) -> P: ...
+    def outputs(self, model: Any, image: Tensor) -> dict[str, Tensor]:
+        """The network's outputs for a (3, H, W) image, as plain tensors. This is also what is exported."""
 
-    def limit(self, prediction: P, threshold: float) -> P:
-        """The prediction under a user's ``--threshold``."""
+    @abstractmethod
+    def predict(self, run: Runner, cfg: CfgNode, sight: Sight, classes: Sequence[str]) -> P: ...
+
+    def limit(self, prediction: P, thresholds: Mapping[str, float]) -> P:
+        """What is shown of the prediction, at a threshold for each class."""
         return prediction
 
-    def compare(self, record: Record, prediction: P, class_count: int) -> Any:
-        """All that ``score`` needs of one image, small enough to keep for a whole set."""
+    def findings(self, prediction: P) -> Findings | None:
+        """The prediction as objects, if it has any."""
+        return None
+
+    def compare(self, record: Record, prediction: P, classes: Sequence[str]) -> Any:
+        """All that scores and pictures need of one image, small enough to keep for a whole set."""
         return record, prediction
 
     @abstractmethod
-    def score(self, compared: Sequence[Any], classes: Sequence[str]) -> Scores: ...
+    def tally(self, compared: Sequence[Any], classes: Sequence[str]) -> Tally: ...
 
     @abstractmethod
-    def draw(self, image: np.ndarray, prediction: P, thresholds: Mapping[str, float]) -> Overlay: ...
+    def draw(self, picture: Picture, prediction: P) -> Overlay: ...
+
+    def draw_labels(self, picture: Picture, record: Record, classes: Sequence[str]) -> Overlay:
+        return draw_tags(picture, record.labels, classes)
+
+    def draw_compared(
+        self, picture: Picture, record: Record, compared: Any, classes: Sequence[str], thresholds: Mapping[str, float]
+    ) -> tuple[Overlay, Overlay]:
+        """The labels and the prediction."""
+        return self.draw_labels(picture, record, classes), self.draw(picture, self.limit(compared[1], thresholds))
 
     @abstractmethod
     def writer(self, folder: Path, classes: Sequence[Category]) -> Writer[P]: ...

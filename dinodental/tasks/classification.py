@@ -3,21 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from detectron2.config import CfgNode
-from torch import nn
+from torch import Tensor
 
 from dinodental.console import warn
 from dinodental.data.batches import Sample
 from dinodental.data.records import Category, Dataset, Record
 from dinodental.data.views import View
 from dinodental.errors import UserError
-from dinodental.evaluation.classification import PRESENT_FROM, score_multiple, score_single
-from dinodental.evaluation.predictions import Classification, Scores
+from dinodental.evaluation.classification import PRESENT_FROM, ClassTally
+from dinodental.evaluation.predictions import Classification
 from dinodental.evaluation.probabilities_file import ProbabilitiesWriter
-from dinodental.inference.inputs import model_input
+from dinodental.inference.looks import Runner, Sight, mirror_order
+from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, draw_classification
 from dinodental.tasks.base import Task
 
@@ -30,7 +32,7 @@ class Classifying(Task[Classification]):
         self.multilabel = self.has_threshold = multilabel
         self.name = "multilabel" if multilabel else "classify"
         self.headline = (("classification", "mAP" if multilabel else "accuracy"),)
-        chosen = "classes with a probability of at least {threshold}" if multilabel else "likeliest class"
+        chosen = "classes that reach their thresholds" if multilabel else "likeliest class"
         self.shown_note = f"Each image is given the {chosen}; predictions.csv has every probability."
 
     def prepare(self, dataset: Dataset) -> Dataset:
@@ -51,23 +53,31 @@ class Classifying(Task[Classification]):
     def targets(self, view: View, cfg: CfgNode) -> Sample:
         return {"labels": torch.from_numpy(np.isin(range(cfg.MODEL.CLASSIFIER.NUM_CLASSES), list(view.record.labels)))}
 
-    def predict(self, model: nn.Module, cfg: CfgNode, image: np.ndarray, classes: Sequence[str]) -> Classification:
-        (output,) = model([{"image": model_input(image, cfg)}])
-        return Classification(classes, output["probabilities"].numpy(), PRESENT_FROM if self.multilabel else None)
+    def outputs(self, model: Any, image: Tensor) -> dict[str, Tensor]:
+        return model([{"image": image}])[0]
 
-    def limit(self, prediction: Classification, threshold: float) -> Classification:
-        return replace(prediction, threshold=threshold) if self.multilabel else prediction
+    def predict(self, run: Runner, cfg: CfgNode, sight: Sight, classes: Sequence[str]) -> Classification:
+        rows = [run(look.pixels)["probabilities"].numpy() for look in sight.looks]
+        rows = [
+            row[mirror_order(classes)] if look.mirrored else row for row, look in zip(rows, sight.looks, strict=True)
+        ]
+        return Classification(classes, np.mean(rows, 0), PRESENT_FROM if self.multilabel else None)
 
-    def compare(self, record: Record, prediction: Classification, class_count: int) -> tuple[np.ndarray, np.ndarray]:
-        unknown = class_count - len(prediction.probabilities)  # classes that only the labels have
-        return np.isin(range(class_count), list(record.labels)), np.pad(prediction.probabilities, (0, unknown))
+    def limit(self, prediction: Classification, thresholds: Mapping[str, float]) -> Classification:
+        least = np.array([thresholds[name] for name in prediction.classes])
+        return replace(prediction, threshold=least if self.multilabel else None)
 
-    def score(self, compared: Sequence[tuple[np.ndarray, np.ndarray]], classes: Sequence[str]) -> Scores:
-        truth, probabilities = map(np.stack, zip(*compared, strict=True))
-        return (score_multiple if self.multilabel else score_single)(truth, probabilities, classes)
+    def compare(self, record: Record, prediction: Classification, classes: Sequence[str]) -> Any:
+        lacking = len(classes) - len(prediction.probabilities)  # classes that only the labels have
+        return record, replace(
+            prediction, classes=classes, probabilities=np.pad(prediction.probabilities, (0, lacking))
+        )
 
-    def draw(self, image: np.ndarray, prediction: Classification, thresholds: Mapping[str, float]) -> Overlay:
-        return draw_classification(image, prediction)
+    def tally(self, compared: Sequence[Any], classes: Sequence[str]) -> ClassTally:
+        return ClassTally(compared, classes, self.multilabel)
+
+    def draw(self, picture: Picture, prediction: Classification) -> Overlay:
+        return draw_classification(picture, prediction)
 
     def writer(self, folder: Path, classes: Sequence[Category]) -> ProbabilitiesWriter:
         return ProbabilitiesWriter(folder, classes)

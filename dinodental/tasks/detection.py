@@ -7,28 +7,30 @@ from typing import Any
 
 import numpy as np
 from detectron2.config import CfgNode
+from detectron2.modeling import GeneralizedRCNN
+from torch import Tensor
 
 from dinodental.data.batches import Sample
 from dinodental.data.class_maps import with_objects
-from dinodental.data.images import size_of
-from dinodental.data.records import Category, Dataset
+from dinodental.data.records import Category, Dataset, Record
 from dinodental.data.targets import instances_in
 from dinodental.data.views import View
-from dinodental.evaluation.detection import score_findings
+from dinodental.evaluation.detection import FindingsTally, labelled_findings, wrong
 from dinodental.evaluation.findings_file import FindingsWriter
-from dinodental.evaluation.predictions import Findings, Scores
-from dinodental.inference.detection import to_findings
-from dinodental.inference.inputs import model_input
-from dinodental.reporting.overlays import Overlay, draw_findings
+from dinodental.evaluation.predictions import Findings
+from dinodental.inference.detection import find
+from dinodental.inference.looks import Runner, Sight
+from dinodental.reporting.canvas import Picture
+from dinodental.reporting.overlays import Overlay, caption, draw_findings
 from dinodental.tasks.base import Task
 
 
 class Detection(Task[Findings]):
-    has_threshold = True
-    architecture = "GeneralizedRCNN"
+    has_threshold = has_objects = True
+    architecture = "RCNN"
     output_layers = ("roi_heads.box_predictor.", "roi_heads.mask_head.predictor.", "head.cls_score.")
     optional_layers = ("roi_heads.mask_head.",)
-    shown_note = "Pictures show the findings that score at least {threshold}; predictions.json has the rest."
+    shown_note = "A percentage is the model's score for a finding, not the chance of disease."
 
     def __init__(self, masks: bool) -> None:
         self.masks = masks
@@ -45,20 +47,47 @@ class Detection(Task[Findings]):
     def targets(self, view: View, cfg: CfgNode) -> Sample:
         return {"instances": instances_in(view, self.masks)}
 
-    def predict(self, model: Any, cfg: CfgNode, image: np.ndarray, classes: Sequence[str]) -> Findings:
-        inputs = [{"image": model_input(image, cfg)}]
+    def outputs(self, model: Any, image: Tensor) -> dict[str, Tensor]:
+        inputs, is_rcnn = [{"image": image}], isinstance(model, GeneralizedRCNN)
         # Detectron2's postprocessing would paste the masks.
-        instances = model.inference(inputs, do_postprocess=False)[0] if self.masks else model(inputs)[0]["instances"]
-        return to_findings(instances, size_of(image), classes, self.masks)
+        found = model.inference(inputs, do_postprocess=False)[0] if is_rcnn else model(inputs)[0]["instances"]
+        outputs = {
+            "boxes": found.pred_boxes.tensor.float(),
+            "scores": found.scores.float(),
+            "labels": found.pred_classes,
+        }
+        return outputs | ({"masks": found.pred_masks[:, 0].float()} if self.masks else {})
 
-    def limit(self, prediction: Findings, threshold: float) -> Findings:
-        return prediction.above(threshold)
+    def predict(self, run: Runner, cfg: CfgNode, sight: Sight, classes: Sequence[str]) -> Findings:
+        return find(run, sight, classes, self.masks, cfg.TEST.DETECTIONS_PER_IMAGE)
 
-    def score(self, compared: Sequence[Any], classes: Sequence[str]) -> Scores:
-        return score_findings(compared, classes, self.masks)
+    def limit(self, prediction: Findings, thresholds: Mapping[str, float]) -> Findings:
+        return prediction.above(thresholds)
 
-    def draw(self, image: np.ndarray, prediction: Findings, thresholds: Mapping[str, float]) -> Overlay:
-        return draw_findings(image, prediction.above(thresholds))
+    def findings(self, prediction: Findings) -> Findings:
+        return prediction
+
+    def compare(self, record: Record, prediction: Findings, classes: Sequence[str]) -> tuple[Record, Findings]:
+        return record, prediction.take(np.flatnonzero(~np.isin(prediction.labels, list(record.unknown))))
+
+    def tally(self, compared: Sequence[Any], classes: Sequence[str]) -> FindingsTally:
+        return FindingsTally(compared, classes, self.masks)
+
+    def draw(self, picture: Picture, prediction: Findings) -> Overlay:
+        return draw_findings(picture, prediction)
+
+    def draw_labels(self, picture: Picture, record: Record, classes: Sequence[str]) -> Overlay:
+        return draw_findings(picture, labelled_findings(record, classes, self.masks))
+
+    def draw_compared(
+        self, picture: Picture, record: Record, compared: Any, classes: Sequence[str], thresholds: Mapping[str, float]
+    ) -> tuple[Overlay, Overlay]:
+        """Only the mistakes get tags."""
+        truth, found = labelled_findings(record, classes, self.masks), compared[1].above(thresholds)
+        missed, false = wrong(truth, found)
+        labels = draw_findings(picture, truth, {index: f"missed: {caption(truth, index)}" for index in missed})
+        shown, _ = draw_findings(picture, found, {index: f"false: {caption(found, index)}" for index in false})
+        return labels, (shown, f"{len(missed)} missed, {len(false)} false")
 
     def writer(self, folder: Path, classes: Sequence[Category]) -> FindingsWriter:
         return FindingsWriter(folder, classes, self.masks)

@@ -2,24 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
 from detectron2.config import CfgNode
-from torch import nn
+from torch import Tensor
 
 from dinodental.data.batches import Sample
-from dinodental.data.class_maps import BACKGROUND, UNSCORED, class_map
+from dinodental.data.class_maps import BACKGROUND, UNSCORED, class_map, regions_of
 from dinodental.data.images import size_of
 from dinodental.data.layout import fold
+from dinodental.data.mask_files import values_in
 from dinodental.data.records import Category, Dataset, Record
 from dinodental.data.views import View
 from dinodental.errors import UserError
+from dinodental.evaluation.detection import labelled_findings
 from dinodental.evaluation.masks_folder import MasksWriter
-from dinodental.evaluation.predictions import Scores, Segmentation
-from dinodental.evaluation.segmentation import pixel_confusion, score_pixels
-from dinodental.inference.inputs import model_input
-from dinodental.inference.segmentation import likeliest_classes, window_probabilities
+from dinodental.evaluation.predictions import Findings, Segmentation
+from dinodental.evaluation.segmentation import PixelCounts, PixelTally
+from dinodental.inference.looks import Runner, Sight
+from dinodental.inference.segmentation import likeliest_classes, merged_probabilities
+from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, draw_segmentation
 from dinodental.tasks.base import Task
 
@@ -27,9 +30,10 @@ from dinodental.tasks.base import Task
 class Semantic(Task[Segmentation]):
     name = "semantic"
     architecture = "UPerNet"
+    has_objects = True
     headline = (("sem_seg", "mDice"),)
     output_layers = ("classifier.", "aux_classifier.")
-    shown_note = "Each pixel has its likeliest class; the percentages are shares of the image."
+    shown_note = "Each pixel has its likeliest class."
 
     def prepare(self, dataset: Dataset) -> Dataset:
         if BACKGROUND in map(fold, dataset.names):
@@ -48,19 +52,35 @@ class Semantic(Task[Segmentation]):
     def targets(self, view: View, cfg: CfgNode) -> Sample:
         return {"sem_seg": torch.from_numpy(view.pixels(class_map(view.record, view.resized))).long()}
 
-    def predict(self, model: nn.Module, cfg: CfgNode, image: np.ndarray, classes: Sequence[str]) -> Segmentation:
-        resized = model_input(image, cfg)
-        window = cfg.INPUT.CROP.SIZE if cfg.INPUT.CROP.ENABLED else resized.shape[1:]
-        return Segmentation(classes, likeliest_classes(window_probabilities(model, resized, window), size_of(image)))
+    def outputs(self, model: Any, image: Tensor) -> dict[str, Tensor]:
+        return {"probabilities": model([{"image": image}])[0]["sem_seg"].softmax(0)}
 
-    def compare(self, record: Record, prediction: Segmentation, class_count: int) -> np.ndarray:
-        return pixel_confusion(class_map(record), prediction.mask, class_count + 1)
+    def predict(self, run: Runner, cfg: CfgNode, sight: Sight, classes: Sequence[str]) -> Segmentation:
+        window = cfg.INPUT.CROP.SIZE if cfg.INPUT.CROP.ENABLED else None
+        return Segmentation(classes, likeliest_classes(merged_probabilities(run, sight, window, classes), sight.size))
 
-    def score(self, compared: Sequence[np.ndarray], classes: Sequence[str]) -> Scores:
-        return score_pixels(np.sum(compared, axis=0), classes)
+    def findings(self, prediction: Segmentation) -> Findings:
+        """Each connected region, with no score."""
+        regions = regions_of(prediction.mask, [value - 1 for value in values_in(prediction.mask) if value])
+        record = Record(Path(), "", size_of(prediction.mask), tuple(regions))
+        return labelled_findings(record, prediction.classes, masks=True)
 
-    def draw(self, image: np.ndarray, prediction: Segmentation, thresholds: Mapping[str, float]) -> Overlay:
-        return draw_segmentation(image, prediction)
+    def compare(self, record: Record, prediction: Segmentation, classes: Sequence[str]) -> PixelCounts:
+        return PixelCounts.of(record, prediction.mask, len(classes))
+
+    def tally(self, compared: Sequence[PixelCounts], classes: Sequence[str]) -> PixelTally:
+        return PixelTally(compared, classes)
+
+    def draw(self, picture: Picture, prediction: Segmentation) -> Overlay:
+        return draw_segmentation(picture, prediction)
+
+    def draw_labels(self, picture: Picture, record: Record, classes: Sequence[str]) -> Overlay:
+        return self.draw(picture, Segmentation(classes, class_map(record, size_of(picture.pixels))))
+
+    def draw_compared(
+        self, picture: Picture, record: Record, compared: Any, classes: Sequence[str], thresholds: Mapping[str, float]
+    ) -> tuple[Overlay, Overlay]:
+        return self.draw_labels(picture, record, classes), self.draw(picture, compared.segmentation(classes))
 
     def writer(self, folder: Path, classes: Sequence[Category]) -> MasksWriter:
         return MasksWriter(folder, classes)

@@ -21,6 +21,7 @@ TERMS = ("class", "l1", "giou")
 class Target(NamedTuple):
     labels: Tensor  # (M,)
     boxes: Tensor  # (M, 4)
+    unknown: Sequence[int] = ()  # classes that the image's set does not label
 
 
 class Output(NamedTuple):
@@ -98,7 +99,8 @@ class SetLoss:
         images = torch.cat([torch.full_like(match.queries, index) for index, match in enumerate(matches)])
         queries = torch.cat([match.queries for match in matches])
         pairs = list(zip(targets, matches, strict=True))
-        labels, true_boxes = (torch.cat([target[part][match.objects] for target, match in pairs]) for part in (0, 1))
+        labels = torch.cat([target.labels[match.objects] for target, match in pairs])
+        true_boxes = torch.cat([target.boxes[match.objects] for target, match in pairs])
         logits, boxes = output.logits[images, queries, labels], output.boxes[images, queries]
 
         quality = qualities(logits, boxes, true_boxes)
@@ -117,5 +119,7 @@ class SetLoss:
             matched = matched * hardness(quality, quality.new_tensor(sensitivity)[:, None])
         absent = output.valid[..., None].expand_as(output.logits).clone()
         absent[images, queries, labels] = False
+        for image, target in enumerate(targets):
+            absent[image, :, list(target.unknown)] = False
         unmatched = F.pad((focal_negative(output.logits) * absent).sum()[None], (0, 2))
         return (matched.sum(1) + unmatched) * matched.new_tensor(self.weights) / normaliser

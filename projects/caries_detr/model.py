@@ -54,6 +54,8 @@ def duplicates_last(ranking: Tensor, boxes: Tensor, labels: Tensor, overlap: flo
 class CariesDETR(nn.Module):
     """Takes Detectron2's dicts. Gives losses in training, and otherwise ``instances`` at the input's size."""
 
+    handles_unknown = True
+
     def __init__(self, cfg: CfgNode) -> None:
         super().__init__()
         self.settings = detr = cfg.MODEL.CARIES_DETR
@@ -88,7 +90,7 @@ class CariesDETR(nn.Module):
             final = self.decode(memory, levels, selection, None)[-1]
             sizes = [image.shape[1:] for image in images]
             return [{"instances": self.findings(*one)} for one in zip(*final, sizes, strict=True)]
-        targets = [as_target(item["instances"].to(memory.device)) for item in inputs]
+        targets = [as_target(item["instances"].to(memory.device), item.get("unknown", ())) for item in inputs]
         noisy = self.denoising(targets)
         outputs = self.decode(memory, levels, selection, noisy)
         with full_precision(memory):
@@ -180,7 +182,8 @@ class CariesDETR(nn.Module):
         return draw_anchors(image, selection.structure[0].cpu().numpy(), points.cpu().numpy())
 
 
-def as_target(instances: Instances) -> Target:
+def as_target(instances: Instances, unknown: Sequence[int] = ()) -> Target:
     height, width = instances.image_size
     boxes = instances.gt_boxes.tensor
-    return Target(instances.gt_classes, box_convert(boxes / boxes.new_tensor([width, height] * 2), "xyxy", "cxcywh"))
+    boxes = box_convert(boxes / boxes.new_tensor([width, height] * 2), "xyxy", "cxcywh")
+    return Target(instances.gt_classes, boxes, unknown)

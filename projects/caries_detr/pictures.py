@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from PIL import Image
 
 from dinodental.data.images import resize, size_of
-from dinodental.reporting.canvas import PALETTE, Canvas
+from dinodental.reporting.canvas import PALETTE, Canvas, Picture
 
 PANEL = 640  # pixels on the longer side
 LEADING_ANCHORS = 30
@@ -26,7 +26,7 @@ def _panels(image: np.ndarray, maps: list[np.ndarray], peak: float) -> list[np.n
 def draw_maps(image: np.ndarray, maps: Mapping[str, np.ndarray]) -> Image.Image:
     """The photo and its maps side by side, on the first map's scale of brightness."""
     first, *_ = maps.values()
-    canvas = Canvas(np.hstack(_panels(image, list(maps.values()), first.max())))
+    canvas = Canvas(Picture.of(np.hstack(_panels(image, list(maps.values()), first.max()))))
     return canvas.finish([(f"From the left: photo, {', '.join(maps)}", None)])
 
 
@@ -37,4 +37,5 @@ def draw_anchors(image: np.ndarray, structure: np.ndarray, points: np.ndarray) -
         leading = rank < LEADING_ANCHORS
         cv2.circle(photo, point, 5 if leading else 2, PALETTE[0 if leading else 4], -1, cv2.LINE_AA)
     legend = [(f"Best {LEADING_ANCHORS} anchors", PALETTE[0]), ("Other anchors", PALETTE[4])]
-    return Canvas(np.hstack([photo, heat])).finish([*legend, (f"Right: structure, up to {structure.max():.2f}", None)])
+    canvas = Canvas(Picture.of(np.hstack([photo, heat])))
+    return canvas.finish([*legend, (f"Right: structure, up to {structure.max():.2f}", None)])

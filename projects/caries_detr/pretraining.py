@@ -17,11 +17,14 @@ from dinodental.data.batches import Sample
 from dinodental.data.records import Category, Record, Size
 from dinodental.data.views import View
 from dinodental.errors import UserError
+from dinodental.evaluation.bootstrap import point_scores
 from dinodental.evaluation.predictions import Scores
+from dinodental.evaluation.tally import Tally, Values
 from dinodental.files import write_json
-from dinodental.inference.inputs import model_input
+from dinodental.inference.looks import Runner, Sight
 from dinodental.modeling.saved import own_weights
 from dinodental.modeling.weight_files import Weights
+from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay
 from dinodental.tasks import PRETRAIN, TASKS
 from dinodental.tasks.base import Task
@@ -70,12 +73,21 @@ def summarise(structure: Structure) -> tuple[float, np.ndarray]:
     return structure.error, np.histogram(structure.target, BINS, (0, 1))[0] / structure.target.size
 
 
-def score_structures(summaries: Sequence[tuple[float, np.ndarray]]) -> Scores:
+class StructureTally(Tally):
     """The mean L1, and that of the best constant map, which is the targets' median; in hundredths."""
-    errors, histograms = zip(*summaries, strict=True)
-    shares, values = np.mean(histograms, axis=0), (np.arange(BINS) + 0.5) / BINS
-    constant = (np.abs(values[:, None] - values) @ shares).min()
-    return {"structure": {"L1": 100 * float(np.mean(errors)), "L1 of a constant": 100 * float(constant)}}
+
+    def __init__(self, summaries: Sequence[tuple[float, np.ndarray]]) -> None:
+        self.errors, self.histograms = map(np.array, zip(*summaries, strict=True))
+        self.classes, self.counts = [], np.zeros((len(summaries), 0))
+
+    def values(self, weights: np.ndarray, thresholds: np.ndarray) -> Values:
+        shares, levels = weights / weights.sum(1, keepdims=True), (np.arange(BINS) + 0.5) / BINS
+        constant = (shares @ self.histograms @ np.abs(levels[:, None] - levels)).min(1)
+        return {"structure": {"L1": 100 * shares @ self.errors, "L1 of a constant": 100 * constant}}
+
+
+def score_structures(summaries: Sequence[tuple[float, np.ndarray]]) -> Scores:
+    return point_scores(StructureTally(summaries), np.zeros(0))
 
 
 class ErrorWriter:
@@ -96,7 +108,6 @@ class Pretraining(Task[Structure]):
     architecture = "StructurePretrainer"
     headline = (("structure", "L1"),)
     lower_is_better = True
-    validation_share = 0.05
     output_layers = ()
     shown_note = "Each photo, the edges that the structure branch should find in it, and those that it does find."
 
@@ -108,6 +119,7 @@ class Pretraining(Task[Structure]):
         values = {
             "INPUT": {**sizes, "STRETCH": True, "SCALE_RANGE": (1, 1), "CROP.ENABLED": False},
             "SOLVER": {**solver, "MAX_ITER": 0, "LR_SCHEDULER_NAME": "WarmupCosineLR"},
+            "SPLIT": {"VAL_FRACTION": 0.05},
             "MODEL": {"META_ARCHITECTURE": self.architecture, "ENCODER.TUNING": "frozen"},
         }
         before = dict(flatten(cfg))
@@ -136,19 +148,22 @@ class Pretraining(Task[Structure]):
     def targets(self, view: View, cfg: CfgNode) -> Sample:
         return {}
 
-    def predict(self, model: nn.Module, cfg: CfgNode, image: np.ndarray, classes: Sequence[str]) -> Structure:
-        (output,) = model([{"image": model_input(image, cfg)}])
+    def outputs(self, model: Any, image: Tensor) -> dict[str, Tensor]:
+        return model([{"image": image}])[0]
+
+    def predict(self, run: Runner, cfg: CfgNode, sight: Sight, classes: Sequence[str]) -> Structure:
+        output = run(sight.looks[0].pixels)
         return Structure(output["structure"].cpu().numpy(), output["target"].cpu().numpy())
 
-    def compare(self, record: Record, prediction: Structure, class_count: int) -> tuple[float, np.ndarray]:
+    def compare(self, record: Record, prediction: Structure, classes: Sequence[str]) -> tuple[float, np.ndarray]:
         return summarise(prediction)
 
-    def score(self, compared: Sequence[Any], classes: Sequence[str]) -> Scores:
-        return score_structures(compared)
+    def tally(self, compared: Sequence[Any], classes: Sequence[str]) -> StructureTally:
+        return StructureTally(compared)
 
-    def draw(self, image: np.ndarray, prediction: Structure, thresholds: Mapping[str, float]) -> Overlay:
-        picture = draw_maps(image, {"target": prediction.target, "prediction": prediction.predicted})
-        return picture, f"L1 {100 * prediction.error:.2f} hundredths"
+    def draw(self, picture: Picture, prediction: Structure) -> Overlay:
+        maps = draw_maps(picture.pixels, {"target": prediction.target, "prediction": prediction.predicted})
+        return maps, f"L1 {100 * prediction.error:.2f} hundredths"
 
     def writer(self, folder: Path, classes: Sequence[Category]) -> ErrorWriter:
         return ErrorWriter(folder)

@@ -4,14 +4,15 @@ import os
 from pathlib import Path
 
 from dinodental.data.classes import ClassRules
-from dinodental.data.formats import coco, folders, label_csv, masks, yolo
+from dinodental.data.formats import coco, dentex, folders, label_csv, labelme, masks, public, supervisely, voc, yolo
 from dinodental.data.formats.source import Source
 from dinodental.data.images import is_image
 from dinodental.data.layout import LABEL_FOLDERS, list_files
 from dinodental.data.records import Dataset
 from dinodental.errors import UserError, some
 
-READERS = {".json": coco.read, ".yaml": yolo.read, ".yml": yolo.read, ".csv": label_csv.read, ".tsv": label_csv.read}
+SHEETS = (supervisely, labelme, voc)
+READERS = {".json": dentex.read, ".yaml": yolo.read, ".yml": yolo.read, ".csv": label_csv.read, ".tsv": label_csv.read}
 
 
 def _existing(path: str | Path) -> Path:
@@ -30,18 +31,29 @@ def read(data: str | Path | None, images: str | Path | None, labels: str | Path 
     if labels and not image_folder and folder and folder.is_dir():
         image_folder = folder
     if path.is_file():
-        source = _from_file(path)
+        source = _from_file(path, rules.variant)
     elif labels and image_folder:
         source = _from_label_folder(path)
         if source.read is yolo.read and folder and folder.is_dir():  # DATA may still name the classes
             source.labels = [file for other in yolo.find(folder, sorted(folder.iterdir()))[:1] for file in other.labels]
     else:
-        source = _only(path, _find(path, list_files(path)))
-    source.image_folder, source.rules = image_folder, rules
-    return source.read(source)
+        source = _only(path, _find(path, list_files(path), rules.variant))
+    source.image_folder = image_folder
+    if image_folder:
+        source.parts = ()
+    return read_source(source, rules)
 
 
-def _from_file(path: Path) -> Source:
+def read_source(source: Source, rules: ClassRules) -> Dataset:
+    source.rules = rules
+    return source.finish(source.read(source))
+
+
+def _from_file(path: Path, variant: str | None) -> Source:
+    if any(path.suffix.lower() == sheets.FORMAT.suffix and sheets.FORMAT.holds(path) for sheets in SHEETS):
+        raise UserError(f"{path}: has the labels of one image. Give the set's folder.")
+    if path.suffix.lower() in (".yaml", ".yml") and (known := public.find(path.parent, [path], variant)):
+        return known[0]
     if path.suffix.lower() not in READERS:
         raise UserError(f"{path}: is not a label file ({', '.join(READERS)}). Give the set's folder.")
     root = (
@@ -54,17 +66,29 @@ def _from_file(path: Path) -> Source:
 
 def _from_label_folder(folder: Path) -> Source:
     files = list_files(folder)
+    for sheets in SHEETS:
+        if any(sheets.FORMAT.holds(file) for file in files if file.suffix.lower() == sheets.FORMAT.suffix):
+            return Source(sheets.read, folder, label_folder=folder)
     if described := coco.find(folder, files) or label_csv.find(folder, files):
         return _only(folder, described)
     has_rows = any(file.suffix.lower() == ".txt" and file.name.lower() not in yolo.NAME_FILES for file in files)
     return Source(masks.read if any(map(is_image, files)) and not has_rows else yolo.read, folder, label_folder=folder)
 
 
-def _find(top: Path, files: list[Path]) -> list[Source]:
+def _outside(sources: list[Source], files: list[Path]) -> list[Path]:
+    roots = tuple(os.path.join(source.root, "") for source in sources)
+    return [file for file in files if not str(file).startswith(roots)]
+
+
+def _find(top: Path, files: list[Path], variant: str | None) -> list[Source]:
     """The surest signs of a set come first, and each later format looks only where no set has been found."""
-    found = [*yolo.find(top, files), *coco.find(top, files)]
-    for find in (yolo.find_bare, masks.find, label_csv.find, folders.find):
-        more = find(top, [file for file in files if not any(file.is_relative_to(source.root) for source in found)])
+    found = public.find(top, files, variant)
+    if found and variant:
+        return found
+    files = _outside(found, files)
+    found += [*yolo.find(top, files), *coco.find(top, files)]
+    for find in (*(sheets.find for sheets in SHEETS), yolo.find_bare, masks.find, label_csv.find, folders.find):
+        more = find(top, _outside(found, files))
         if find is folders.find and found:  # a stray folder of pictures beside a set is not a second set
             more = [source for source in more if source.root != top and folders.class_count(source) > 1]
         found += more
@@ -74,7 +98,8 @@ def _find(top: Path, files: list[Path]) -> list[Source]:
 def _only(top: Path, sources: list[Source]) -> Source:
     if not sources:
         raise UserError(
-            f"{top}: holds no labels as YOLO, COCO, masks, class folders or CSV. Name them with --images and --labels."
+            f"{top}: holds no labels as YOLO, COCO, VOC, LabelMe, Supervisely, masks, class folders or CSV. "
+            "Name them with --images and --labels."
         )
     if len(sources) > 1:
         roots = [source.root for source in sources]

@@ -1,31 +1,43 @@
 """COCO JSON, with polygons or run lengths: one file for the whole set, or one a split."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from dinodental.data.classes import join_classes
-from dinodental.data.formats.source import Source, group_label_files, object_tasks, split_of_file
-from dinodental.data.layout import ImageIndex, is_structural, split_named, split_of, words
+from dinodental.data.formats.source import Source, annotated, group_label_files, object_tasks, split_of_file, stem_key
+from dinodental.data.images import is_image
+from dinodental.data.layout import ImageIndex, fold, is_structural, split_named, words
 from dinodental.data.outlines import checked_annotation, parse_segmentation
-from dinodental.data.records import Annotation, Category, Dataset, Record
+from dinodental.data.records import Annotation, Category, Dataset, Record, Size
 from dinodental.errors import UserError
 from dinodental.files import read_json
 
 LABEL_WORDS = {"coco", "instances", "annotations", "labels"}
 
+type Images = dict[int | str, tuple[Record, Size] | None]  # by id: the record and its labels' frame, if readable
 
-def _is_coco(path: Path) -> bool:
+
+def _is_coco(path: Path, among_sidecars: bool) -> bool:
     try:
         content = read_json(path)
     except UserError:  # a damaged label file is for `read` to report; any other file is none of our business
-        return bool(split_named(path.stem) or LABEL_WORDS & set(words(path.stem)) or is_structural(path.parent.name))
+        named = split_named(path.stem) or LABEL_WORDS & set(words(path.stem)) or is_structural(path.parent.name)
+        return bool(named) and not among_sidecars
     return isinstance(content, dict) and "images" in content and bool({"categories", "annotations"} & content.keys())
 
 
 def find(top: Path, files: list[Path]) -> list[Source]:
-    return group_label_files(read, [path for path in files if path.suffix.lower() == ".json" and _is_coco(path)], top)
+    """Files that are named after an image are another format's, and too many to parse."""
+    pictures = {fold(name) for path in files if is_image(path) for name in (path.stem, path.name)}
+    candidates = [path for path in files if path.suffix.lower() == ".json"]
+    sidecars = {path for path in candidates if stem_key(path)[1] in pictures and not split_named(path.stem)}
+    folders = {path.parent for path in sidecars}  # where a damaged file is more likely one image's than a set's
+    return group_label_files(
+        read, [p for p in candidates if p not in sidecars and _is_coco(p, p.parent in folders)], top
+    )
 
 
 def whole_number(value: Any) -> int:
@@ -63,13 +75,14 @@ def read_categories(content: Any, path: Path) -> list[Category]:
     return sorted(classes, key=lambda category: category.id)
 
 
-def read(source: Source) -> Dataset:
+def read(source: Source, load: Callable[[Path], Any] = read_json) -> Dataset:
+    """``load`` gives a file's content, in COCO's form."""
     index = ImageIndex(source.images, source.image_folder or source.root)
     classes: list[Category] = []
     numbering: dict[str, list[Category]] = {}
     records: list[tuple[str | None, Record]] = []
     for path in source.labels:
-        content = read_json(path)
+        content = load(path)
         if not isinstance(content, dict) or not isinstance(content.get("images"), list):
             raise UserError(f"{path}: is not a COCO label file, since it has no list of `images`.")
         split = split_of_file(path, source.root)
@@ -81,17 +94,20 @@ def read(source: Source) -> Dataset:
         classes, places = join_classes(classes, own)
         labels = {category.id: places[position] for position, category in enumerate(own)}
         images = _read_images(source, path, content["images"], index, split)
-        annotated = _annotate(source, path, content["annotations"], images, labels)
-        records += [(split or split_of(record.path.parent, index.root), record) for record in annotated]
+        found = _annotate(source, path, content["annotations"], images, labels)
+        records += [(split or source.split_of(record.path), record) for record in found]
         numbering[split or "train"] = own
+    listed = {record.path for _, record in records}
+    folders = {path.parent for path in listed}
+    if not any(problem.severity == "error" for problem in source.problems):
+        unlisted = [image for image in source.images if image.parent in folders and image not in listed]
+        source.warn_of(unlisted, "images are in no label file that was read, and were left out")
     tasks = object_tasks((record for _, record in records), source.root, source.problems)
     return replace(source.dataset("coco", classes, records, tasks), numbering=numbering)
 
 
-def _read_images(
-    source: Source, path: Path, entries: list[Any], index: ImageIndex, split: str | None
-) -> dict[int | str, Record | None]:
-    images: dict[int | str, Record | None] = {}
+def _read_images(source: Source, path: Path, entries: list[Any], index: ImageIndex, split: str | None) -> Images:
+    images: Images = {}
     seen = set()
     for row, entry in enumerate(entries, 1):
         try:
@@ -104,25 +120,18 @@ def _read_images(
                 raise ValueError(f"{entry['file_name']} is listed twice. Keep one entry")
             seen.add(image)
             if record := source.record(image):
-                declared = float(entry.get("width") or record.size[0]), float(entry.get("height") or record.size[1])
-                if declared != record.size:
-                    raise ValueError(
-                        f"{image.name} is declared as {declared[0]:g} x {declared[1]:g}, but upright it is "
-                        f"{record.size[0]} x {record.size[1]}. Export the labels again from these images"
-                    )
-                images[key] = replace(record, image_id=key)
+                declared = float(entry.get("width") or 0), float(entry.get("height") or 0)
+                images[key] = replace(record, image_id=key), source.frame(record, declared)
         except (LookupError, TypeError, ValueError) as error:
             source.error(path, f"image {row}: {describe(error)}.")
     return images
 
 
-def _annotate(
-    source: Source, path: Path, entries: list[Any], images: dict[int | str, Record | None], labels: dict[int, int]
-) -> list[Record]:
+def _annotate(source: Source, path: Path, entries: list[Any], images: Images, labels: dict[int, int]) -> list[Record]:
     def warn(row: int, message: str) -> None:
         source.warn(path, f"annotation {row}: {message}.")
 
-    found: dict[int | str, list[Annotation]] = {key: [] for key in images}
+    found: dict[int | str, list[Annotation | None]] = {key: [] for key in images}
     outlined = any(isinstance(entry, dict) and entry.get("segmentation") for entry in entries)
     for row, entry in enumerate(entries, 1):
         try:
@@ -131,19 +140,18 @@ def _annotate(
                 warn(row, f"the image id {key} is not declared, so the object was left out")
             elif category not in labels:
                 warn(row, f"class {category} is not declared, so the object was left out")
-            elif record := images[key]:
-                outline = parse_segmentation(entry.get("segmentation"), record.size)
+            elif image := images[key]:
+                outline = parse_segmentation(entry.get("segmentation"), image[1])
                 if outlined and not outline:
                     warn(row, "the object has no outline, so its box stands in for it")
                 box = parse_box(entry["bbox"]) if entry.get("bbox") or not outline else None
                 crowd = bool(int(entry.get("iscrowd") or 0))
-                if annotation := checked_annotation(
-                    labels[category], box, outline, record.size, partial(warn, row), crowd
-                ):
-                    found[key].append(annotation)
+                found[key].append(
+                    checked_annotation(labels[category], box, outline, image[1], partial(warn, row), crowd)
+                )
         except (KeyError, TypeError, ValueError) as error:
             source.error(path, f"annotation {row}: {describe(error)}.")
-    return [replace(record, annotations=tuple(found[key])) for key, record in images.items() if record]
+    return [annotated(image[0], found[key], image[1]) for key, image in images.items() if image]
 
 
 def parse_box(bbox: Any) -> tuple[float, float, float, float]:

@@ -7,13 +7,15 @@ from pathlib import Path
 from dinodental.console import track
 from dinodental.data.formats.source import MASK_TASKS, Source, stem_key
 from dinodental.data.images import is_image, size_of
-from dinodental.data.layout import IMAGE_FOLDERS, label_folder, list_files, paired_root, split_of
-from dinodental.data.mask_files import FOREGROUND, is_lossy, read_mask, value_name, values_in
+from dinodental.data.layout import IMAGE_FOLDERS, label_folder, list_files, paired_root
+from dinodental.data.mask_files import FOREGROUND, is_lossy, palette_greys, read_mask, value_name, values_in
 from dinodental.data.records import IGNORED, Category, Dataset, MaskFile, Record
 from dinodental.errors import UserError, some
+from dinodental.files import read_text
 
 MASK_FOLDERS = ("masks", "mask", "labels", "label", "annotations")
 MASK_SUFFIX = re.compile(r"[_.-]mask$")
+NAME_ROW = re.compile(r'^[ "]*(\d+)[ "]*[,;\t][ "]*(\w[^"\r\n]*?)[ ",;\t]*\r?$', re.MULTILINE)
 MOST_CLASSES = 64  # more values than this are a smoothed edge or a photograph, not classes
 
 
@@ -36,8 +38,9 @@ def find(top: Path, files: list[Path]) -> list[Source]:
 def _pairs(source: Source) -> dict[Path, Path]:
     """Each image's mask. Leftovers on either side are reported."""
     top = source.image_folder or source.root
-    masks = [path for path in list_files(source.label_folder or source.root) if is_image(path)]
-    if source.label_folder in (None, source.image_folder):
+    places = [part.labels for part in source.parts] or [source.label_folder or source.root]
+    masks = [path for place in places for path in list_files(place) if is_image(path)]
+    if source.label_folder in (None, source.image_folder) and not source.parts:
         masks = [path for path in masks if _is_mask(path, source.root)]
     by_key: dict[tuple[Path, str], Path] = {}
     for mask in masks:
@@ -51,32 +54,57 @@ def _pairs(source: Source) -> dict[Path, Path]:
     return pairs
 
 
+def listed_names(root: Path) -> dict[int, str]:
+    """The names in Roboflow's ``_classes.csv``, whose rows are a pixel value and a class."""
+    names: dict[int, str] = {}
+    for path in sorted([*root.glob("_classes.csv"), *root.glob("*/_classes.csv")]):
+        for value, name in NAME_ROW.findall(read_text(path)):
+            if names.setdefault(int(value), name) != name:
+                raise UserError(f"{path}: names the value {value} {name}, which is {names[int(value)]} elsewhere.")
+    return names
+
+
+def _meanings(source: Source, path: Path, values: list[int]) -> dict[int, int]:
+    """The set's value for each of the file's. A public set says which it has, be they palette indices or greys."""
+    expected = {0, *source.names}
+    if not source.names or set(values) <= expected:
+        return {value: value for value in values if value}
+    greys = palette_greys(path)
+    if not all(greys.get(value) in expected for value in values):
+        raise UserError(
+            f"{path}: has the values {some(values, 8)}, but {source.title} has {some(sorted(expected), 8)}."
+        )
+    return {value: greys[value] for value in values if greys[value]}
+
+
+def _read_pair(source: Source, record: Record, path: Path) -> MaskFile:
+    """The mask, with the set's values in the place of its classes."""
+    mask = read_mask(path)
+    values = values_in(mask)
+    if len(values) > MOST_CLASSES + 1:
+        raise UserError(f"{path}: has {len(values)} values, too many to be classes. Export it with no smoothing.")
+    try:
+        upright = source.frame(record, size_of(mask)) == record.size
+    except ValueError:
+        sizes = ("{} x {}".format(*size) for size in (size_of(mask), record.size))
+        message = "is {}, but its image is {}. A mask must have its image's size.".format(*sizes)
+        raise UserError(f"{path}: {message}") from None
+    return MaskFile(path, _meanings(source, path, values), 1 if upright else record.orientation)
+
+
 def read(source: Source) -> Dataset:
-    found: list[tuple[Record, Path, list[int]]] = []
+    found: list[tuple[Record, MaskFile]] = []
     for image, path in track(_pairs(source).items(), "Reading masks"):
         try:
-            mask = read_mask(path)
+            if record := source.record(image):
+                found.append((record, _read_pair(source, record, path)))
         except UserError as error:
             source.fail(path, error)
-            continue
-        record, values = source.record(image), values_in(mask)
-        if record and size_of(mask) != record.size:
-            sizes = ("{} x {}".format(*size) for size in (size_of(mask), record.size))
-            source.error(path, "is {}, but its image is {}. A mask must have its image's size.".format(*sizes))
-        elif len(values) > MOST_CLASSES + 1:
-            source.error(path, f"has {len(values)} values, too many to be classes. Export it with no smoothing.")
-        elif record:
-            found.append((record, path, [value for value in values if value]))
-    source.warn_of(
-        [path for _, path, _ in found if is_lossy(path)], "masks are JPEG, and were split at half brightness"
-    )
-    classes = _classes(source, [values for _, _, values in found])
-    labels = {category.id: index for index, category in enumerate(classes)} | dict.fromkeys(
-        source.rules.ignored, IGNORED
-    )
-    records = [replace(record, mask=MaskFile(path, {v: labels[v] for v in values})) for record, path, values in found]
-    top = source.image_folder or source.root
-    return source.dataset("masks", classes, [(split_of(r.path.parent, top), r) for r in records], MASK_TASKS)
+    source.warn_of([m.path for _, m in found if is_lossy(m.path)], "masks are JPEG, and were split at half brightness")
+    classes = _classes(source, [list(mask.labels.values()) for _, mask in found])
+    labels = {c.id: index for index, c in enumerate(classes)} | dict.fromkeys(source.rules.ignored, IGNORED)
+    records = [replace(r, mask=replace(m, labels={v: labels[own] for v, own in m.labels.items()})) for r, m in found]
+    return source.dataset("masks", classes, [(source.split_of(r.path), r) for r in records], MASK_TASKS)
 
 
 def _classes(source: Source, per_mask: list[list[int]]) -> list[Category]:
@@ -90,4 +118,5 @@ def _classes(source: Source, per_mask: list[list[int]]) -> list[Category]:
     if values == [1, 255] and all(len(values) < 2 for values in per_mask) and not source.rules.content:
         source.warn(source.root, "some masks use 1 and others 255. If both mean one thing, merge them with --classes.")
     alone = len(values) == 1 and value_name(values[0]) not in source.rules.known
-    return [Category(FOREGROUND if alone else value_name(value), value) for value in values]
+    names = source.names or listed_names(source.root)
+    return [Category(names.get(value, FOREGROUND if alone else value_name(value)), value) for value in values]

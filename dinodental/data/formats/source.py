@@ -1,18 +1,28 @@
 """What every reader starts from, and the steps that readers share."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from dinodental.data.classes import ClassRules
-from dinodental.data.images import image_size, is_image
+from dinodental.data.images import is_image, read_header
 from dinodental.data.layout import SPLITS, fold, label_folder, list_files, name_within, set_root, split_named, split_of
-from dinodental.data.records import Category, Dataset, Problem, Record
-from dinodental.errors import UserError, some
+from dinodental.data.records import Annotation, Category, Dataset, Problem, Record, Size
+from dinodental.data.turning import turn_annotation
+from dinodental.errors import UserError
 
 OBJECT_TASKS = ("instance", "detect", "semantic", "multilabel")
 MASK_TASKS = ("semantic", "instance", "detect", "multilabel")
+
+
+class Part(NamedTuple):
+    """A folder of images, for a set whose layout does not speak for itself."""
+
+    split: str
+    images: Path
+    labels: Path
 
 
 @dataclass
@@ -26,10 +36,25 @@ class Source:
     label_folder: Path | None = None  # --labels, where that is a folder
     rules: ClassRules = field(default_factory=ClassRules)  # readers use its names and its ignored values
     problems: list[Problem] = field(default_factory=list)
+    turned: list[Path] = field(default_factory=list)  # images whose labels are in their stored frame
+
+    # What the description of a public set may add.
+    title: str | None = None
+    parts: Sequence[Part] = ()  # if given, no other image belongs to the set
+    names: Mapping[int, str] = field(default_factory=dict)  # by YOLO id or mask value
+    finish: Callable[[Dataset], Dataset] = lambda dataset: dataset
 
     @cached_property
     def images(self) -> list[Path]:
-        return [path for path in list_files(self.image_folder or self.root) if is_image(path)]
+        folders = [part.images for part in self.parts] or [self.image_folder or self.root]
+        return [path for folder in folders for path in list_files(folder) if is_image(path)]
+
+    def part_of(self, folder: Path) -> Part | None:
+        return next((part for part in self.parts if folder.is_relative_to(part.images)), None)
+
+    def split_of(self, image: Path) -> str | None:
+        part = self.part_of(image.parent)
+        return part.split if part else split_of(image.parent, self.image_folder or self.root)
 
     def warn(self, file: Path, message: str) -> None:
         self.problems.append(Problem(file, "warning", message))
@@ -40,7 +65,7 @@ class Source:
     def warn_of(self, files: Sequence[Path], what: str) -> None:
         """One warning for many files with the same fault."""
         if files:
-            self.warn(files[0].parent, f"{len(files)} {what}: {some(file.name for file in files)}.")
+            self.problems.append(Problem(files[0].parent, "warning", what, tuple(files)))
 
     def fail(self, file: Path, error: UserError) -> None:
         self.error(file, str(error).removeprefix(f"{file}: "))
@@ -48,19 +73,39 @@ class Source:
     def record(self, image: Path) -> Record | None:
         """The image's record, as yet without labels; or None, and an error, if it is unreadable."""
         try:
-            return Record(image, name_within(image, self.image_folder or self.root), image_size(image))
+            size, orientation, patient = read_header(image)
         except UserError as error:
             self.fail(image, error)
             return None
+        name = name_within(image, self.image_folder or self.root)
+        return Record(image, name, size, orientation=orientation, patient=patient)
+
+    def frame(self, record: Record, declared: tuple[float, float]) -> Size:
+        """The size of the frame that the labels are in: the upright image, or the stored one where only that fits.
+
+        A declared side of 0 says nothing. Raises ValueError where neither fits.
+        """
+        width, height = record.size
+        for frame in ((width, height), (height, width))[: 2 if record.orientation > 4 else 1]:
+            if all(side in (0, true) for side, true in zip(declared, frame, strict=True)):
+                self.turned += [record.path] * (frame != record.size)
+                return frame
+        raise ValueError(
+            f"{record.path.name} is declared as {declared[0]:g} x {declared[1]:g}, but upright it is "
+            f"{width} x {height}. Export the labels again from these images"
+        )
 
     def label_folders(self, images: Iterable[Path], top: Path, names: Sequence[str]) -> dict[Path, Path]:
         """The folder of labels for each folder of images."""
-        return {
-            folder: self.label_folder / folder.relative_to(top)
-            if self.label_folder
-            else label_folder(folder, self.root, names)
-            for folder in {image.parent for image in images}
-        }
+
+        def labels_of(folder: Path) -> Path:
+            if part := self.part_of(folder):
+                return part.labels / folder.relative_to(part.images)
+            if self.label_folder:
+                return self.label_folder / folder.relative_to(top)
+            return label_folder(folder, self.root, names)
+
+        return {folder: labels_of(folder) for folder in {image.parent for image in images}}
 
     def pair(
         self, images: Iterable[Path], folders: Mapping[Path, Path], files: Mapping[tuple[Path, str], Path]
@@ -68,9 +113,8 @@ class Source:
         """The label file of each image that has one. ``files`` go by their ``stem_key``."""
         owners: dict[Path, Path] = {}
         for image in images:
-            file = files.get((folders[image.parent], fold(image.stem))) or files.get(
-                (folders[image.parent], fold(image.name))
-            )
+            folder = folders[image.parent]
+            file = files.get((folder, fold(image.name))) or files.get((folder, fold(image.stem)))
             if file and owners.setdefault(file, image) != image:
                 self.error(
                     file, f"could belong to {owners[file].name} or to {image.name}. Rename or remove one of them."
@@ -84,11 +128,25 @@ class Source:
         records = list(records)
         if any(split for split, _ in records):
             self.warn_of([r.path for split, r in records if not split], "images are in no split, and count as train")
+        self.warn_of(self.turned, "images have an EXIF orientation that their labels lack, so the labels were turned")
+        if self.turned:
+            unsure = [r.path for _, r in records if r.orientation in (2, 3, 4) or (r.orientation > 4 and _is_square(r))]
+            self.warn_of(unsure, "images have an EXIF orientation that keeps their size; check that their labels fit")
         splits: dict[str, list[Record]] = {"train": [], "val": [], "test": []}
         for split, record in records:
-            splits[split or SPLITS.get(self.root.name.lower(), "train")].append(record)
+            splits.setdefault(split or SPLITS.get(self.root.name.lower(), "train"), []).append(record)
         splits = {split: members for split, members in splits.items() if members}
-        return Dataset(str(self.root), format, classes, splits, tasks, self.problems)
+        return Dataset(str(self.root), format, classes, splits, tasks, self.problems, title=self.title)
+
+
+def _is_square(record: Record) -> bool:
+    return record.size[0] == record.size[1]
+
+
+def annotated(record: Record, annotations: Iterable[Annotation | None], frame: Size) -> Record:
+    """The record with those annotations that are not None, which are in ``frame``."""
+    kept = filter(None, annotations)
+    return replace(record, annotations=tuple(a if frame == record.size else turn_annotation(a, record) for a in kept))
 
 
 def stem_key(path: Path) -> tuple[Path, str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dinodental.console import track
 from dinodental.data.classes import parse_names
 from dinodental.data.formats.source import Source, object_tasks, stem_key
 from dinodental.data.images import is_image
@@ -20,9 +21,8 @@ from dinodental.data.layout import (
     list_files,
     paired_root,
     split_named,
-    split_of,
 )
-from dinodental.data.outlines import checked_annotation
+from dinodental.data.outlines import CLIPPED, checked_annotation
 from dinodental.data.records import Annotation, Box, Category, Dataset, Polygons, Record, Size
 from dinodental.errors import UserError
 from dinodental.files import read_text, read_yaml
@@ -30,6 +30,7 @@ from dinodental.files import read_text, read_yaml
 NAME_FILES = ("classes.txt", "obj.names", "classes.names")
 LABEL_FOLDERS = ("labels", "label")
 LARGEST_FRACTION = 1.5  # a coordinate beyond this is no fraction of the image that overshot
+MANY_CLIPPED = 0.05  # of a split's objects
 
 
 def _describes_set(path: Path) -> bool:
@@ -62,7 +63,7 @@ def read(source: Source) -> Dataset:
         raise UserError(
             f"{description}: describes keypoints, which would be misread as polygons. Export boxes or polygons."
         )
-    names = _names(source, description, content)
+    names = dict(source.names) or _names(source, description, content)
     if source.rules.strict or not names:  # the rules give these their names later
         names = {number: f"class {number}" for number in source.rules.names} | names
     records = [
@@ -105,7 +106,7 @@ def _images_by_split(source: Source, description: Path | None, content: dict[str
     entries = {SPLITS[key]: value for key, value in content.items() if key in SPLITS and value not in ("", "null", "~")}
     if not description or not entries or source.image_folder:
         for image in source.images:
-            splits.setdefault(split_of(image.parent, source.image_folder or source.root), []).append(image)
+            splits.setdefault(source.split_of(image), []).append(image)
         return splits
     for split, value in entries.items():
         for entry in map(str, value if isinstance(value, list) else [value]):
@@ -176,13 +177,21 @@ def _read_split(source: Source, split: str | None, images: list[Path], names: di
         for name in (path.stem, path.name)
     }
     source.warn_of([text for (_, stem), text in texts.items() if stem not in present], "label files have no image")
-    return [
+    before = len(source.problems)
+    records = [
         replace(record, annotations=_read_rows(source, label_files[image], record.size, names))
         if image in label_files
         else record
-        for image in images
+        for image in track(images, "Reading labels")
         if (record := source.record(image))
     ]
+    clipped = [problem.file for problem in source.problems[before:] if CLIPPED in problem.message]
+    if len(clipped) > max(3, MANY_CLIPPED * sum(len(record.annotations) for record in records)):
+        source.warn(
+            clipped[0].parent,
+            f"{len(clipped)} objects run past the image. Check that rows give centre and size, not two corners.",
+        )
+    return records
 
 
 def _read_rows(source: Source, path: Path, size: Size, names: dict[int, str]) -> tuple[Annotation, ...]:

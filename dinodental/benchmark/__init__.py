@@ -1,0 +1,1 @@
+"""Runs a grid of trainings, and makes its table."""

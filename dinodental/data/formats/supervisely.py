@@ -1,0 +1,66 @@
+"""Supervisely: ``img/a.jpg`` with ``ann/a.jpg.json``, in folders under a project's ``meta.json``."""
+
+import base64
+import zlib
+from pathlib import Path
+from typing import Any
+
+from dinodental.data.formats.sheets import NoArea, Shape, Sheet, SheetFormat, embedded_mask, points_of
+from dinodental.data.formats.source import Source
+from dinodental.data.outlines import bounds, check_reach, encode_patch, rasterise
+from dinodental.data.records import Dataset, Size
+from dinodental.errors import UserError
+from dinodental.files import TEXT_MEGABYTES, read_json
+
+
+def _load(path: Path) -> Sheet | None:
+    content = read_json(path)
+    if not isinstance(content, dict) or not isinstance(content.get("objects"), list) or "size" not in content:
+        return None
+    tags = {tag["name"]: True for tag in content.get("tags") or [] if isinstance(tag, dict) and not tag.get("value")}
+    return Sheet((float(content["size"]["width"]), float(content["size"]["height"])), content["objects"], tags)
+
+
+def _shape(entry: dict[str, Any], frame: Size) -> Shape:
+    name, kind = entry["classTitle"], entry.get("geometryType", "bitmap" if entry.get("bitmap") else "polygon")
+    if kind in ("bitmap", "alpha_mask"):
+        try:
+            png = zlib.decompressobj().decompress(base64.b64decode(entry["bitmap"]["data"]), TEXT_MEGABYTES << 20)
+        except zlib.error:
+            raise ValueError("its mask is damaged") from None
+        return name, None, embedded_mask(png, entry["bitmap"]["origin"], frame)
+    if kind in ("point", "line", "graph"):
+        raise NoArea(kind)
+    if kind not in ("polygon", "rectangle"):
+        raise ValueError(f"its geometryType, {kind}, is not known")
+    exterior = points_of(entry["points"]["exterior"])
+    if kind == "rectangle":
+        return name, bounds([exterior]), None
+    holes = [points_of(ring) for ring in entry["points"].get("interior") or [] if len(ring) > 2]
+    if not holes or len(exterior) < 3:
+        return name, None, [exterior]
+    check_reach([exterior, *holes], frame)
+    return name, None, encode_patch(rasterise([exterior], frame, frame) & ~rasterise(holes, frame, frame), 0, 0, frame)
+
+
+FORMAT = SheetFormat("supervisely", ".json", _load, _shape)
+
+
+def find(top: Path, files: list[Path]) -> list[Source]:
+    """The folders of one project are one set."""
+    projects = {path.parent for path in files if path.name.lower() == "meta.json"}
+    roots = [source.root for source in FORMAT.find(top, files, read)]
+    return [Source(read, r) for r in sorted({next((p for p in (r, *r.parents) if p in projects), r) for r in roots})]
+
+
+def class_titles(root: Path) -> list[str]:
+    if not (path := root / "meta.json").is_file():
+        return []
+    try:
+        return [entry["title"].strip() for entry in read_json(path)["classes"]]
+    except (KeyError, TypeError, AttributeError):
+        raise UserError(f"{path}: should list `classes`, each with a `title`.") from None
+
+
+def read(source: Source) -> Dataset:
+    return FORMAT.read(source, class_titles(source.root))

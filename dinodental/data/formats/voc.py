@@ -1,0 +1,69 @@
+"""Pascal VOC: an XML file an image, and perhaps lists of splits in ``ImageSets/Main``."""
+
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from dinodental.data.formats.sheets import Shape, Sheet, SheetFormat
+from dinodental.data.formats.source import Source
+from dinodental.data.layout import SPLITS, fold, folded_parts
+from dinodental.data.records import Dataset, Size
+from dinodental.files import read_text, read_xml
+
+
+def _number(element: Element, path: str, default: str | None = None) -> float:
+    if not (text := (element.findtext(path) or "").strip() or default):
+        raise KeyError(path)
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"its {path} is {text[:30]!r}, which is not a number") from None
+
+
+def _load(path: Path) -> Sheet | None:
+    root = read_xml(path)
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag != "annotation":
+        return None
+    return Sheet((_number(root, "size/width", "0"), _number(root, "size/height", "0")), root.findall("object"))
+
+
+def _shape(entry: Element, frame: Size) -> Shape:
+    """Coordinates are taken as they are written. Roboflow adds a ``polygon`` of x1, y1, x2 and so on."""
+    x0, y0, x1, y1 = (_number(entry, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax"))
+    corners = range(1, len(entry.findall("polygon/*")) // 2 + 1) if entry.find("polygon/x1") is not None else ()
+    points = [[_number(entry, f"polygon/{axis}{number}") for axis in "xy"] for number in corners]
+    return entry.findtext("name", ""), (x0, y0, x1, y1), [np.array(points)] if points else None
+
+
+FORMAT = SheetFormat("voc", ".xml", _load, _shape, forgives_one_side=True)
+
+
+def find(top: Path, files: list[Path]) -> list[Source]:
+    return FORMAT.find(top, files, read)
+
+
+def _listed_splits(source: Source) -> dict[str, str]:
+    """The split of each stem or name. A list that repeats another whole, as ``test.txt`` often does, is passed over."""
+    files = {path.stem.lower(): path for path in source.root.glob("imagesets/main/*.txt", case_sensitive=False)}
+    present = {fold(name) for image in source.images for name in (image.stem, image.name)}
+    sides: dict[str, str] = {}
+    for word, split in {**SPLITS, "trainval": "train"}.items():
+        if path := files.get(word):
+            names = {folded_parts(line)[-1] for line in read_text(path).splitlines() if line.strip(" \t./")}
+            if absent := sorted(names - present):
+                source.warn_of([path.with_name(name) for name in absent], f"names in {path.name} have no image")
+            if (again := sorted(names & sides.keys())) and word != "trainval":
+                source.warn_of([path.with_name(n) for n in again], f"names in {path.name} stay in an earlier split")
+            sides = dict.fromkeys(names, split) | sides
+    return sides
+
+
+def read(source: Source) -> Dataset:
+    sides = _listed_splits(source)
+    return FORMAT.read(
+        source,
+        split_of=lambda image: sides.get(fold(image.stem), sides.get(fold(image.name))) or source.split_of(image),
+    )

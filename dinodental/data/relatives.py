@@ -1,0 +1,119 @@
+"""Which images belong together: one patient's, identical files, and one photo saved in several ways."""
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from dinodental.console import progress
+from dinodental.data.images import read_image
+from dinodental.data.records import Problem, Record
+from dinodental.errors import UserError
+from dinodental.threads import ahead
+
+ROBOFLOW_COPY = re.compile(r"(.+)_(?:jpe?g|png|bmp)\.rf\.", re.IGNORECASE)
+THUMBNAIL, WAVES = 48, 12  # a pattern is the 12 x 12 slowest cosine waves of a grey thumbnail
+# Faster waves weigh more, since all jaws share the slowest, and pure stripes nothing, since borders make them.
+WAVE_WEIGHTS = np.sqrt(np.outer(range(WAVES), range(WAVES))).astype(np.float32)
+MIRROR = np.tile(np.float32(-1) ** np.arange(WAVES, dtype=np.float32), WAVES)
+ALIKE = 0.95  # the cosine between the patterns of near-duplicates
+BLOCK = 512
+
+
+class Fingerprint(NamedTuple):
+    digest: str  # SHA-256 of the file
+    pattern: np.ndarray  # of unit length, or zero for a flat image
+
+
+type Fingerprints = Mapping[Path, Fingerprint]
+
+
+def _fingerprint(path: Path) -> Fingerprint | Problem:
+    try:
+        grey = cv2.cvtColor(read_image(path, at_least=(2 * THUMBNAIL, 2 * THUMBNAIL)), cv2.COLOR_RGB2GRAY)
+    except UserError as error:
+        return Problem(path, "error", str(error).removeprefix(f"{path}: "))
+    waves = cv2.dct(cv2.resize(grey, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA).astype(np.float32))
+    pattern = (waves[:WAVES, :WAVES] * WAVE_WEIGHTS).ravel()
+    return Fingerprint(
+        hashlib.sha256(path.read_bytes()).hexdigest(), pattern / max(1.0, float(np.linalg.norm(pattern)))
+    )
+
+
+def fingerprint_images(records: Sequence[Record]) -> tuple[dict[Path, Fingerprint], list[Problem]]:
+    """Each image is decoded, so that a damaged one is named before the long work starts."""
+    paths, prints, problems = list(dict.fromkeys(record.path for record in records)), {}, []
+    with progress("Checking images", len(paths)) as update:
+        results = ahead(_fingerprint, paths, min(4, os.cpu_count() or 1))
+        for done, (path, result) in enumerate(zip(paths, results, strict=True), 1):
+            if isinstance(result, Problem):
+                problems.append(result)
+            else:
+                prints[path] = result
+            update(done, "")
+    return prints, problems
+
+
+def patient_in(path: Path, pattern: str) -> str | None:
+    try:
+        regex = re.compile(pattern)
+    except re.error as error:
+        raise UserError(f"--patient {pattern}: is not a regular expression ({error}).") from None
+    if not regex.groups:
+        raise UserError(f"--patient {pattern}: needs a group in brackets around the patient's id, like '(p\\d+)_'.")
+    return (match[1] or None) if (match := regex.search(path.name)) else None
+
+
+def patients_of(records: Sequence[Record], pattern: str | None) -> list[str | None]:
+    """From ``--patient``, or else as the set or the DICOM headers tell. One id on most images is an anonymiser's."""
+    if pattern:
+        patients = [patient_in(record.path, pattern) for record in records]
+        if None in patients:
+            path = records[patients.index(None)].path
+            raise UserError(f"{path}: --patient {pattern} finds no patient in this file's name.")
+        return patients
+    patients = [record.patient for record in records]
+    known = sorted(filter(None, patients))
+    common = known[len(known) // 2] if known else None
+    return [None if p == common else p for p in patients] if 2 * known.count(common) > len(known) else patients  # type: ignore[arg-type]
+
+
+def _same(keys: Sequence[str | None]) -> list[tuple[int, int]]:
+    first: dict[str, int] = {}
+    return [(index, first.setdefault(key, index)) for index, key in enumerate(keys) if key]
+
+
+def _alike(patterns: np.ndarray) -> list[tuple[int, int]]:
+    """Enough pairs to join all that look alike, also in a mirror. Matrix products compare a block at a time."""
+    group = np.arange(len(patterns))
+    for start in range(0, len(patterns), BLOCK):
+        block, earlier = patterns[start : start + BLOCK], patterns[: start + BLOCK].T
+        alike = (block @ earlier > ALIKE) | ((block * MIRROR) @ earlier > ALIKE)
+        np.fill_diagonal(alike[:, start:], False)
+        for row in np.flatnonzero(alike.any(1)):
+            group[np.isin(group, group[: alike.shape[1]][alike[row]])] = group[start + row]
+    return list(enumerate(group.tolist()))
+
+
+def _joined(pairs: Sequence[tuple[int, int]], count: int) -> np.ndarray:
+    graph = coo_array((np.ones(len(pairs)), np.reshape(pairs, (-1, 2)).astype(int).T), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def photo_groups(records: Sequence[Record], prints: Fingerprints) -> np.ndarray:
+    """A number for each record, which copies of one photo share."""
+    originals = [copy[1] if (copy := ROBOFLOW_COPY.match(record.path.name)) else None for record in records]
+    pairs = _same([prints[record.path].digest for record in records]) + _same(originals)
+    return _joined(pairs + _alike(np.array([prints[record.path].pattern for record in records])), len(records))
+
+
+def with_patients(photos: np.ndarray, patients: Sequence[str | None]) -> np.ndarray:
+    """The groups of ``photo_groups``, joined where they share a patient; numbered from 0 in order of appearance."""
+    return _joined(_same(list(map(str, photos))) + _same(patients), len(photos))

@@ -1,0 +1,61 @@
+"""Starting a process for each device: through Detectron2's ``launch``, or as one of those that ``torchrun`` started."""
+
+import atexit
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from detectron2.engine import launch
+from detectron2.utils import comm
+from torch import distributed
+
+from dinodental.errors import UserError
+from dinodental.modeling.precision import choose_device
+
+
+def join_torchrun(device: str) -> None:
+    """NCCL between GPUs, and gloo between CPUs. Without ``torchrun`` this does nothing."""
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1 and not distributed.is_initialized():
+        on_gpu = choose_device(device).type == "cuda"
+        if on_gpu:
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        distributed.init_process_group("nccl" if on_gpu else "gloo")
+        atexit.register(distributed.destroy_process_group)
+
+
+@dataclass(frozen=True)
+class Devices:
+    """The arguments of Detectron2's ``launch``."""
+
+    gpus: int = 1
+    machines: int = 1
+    machine_rank: int = 0
+    url: str = "auto"
+
+    def launch(self, work: Callable[..., None], *arguments: Any) -> None:
+        try:
+            launch(work, self.gpus, self.machines, self.machine_rank, self.url, args=arguments)
+        except torch.multiprocessing.ProcessRaisedException as error:  # which holds only the text of the traceback
+            _, is_users, message = str(error).rpartition(f"{UserError.__module__}.UserError: ")
+            if not is_users:
+                raise
+            raise UserError(message.strip()) from None
+
+    def check(self, name: str, batch: int = 0) -> None:
+        if self.gpus < 1:
+            raise UserError(f"--gpus {self.gpus}: must be at least 1. For a CPU, give --device cpu.")
+        choose_device(name)
+        launched = self.gpus * self.machines
+        if launched > 1 and comm.get_world_size() > 1:
+            raise UserError(f"--gpus {self.gpus}: torchrun has started the processes already. Leave --gpus out.")
+        if launched > 1 and torch.cuda.device_count() < self.gpus:
+            raise UserError(f"--gpus {self.gpus}: PyTorch finds {torch.cuda.device_count()} GPUs on this machine.")
+        count = launched * comm.get_world_size()
+        if count > 1 and name not in ("auto", "cuda") and (launched > 1 or name != "cpu"):
+            raise UserError(f"--device {name}: does not go with several GPUs. Choose them with CUDA_VISIBLE_DEVICES.")
+        if batch % count:
+            raise UserError(
+                f"--batch {batch}: cannot be shared equally among {count} devices. Give a multiple of {count}."
+            )

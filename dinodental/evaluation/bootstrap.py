@@ -1,0 +1,62 @@
+"""Intervals and paired comparisons, by drawing patients with replacement."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from dinodental.evaluation.predictions import Scores
+from dinodental.evaluation.tally import Tally, Values
+
+RESAMPLES, COMPARISON_RESAMPLES, SEED = 1000, 5000, 0
+LEVEL = 0.95
+CHUNK = 100  # resamples that are scored at once
+
+
+def plain(value: Any) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def point_scores(tally: Tally, thresholds: np.ndarray) -> Scores:
+    values = tally.values(np.ones((1, len(tally.counts))), thresholds)
+    return {group: {key: plain(value[0]) for key, value in scores.items()} for group, scores in values.items()}
+
+
+def resample(tally: Tally, thresholds: np.ndarray, units: np.ndarray, count: int = RESAMPLES) -> Values:
+    """``units`` numbers each image's patient from 0. The draws depend only on how many patients there are."""
+    rng, size = np.random.default_rng(SEED), units.max() + 1
+    draws = (
+        rng.multinomial(size, np.full(size, 1 / size), min(CHUNK, count - done)) for done in range(0, count, CHUNK)
+    )
+    parts = [tally.values(draw[:, units].astype(float), thresholds) for draw in draws]
+    return {g: {key: np.concatenate([part[g][key] for part in parts]) for key in keys} for g, keys in parts[0].items()}
+
+
+def interval(samples: np.ndarray, units: int) -> list[float] | None:
+    """The expanded percentile interval (Hesterberg, 2015): a plain one is too narrow where patients are few."""
+    samples = samples[~np.isnan(samples)]
+    if units < 2 or not len(samples):
+        return None
+    tail = ndtr(stdtrit(units - 1, (1 - LEVEL) / 2) * np.sqrt(units / (units - 1)))
+    return np.quantile(samples, [tail, 1 - tail]).tolist()
+
+
+def intervals(tally: Tally, thresholds: np.ndarray, units: np.ndarray) -> Scores:
+    values, count = resample(tally, thresholds, units), int(units.max()) + 1
+    return {group: {key: interval(samples, count) for key, samples in keys.items()} for group, keys in values.items()}
+
+
+def p_value(differences: np.ndarray, units: int) -> float | None:
+    """Two-sided: the level at which ``interval`` would just reach zero."""
+    differences = differences[~np.isnan(differences)].round(9)
+    if units < 2 or not len(differences):
+        return None
+    tail = (min((differences <= 0).sum(), (differences >= 0).sum()) + 1) / (len(differences) + 1)
+    return float(2 * stdtr(units - 1, ndtri(min(tail, 0.5)) * np.sqrt((units - 1) / units)))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    order = np.argsort(p_values)
+    adjusted = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1)).clip(max=1)
+    return adjusted[np.argsort(order)].tolist()

@@ -1,0 +1,53 @@
+"""The paired differences between two models' scores on the same images."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dinodental.data.layout import fold
+from dinodental.evaluation import bootstrap
+from dinodental.evaluation.predictions import Scores
+from dinodental.evaluation.tally import Tally
+
+
+def differences(tallies: Sequence[Tally], thresholds: Sequence[np.ndarray], units: np.ndarray) -> Scores:
+    """B minus A for each score that both have. A class's ``p`` is corrected over the classes of its measure."""
+    sides, count = list(zip(tallies, thresholds, strict=True)), int(units.max()) + 1
+    a, b = (bootstrap.point_scores(*side) for side in sides)
+    draws_a, draws_b = (bootstrap.resample(*side, units, bootstrap.COMPARISON_RESAMPLES) for side in sides)
+    result: Scores = {}
+    for group in (group for group in a if group in b):
+        spelling = {fold(key): key for key in b[group]}
+        families: dict[str, list[dict[str, Any]]] = {}
+        for key, other in ((key, spelling[fold(key)]) for key in a[group] if fold(key) in spelling):
+            first, second, draws = a[group][key], b[group][other], draws_b[group][other] - draws_a[group][key]
+            entry = result.setdefault(group, {})[key] = {
+                "a": first,
+                "b": second,
+                "difference": None if first is None or second is None else second - first,
+                "interval": bootstrap.interval(draws, count),
+                "p": bootstrap.p_value(draws, count),
+            }
+            if "-" in key and entry["p"] is not None:
+                families.setdefault(key.partition("-")[0], []).append(entry)
+        for family in families.values():
+            for entry, adjusted in zip(family, bootstrap.holm([entry["p"] for entry in family]), strict=True):
+                entry.update(p_uncorrected=entry["p"], p=adjusted)
+    return result
+
+
+def p_text(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
+
+
+def verdict(entry: dict[str, Any], measure: str, sample: str) -> str:
+    """One sentence. ``sample`` is like "22 patients"."""
+    if entry["p"] is None:
+        return f"There is too little here ({sample}) to compare A and B on {measure}."
+    low, high = entry["interval"]
+    figures = f"B − A = {entry['difference']:+.1f}, 95% interval {low:+.1f} to {high:+.1f}, {p_text(entry['p'])}"
+    if entry["p"] >= 1 - bootstrap.LEVEL:
+        return f"These {sample} cannot tell A and B apart on {measure}: the difference may be noise ({figures})."
+    winner, loser = "BA" if entry["difference"] > 0 else "AB"
+    return f"{winner} is better than {loser} on {measure}, by more than the noise in these {sample} ({figures})."

@@ -1,0 +1,90 @@
+"""An exported ONNX file: its metadata, and running it."""
+
+import json
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+import torch
+from detectron2.config import CfgNode
+from torch import Tensor
+
+from dinodental.config import override
+from dinodental.defaults import default_config
+from dinodental.errors import UserError
+from dinodental.run import RunInfo
+
+FORMAT_VERSION = 1
+
+
+def is_exported(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == ".onnx" and not Path(path).is_dir()
+
+
+def require(module: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise UserError(f"ONNX files need {module}. Get it with `pip install onnx onnxruntime`.") from None
+
+
+def metadata(cfg: CfgNode, info: RunInfo) -> dict[str, str]:
+    """All that is needed to use the file, each value as JSON. It tells nothing of the training images."""
+    preprocessing = {
+        "input": "height x width x 3, RGB, uint8, upright; the model normalises it",
+        "resize": "bilinear with antialiasing",
+        "short_side": cfg.INPUT.MIN_SIZE_TEST,
+        "long_side": cfg.INPUT.MAX_SIZE_TEST,
+        "stretch": cfg.INPUT.STRETCH,
+        "window": list(cfg.INPUT.CROP.SIZE) if info.task == "semantic" and cfg.INPUT.CROP.ENABLED else None,
+    }
+    content = {
+        "format_version": FORMAT_VERSION,
+        "task": info.task,
+        "classes": info.classes,
+        "class_ids": info.class_ids,
+        "thresholds": info.thresholds,
+        "most_findings": cfg.TEST.DETECTIONS_PER_IMAGE,
+        "preprocessing": preprocessing,
+        "versions": info.versions,
+    }
+    return {key: json.dumps(value) for key, value in content.items()}
+
+
+class OnnxNetwork:
+    def __init__(self, path: Path, device: str = "auto") -> None:
+        runtime = require("onnxruntime")
+        runtime.disable_telemetry_events()
+        has_cuda = "CUDAExecutionProvider" in runtime.get_available_providers()
+        if device not in ("auto", "cpu") and not (device == "cuda" and has_cuda):
+            raise UserError(f"--device {device}: an ONNX file runs on cpu, or on cuda with onnxruntime-gpu.")
+        providers = ["CUDAExecutionProvider"] * (has_cuda and device != "cpu") + ["CPUExecutionProvider"]
+        options = runtime.SessionOptions()
+        options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
+        try:  # from bytes, so that the file cannot point to others
+            self.session = runtime.InferenceSession(path.read_bytes(), options, providers)
+        except Exception:  # onnxruntime's errors have no common class
+            raise UserError(f"{path}: is missing, damaged or not an ONNX file. Export it again.") from None
+        try:
+            own = {key: json.loads(value) for key, value in self.session.get_modelmeta().custom_metadata_map.items()}
+            if own["format_version"] > FORMAT_VERSION:
+                raise UserError(f"{path}: was written by a newer dinodental. Upgrade to open it.")
+            self.info = RunInfo(
+                own["task"], own["classes"], own["class_ids"], 0, {}, [], "", thresholds=own["thresholds"]
+            )
+            sizes, self.cfg = own["preprocessing"], default_config()
+            keys = {
+                "MIN_SIZE_TEST": sizes["short_side"],
+                "MAX_SIZE_TEST": sizes["long_side"],
+                "STRETCH": sizes["stretch"],
+            }
+            keys |= {"CROP.ENABLED": True, "CROP.SIZE": sizes["window"]} if sizes["window"] else {}
+            override(self.cfg, {"INPUT": keys, "TEST.DETECTIONS_PER_IMAGE": own["most_findings"]}, str(path))
+        except (KeyError, TypeError, ValueError):
+            raise UserError(
+                f"{path}: lacks the metadata that `dinodental export` writes. Export it with that."
+            ) from None
+
+    def __call__(self, image: Tensor) -> dict[str, Tensor]:
+        values = self.session.run(None, {"image": image.permute(1, 2, 0).contiguous().numpy()})
+        return {output.name: torch.from_numpy(v) for output, v in zip(self.session.get_outputs(), values, strict=True)}

@@ -1,0 +1,1 @@
+"""Tooth numbers, and which tooth a finding lies on."""

@@ -1,0 +1,68 @@
+"""From findings to a mouth: a tooth has one number, a number is used once, and numbers run in order along an arch."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from dinodental.data.outlines import box_overlaps
+from dinodental.teeth.numbers import ARCHES
+
+SAME_TOOTH = 0.55  # the IoU from which findings are votes on one tooth
+LEAST_SUPPORT = 0.3  # the sum of its votes from which there is a tooth
+NEIGHBOUR = 0.05  # the share of a vote that also goes to the numbers on each side
+LEAST_VOTE = 0.01  # a number must have more, or the tooth is better left out
+
+
+def _candidates(boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The surest finding on each tooth, and the tooth's best score for each label."""
+    overlaps, leaders = box_overlaps(boxes, boxes), []
+    for index in np.argsort(-scores, kind="stable"):
+        if overlaps[index, leaders].max(initial=0) < SAME_TOOTH:
+            leaders.append(index)
+    votes = np.zeros((len(leaders), labels.max() + 1))
+    np.maximum.at(votes, (overlaps[:, leaders].argmax(1), labels), scores)
+    supported = votes.sum(1) >= LEAST_SUPPORT
+    return np.array(leaders)[supported], votes[supported]
+
+
+def _align(gains: np.ndarray) -> tuple[float, list[tuple[int, int]]]:
+    """The rising (tooth, place) pairs with the greatest total gain. Teeth and places may both be skipped."""
+    best = np.zeros((len(gains) + 1, gains.shape[1] + 1))
+    for tooth, row in enumerate(gains):
+        best[tooth + 1, 1:] = np.maximum.accumulate(np.maximum(best[tooth, 1:], best[tooth, :-1] + row))
+    pairs, (tooth, place) = [], gains.shape
+    while tooth and place:
+        if best[tooth, place] == best[tooth - 1, place]:
+            tooth -= 1
+        elif best[tooth, place] == best[tooth, place - 1]:
+            place -= 1
+        else:
+            tooth, place = tooth - 1, place - 1
+            pairs.append((tooth, place))
+    return best[-1, -1], pairs[::-1]
+
+
+def decode(
+    boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, numbers: Mapping[int, int]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The findings that are the mouth's teeth, the label that each is given, and the sum of its votes up to 1.
+
+    ``numbers`` has the FDI number of each label that is one. An arch may run either way, as it does in a mirror.
+    """
+    own, label_of = np.flatnonzero(np.isin(labels, list(numbers))), {number: i for i, number in numbers.items()}
+    teeth: list[tuple[int, int, float]] = []
+    if len(own):
+        leaders, votes = _candidates(boxes[own], scores[own], np.array([numbers[label] for label in labels[own]]))
+        leaders, votes = own[leaders], np.pad(votes, ((0, 0), (0, 100 - votes.shape[1])))
+        arch_of = np.argmax([votes[:, arch].sum(1) for arch in ARCHES], 0)
+        for index, arch in enumerate(ARCHES):
+            members = np.flatnonzero(arch_of == index)
+            members = members[np.argsort(boxes[leaders[members]][:, ::2].sum(1), kind="stable")]
+            padded = np.pad(votes[members][:, arch], ((0, 0), (1, 1)))
+            spread = (padded[:, 1:-1] + NEIGHBOUR * (padded[:, :-2] + padded[:, 2:])) * np.isin(arch, list(label_of))
+            gains = np.log(spread.clip(min=1e-9) / LEAST_VOTE)
+            forward, backward = _align(gains), _align(gains[::-1])
+            pairs, order = (backward[1], members[::-1]) if backward[0] > forward[0] + 1e-9 else (forward[1], members)
+            teeth += [(leaders[order[t]], label_of[arch[p]], min(1, votes[order[t]].sum())) for t, p in pairs]
+    kept, given, support = np.reshape(teeth, (-1, 3)).T
+    return kept.astype(int), given.astype(int), support
