@@ -122,6 +122,7 @@ def _add_solver(cfg: CfgNode) -> None:
     solver = cfg.SOLVER
     solver.EPOCHS = 12
     solver.MAX_ITER = 0  # above 0, a number of steps that replaces EPOCHS
+    solver.EPOCH_LIMIT = 0  # above 0, cuts MAX_ITER to so many epochs on a small set
     solver.WARMUP_EPOCHS = 1.0
     solver.WARMUP_ITERS = 0  # above 0, replaces WARMUP_EPOCHS
     solver.IMS_PER_BATCH = 4

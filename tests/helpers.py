@@ -106,3 +106,8 @@ def downloaded(repository):
         return locate(repository)
     except UserError:
         pytest.skip(f"{repository} cannot be downloaded here")
+
+
+def figures(folder):
+    """The content of a scores.json, without the words on what was scored."""
+    return {key: value for key, value in json.loads((folder / "scores.json").read_text()).items() if key != "about"}

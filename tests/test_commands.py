@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from detectron2.data.datasets import register_coco_instances
-from helpers import REPOSITORY, TINY, coco_set, downloaded, write, yolo_set
+from helpers import REPOSITORY, TINY, coco_set, downloaded, figures, write, yolo_set
 
 from dinodental.api import demo
 from dinodental.cli import main
@@ -42,7 +42,7 @@ def test_train_predict_and_evaluate(tmp_path, mouths, command):
     status, out, _ = command("evaluate", tmp_path / "run", mouths(), "--out", tmp_path / "a")
     assert status == 0 and "instance on 3 images" in out and "val split" in out
     assert command(tmp_path / "found/predictions.json", mouths(), "--out", tmp_path / "b", tool="evaluate.py")[0] == 0
-    assert (tmp_path / "a/scores.json").read_text() == (tmp_path / "b/scores.json").read_text()
+    assert figures(tmp_path / "a") == figures(tmp_path / "b")
 
 
 def test_mistakes_get_two_lines_at_most_and_change_nothing(tmp_path, mouths, runs, command):
@@ -100,7 +100,7 @@ def test_train_net_takes_detectron2s_arguments_and_any_set_in_the_catalog(tmp_pa
         )[0]
         == 0
     )
-    assert (tmp_path / "run/inference/other/scores.json").read_text() == (tmp_path / "run/val/scores.json").read_text()
+    assert figures(tmp_path / "run/inference/other") == figures(tmp_path / "run/val")
     assert command(*start, "DATASETS.TRAIN", "('nowhere',)", tool="train_net.py")[0] == 2
 
 

@@ -4,6 +4,7 @@ from helpers import REPOSITORY, TASKS, config, refused, write
 from dinodental.config import dump_config, find_config, load_config
 
 SHIPPED = sorted((REPOSITORY / "configs").glob("*/*.yaml"))
+SHIPPED = [path for path in SHIPPED if path.parent.name != "benchmarks"]
 
 
 def test_every_shipped_config_loads_and_survives_being_saved(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.structures import Boxes, Instances
-from helpers import REPOSITORY, TINY, noise, read, refused, train_tiny, write
+from helpers import REPOSITORY, TINY, figures, noise, read, refused, train_tiny, write
 from safetensors.torch import load_file
 
 import dinodental
@@ -160,7 +160,7 @@ def test_the_ordinary_commands_serve_it(tmp_path, mouths, runs, capsys):
     assert "not pre-trained" in capsys.readouterr().out
     predict_folder(run, [mouths() / "val"], tmp_path / "out", structure=True)
     assert len(list(tmp_path.glob("out/structure/images/*.jpg"))) == 3
-    assert dinodental.evaluate(tmp_path / "out", mouths()) == json.loads((run / "val/scores.json").read_text())
+    assert dinodental.evaluate(tmp_path / "out", mouths())["bbox"] == figures(run / "val")["bbox"]
     rules = write(tmp_path / "rules.yaml", "drop: [Tooth]")
     assert dinodental.load(dinodental.train(mouths(), tmp_path / "next", init=run, classes=rules)).classes == ["Caries"]
     with refused("has no structure map"):

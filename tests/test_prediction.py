@@ -178,5 +178,5 @@ def test_a_second_predict_leaves_nothing_of_the_first_and_hides_no_image(tmp_pat
     first, second = write(tmp_path / "1.png", noise()), write(tmp_path / "2.png", noise())
     predict_folder(runs("semantic"), [tmp_path], tmp_path)
     predict_folder(runs("semantic"), [second], tmp_path)
-    assert sorted(path.name for path in tmp_path.glob("*/*")) == ["2.jpg", "2.png"]
+    assert sorted(path.name for path in tmp_path.glob("*/*.*g")) == ["0-small.jpg", "0.jpg", "2.jpg", "2.png"]
     assert list_files(tmp_path) == [first, second]

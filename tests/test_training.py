@@ -207,15 +207,8 @@ def test_the_default_recipe_from_a_local_dinov3_file(tmp_path, mouths, monkeypat
     for name in ("base", "other"):
         transformers.DINOv3ViTModel(settings).save_pretrained(tmp_path / name)
     image, trained = mouths() / "val/images/mouth000.jpg", []
-    predict = dinodental.api.model.Model.predict
-
-    def remember(self, source):
-        found = predict(self, source)
-        trained.append(found) if source == image else None
-        return found
-
     with monkeypatch.context() as patch:
-        patch.setattr(dinodental.api.model.Model, "predict", remember)
+        patch.setattr(fitting, "_finish", lambda job, task, model: trained.append(model.predict(image)))
         options = {"backbone": tmp_path / "base/model.safetensors", "size": 64, "epochs": 1, "overrides": TINY_HEADS}
         run = dinodental.train(mouths(), tmp_path / "run", **options)
     assert "--config quick" in capsys.readouterr().out

@@ -135,7 +135,7 @@ class Predictor:
     """A run, an exported file or a predictions file."""
 
     def __init__(self, source: Path | Model, device: str = "auto", backbone: str | Path | None = None) -> None:
-        self.name = "The model" if isinstance(source, Model) else source.absolute().name
+        self.name = "The model" if isinstance(source, Model) else source.resolve().name
         if isinstance(source, Path) and (run_of(source) or is_exported(source)):
             source = load(source, device=device, backbone=backbone)
         self.source = source if isinstance(source, Model) else open_predictions(source)

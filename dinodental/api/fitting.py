@@ -108,10 +108,9 @@ def _finish(job: Job, task: Task, model: Model) -> None:
     sample = Sample(info.data, "val", "the val split", [record.path for record in records], job.survey, info.patient)
     compared = compare_all(model, task, records, info.classes, shared=False)
     assessment = Assessment(run.folder.absolute().name, task, info.classes, sample, records, compared, info)
-    point = OperatingPoint.chosen_on(assessment, info.sensitivity, optimistic=True)
-    info.thresholds = point.thresholds
+    info.thresholds = OperatingPoint.chosen_on(assessment, info.sensitivity, optimistic=True).thresholds
     run.save_info(info)
-    report(assessment, point, run.validation, run)
+    report(assessment, OperatingPoint.of(assessment), run.validation, run)
     say(f"The run is in {run.folder}")
 
 

@@ -32,9 +32,10 @@ RESUMABLE_KEYS = (
     "SOLVER.BASE_LR",
     "SOLVER.CHECKPOINT_",
     "SOLVER.COMPILE",
-    "SOLVER.EPOCHS",
+    "SOLVER.EPOCH",
     "SOLVER.MAX_ITER",
     "SOLVER.RECOMPUTE",
+    "TEST.EVAL_PERIOD",
 )
 
 
@@ -99,7 +100,7 @@ class Recipe:
         saved = dict(flatten(run.config()))
         cfg = replace(self, config=None, task=self.task or saved["TASK"]).build(dataset, run)
         kept = dict(flatten(cfg))
-        for key, value in (*kept.items(), *(flatten(self.build(dataset, run)) if self.config else ())):
+        for key, value in (*kept.items(), *(flatten(replace(self, task=cfg.TASK).build(dataset, run)) if self.config else ())):
             if value not in (saved.get(key), "auto") and not key.startswith(RESUMABLE_KEYS):
                 raise UserError(
                     f"{run.config_file}: has {key} = {saved.get(key)}, and resuming cannot change it to {value}. "
@@ -117,7 +118,9 @@ class Recipe:
             encoder.ARGS.clear()
             encoder.STD = (0.0, 0.0, 0.0)
         if self.epochs is not None:
-            cfg.SOLVER.MAX_ITER = 0
+            cfg.SOLVER.MAX_ITER = cfg.TEST.EVAL_PERIOD = 0
+        if "SOLVER.MAX_ITER" in dict(flatten(self.overrides)):
+            cfg.SOLVER.EPOCH_LIMIT = 0
         options = {
             "--backbone": ("MODEL.ENCODER.NAME", self.backbone),
             "--tuning": ("MODEL.ENCODER.TUNING", self.tuning),

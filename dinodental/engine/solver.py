@@ -57,6 +57,8 @@ class Schedule:
     def from_config(cls, cfg: CfgNode, steps_per_epoch: int) -> "Schedule":
         solver = cfg.SOLVER
         steps = solver.MAX_ITER or solver.EPOCHS * steps_per_epoch
+        if solver.MAX_ITER and solver.EPOCH_LIMIT:
+            steps = min(steps, solver.EPOCH_LIMIT * steps_per_epoch)
         warmup = min(solver.WARMUP_ITERS or round(solver.WARMUP_EPOCHS * steps_per_epoch), steps // 2)
         shape = solver.LR_SCHEDULER_NAME, solver.STEP_EPOCHS, solver.GAMMA
         return cls(steps, steps_per_epoch, warmup, solver.WARMUP_FACTOR, solver.BASE_LR, *shape)
