@@ -1,6 +1,10 @@
-import pytest
-from helpers import train_tiny
+import runpy
+import sys
 
+import pytest
+from helpers import REPOSITORY, train_tiny
+
+from dinodental.cli import main
 from dinodental.data.drawn import write_mouths
 
 
@@ -20,3 +24,20 @@ def runs(tmp_path_factory, mouths):
     return lambda task="instance": (
         root / task if (root / task).exists() else train_tiny(mouths(task), root / task, task=task)
     )
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs ``dinodental``, or with ``tool`` a script in tools/, and returns its status and its two outputs."""
+
+    def run(*arguments, tool=None):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["dinodental", *map(str, arguments)])
+        try:
+            runpy.run_path(str(REPOSITORY / "tools" / tool), run_name="__main__") if tool else main()
+            status = 0
+        except SystemExit as end:
+            status = end.code
+        return status, *capsys.readouterr()
+
+    return run

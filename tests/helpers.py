@@ -4,16 +4,21 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
+import torch
 from PIL import Image
 
 import dinodental
+from dinodental.api import predicting
+from dinodental.api.model import Model
 from dinodental.config import override
 from dinodental.data.classes import ClassRules
 from dinodental.data.opening import DataOptions, open_dataset
 from dinodental.defaults import default_config
 from dinodental.errors import UserError
 from dinodental.modeling.weight_files import locate
+from dinodental.run import RunInfo
 
 REPOSITORY = Path(__file__).parents[1]
 TASKS = ("detect", "instance", "semantic", "classify", "multilabel")
@@ -30,6 +35,8 @@ TINY_HEADS = {
 }
 TINY_VIT = {"embed_dim": 32, "depth": 2, "num_heads": 2, "init_values": 1.0}
 TINY = {**TINY_HEADS, "MODEL.ENCODER.WEIGHTS": "random", "MODEL.ENCODER.ARGS": TINY_VIT, "SOLVER.MAX_ITER": 2}
+SMALL = {"HEADS": 2, "FEEDFORWARD": 32, "ENCODER_LAYERS": 1, "DECODER_LAYERS": 2, "QUERIES": 30, "BRANCH_CHANNELS": 8}
+DETR = {"MODEL.CARIES_DETR": {**SMALL, "DENOISING_QUERIES": 10}, "MODEL.PYRAMID.DETAIL_CHANNELS": 8}
 
 
 def train_tiny(data, out, overrides=None, **options):
@@ -43,9 +50,9 @@ def config(values):
     return cfg
 
 
-def read(path, classes=None, **options):
+def read(path, classes=None, variant=None, **options):
     """Opens a set; ``classes`` is the text of a --classes file."""
-    rules = ClassRules.read(write(Path(path).parent / "rules.yaml", classes) if classes else None)
+    rules = ClassRules.read(write(Path(path).parent / "rules.yaml", classes) if classes else None, variant)
     return open_dataset(path, DataOptions(rules, **options))
 
 
@@ -111,3 +118,77 @@ def downloaded(repository):
 def figures(folder):
     """The content of a scores.json, without the words on what was scored."""
     return {key: value for key, value in json.loads((folder / "scores.json").read_text()).items() if key != "about"}
+
+
+def voc_file(objects, size=(100, 50)):
+    """``objects`` are (name, box) pairs."""
+    sides = ("xmin", "ymin", "xmax", "ymax")
+    boxes = ["".join(f"<{side}>{value}</{side}>" for side, value in zip(sides, box, strict=True)) for _, box in objects]
+    body = "".join(
+        f"<object><name>{o[0]}</name><bndbox>{box}</bndbox></object>" for o, box in zip(objects, boxes, strict=True)
+    )
+    return f"<annotation><size><width>{size[0]}</width><height>{size[1]}</height></size>{body}</annotation>"
+
+
+def labelme_file(shapes, size=(100, 50), **more):
+    """``shapes`` are (label, shape_type, points), and perhaps a dict of other keys."""
+    shapes = [{"label": s[0], "shape_type": s[1], "points": s[2], **(s[3] if s[3:] else {})} for s in shapes]
+    return {"shapes": shapes, "imageWidth": size[0], "imageHeight": size[1], **more}
+
+
+def supervisely_file(objects, size=(100, 50)):
+    """``objects`` are (title, geometryType, exterior), or dicts."""
+    objects = [
+        o if isinstance(o, dict) else {"classTitle": o[0], "geometryType": o[1], "points": {"exterior": o[2]}}
+        for o in objects
+    ]
+    return {"size": {"width": size[0], "height": size[1]}, "objects": objects}
+
+
+def objects_of(dataset, split=None):
+    """Each image's (class, box) pairs, by its stem."""
+    return {
+        record.path.stem: [(dataset.names[a.label], tuple(np.round(a.box, 2).tolist())) for a in record.annotations]
+        for record in (dataset.splits[split] if split else dataset.records)
+    }
+
+
+def counts(dataset):
+    return {split: len(records) for split, records in dataset.splits.items()}
+
+
+def write_dicom(path, pixels, photometric="MONOCHROME2", **tags):
+    content = pydicom.Dataset()
+    content.SOPClassUID = pydicom.uid.DigitalXRayImageStorageForPresentation
+    content.set_pixel_data(pixels, photometric, 8 * pixels.itemsize)
+    content.update({"PatientName": "Secret^Jane", **tags})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    content.save_as(path, enforce_file_format=True)
+    return path
+
+
+def with_orientation(path, stored, orientation):
+    exif = Image.Exif()
+    exif[0x0112], exif[0x010E] = orientation, "Secret Jane"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(stored).save(path, exif=exif)
+    return path
+
+
+class Scripted(Model):
+    """A detector that `predict` finds under ``name``. In any 384 x 288 image it gives these (box, label, score)."""
+
+    def __init__(self, monkeypatch, name, classes, findings, mask=None):
+        info = RunInfo("detect" if mask is None else "instance", classes, list(range(len(classes))), 0, {}, [], "")
+        super().__init__(config({"INPUT": {"MIN_SIZE_TEST": 288, "MAX_SIZE_TEST": 384}}), None, info)
+        boxes, labels, scores = (torch.tensor(np.array(part)) for part in zip(*findings, strict=True))
+        self.outputs = {"boxes": boxes, "labels": labels, "scores": scores}
+        self.outputs |= {} if mask is None else {"masks": mask.expand(len(boxes), -1, -1)}
+        for function in ("load", "load_down_to"):
+            other = getattr(predicting, function)
+            monkeypatch.setattr(
+                predicting, function, lambda run, *a, other=other, **k: self if run == name else other(run, *a, **k)
+            )
+
+    def run_network(self, image):
+        return self.outputs

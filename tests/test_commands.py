@@ -1,5 +1,4 @@
 import json
-import runpy
 import subprocess
 import sys
 
@@ -8,28 +7,10 @@ from detectron2.data.datasets import register_coco_instances
 from helpers import REPOSITORY, TINY, coco_set, downloaded, figures, write, yolo_set
 
 from dinodental.api import demo
-from dinodental.cli import main
 from dinodental.config import flatten
 
 PAIRS = {key: str(value) for key, value in flatten(TINY)}
 OPTIONS = ["--size", "96x64", "--batch", "2", *(f"--set={key}={value}" for key, value in PAIRS.items())]
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Runs ``dinodental``, or with ``tool`` a script in tools/, and returns its status and its two outputs."""
-
-    def run(*arguments, tool=None):
-        capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["dinodental", *map(str, arguments)])
-        try:
-            runpy.run_path(str(REPOSITORY / "tools" / tool), run_name="__main__") if tool else main()
-            status = 0
-        except SystemExit as end:
-            status = end.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def test_train_predict_and_evaluate(tmp_path, mouths, command):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.structures import Boxes, Instances
-from helpers import REPOSITORY, TINY, figures, noise, read, refused, train_tiny, write
+from helpers import DETR, REPOSITORY, TINY, figures, noise, read, refused, train_tiny, write
 from safetensors.torch import load_file
 
 import dinodental
@@ -15,8 +15,6 @@ from dinodental.api.pretraining import pretrain
 from dinodental.api.recipes import Recipe
 from dinodental.config import find_config, load_config, override
 
-SMALL = {"HEADS": 2, "FEEDFORWARD": 32, "ENCODER_LAYERS": 1, "DECODER_LAYERS": 2, "QUERIES": 30, "BRANCH_CHANNELS": 8}
-DETR = {"MODEL.CARIES_DETR": {**SMALL, "DENOISING_QUERIES": 10}, "MODEL.PYRAMID.DETAIL_CHANNELS": 8}
 CONFIGS = sorted(path.stem for path in (REPOSITORY / "configs/caries_detr").glob("*.yaml"))
 
 

@@ -8,6 +8,8 @@ from helpers import TINY, config
 from dinodental.engine.muon import orthogonalised
 from dinodental.modeling.encoder import build_encoder
 from dinodental.modeling.roi_align import RowROIAlign
+from dinodental.modeling.tuning import merge_adapters
+from dinodental.modeling.upernet import GridPool
 
 
 @pytest.mark.parametrize("samples", [0, 1, 2])
@@ -42,3 +44,21 @@ def test_adapters_equal_pefts_and_can_be_limited_to_the_last_blocks():
     layer, x = blocks[1].mlp.fc1, torch.randn(2, 5, 32)
     torch.nn.init.normal_(layer.lora_B.default.weight)
     torch.testing.assert_close(layer(x), type(layer).forward(layer, x))
+
+
+def test_merged_adapters_give_the_same_features_with_no_extra_layer():
+    encoder, images = build_encoder(config(TINY)).eval(), torch.rand(1, 3, 48, 80) * 255
+    for name, parameter in encoder.named_parameters():
+        if "lora_B" in name or name.endswith("_bias"):
+            torch.nn.init.normal_(parameter, std=0.1)
+    before = encoder.pooled(images)
+    merge_adapters(encoder)
+    torch.testing.assert_close(encoder.pooled(images), before, atol=1e-4, rtol=0)
+    assert not any("lora" in key for key in encoder.state_dict())
+
+
+@pytest.mark.parametrize("cells", [1, 2, 3, 6])
+def test_grid_pooling_equals_pytorchs(cells):
+    for size in ((2, 3), (7, 13), (12, 32)):
+        features = torch.randn(2, 3, *size)
+        torch.testing.assert_close(GridPool(cells)(features), torch.nn.AdaptiveAvgPool2d(cells)(features))

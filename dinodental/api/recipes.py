@@ -100,7 +100,10 @@ class Recipe:
         saved = dict(flatten(run.config()))
         cfg = replace(self, config=None, task=self.task or saved["TASK"]).build(dataset, run)
         kept = dict(flatten(cfg))
-        for key, value in (*kept.items(), *(flatten(replace(self, task=cfg.TASK).build(dataset, run)) if self.config else ())):
+        for key, value in (
+            *kept.items(),
+            *(flatten(replace(self, task=cfg.TASK).build(dataset, run)) if self.config else ()),
+        ):
             if value not in (saved.get(key), "auto") and not key.startswith(RESUMABLE_KEYS):
                 raise UserError(
                     f"{run.config_file}: has {key} = {saved.get(key)}, and resuming cannot change it to {value}. "
