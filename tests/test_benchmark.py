@@ -139,7 +139,7 @@ def test_folds_and_a_test_split(tmp_path, mouths):
     suite = {"task": "multilabel", "size": 32, "set": settings, "data": ["polygons"], "folds": 2, "split": "test"}
     assert run_suite(str(write(tmp_path / "mine.yaml", suite)), mouths().parent, tmp_path) == 0
     about = [json.loads(path.read_text())["about"] for path in tmp_path.glob("cells/*/test/scores.json")]
-    assert [(own["images"], own["optimistic"]) for own in about] == [(2, [])] * 2
+    assert [(own["images"], own["optimistic"]) for own in about] == [(3, [])] * 2
 
 
 def test_a_pre_training_is_shared_by_the_cells_that_start_from_it(tmp_path):

@@ -26,7 +26,7 @@ from dinodental.data.class_maps import class_map
 from dinodental.data.images import read_image
 from dinodental.data.outlines import to_rle
 
-NAMES = ["Caries", "Çürük diş", "Tooth"]
+NAMES = ["Caries", "Diş çürüğü", "Tooth"]
 BOX = [10, 10, 30, 20]
 SQUARE = [[10, 10], [30, 10], [30, 20], [10, 20]]
 
@@ -89,7 +89,9 @@ def test_one_set_of_labels_reads_alike_in_every_format(tmp_path, seed):
         labels = (
             [] if "empty" in name else rng.permutation(3)[: 3 if name == "train/a" else rng.integers(1, 3)].tolist()
         )
-        triangles = [(rng.uniform(0, 6, (3, 2)) + [[0, 0], [20, 0], [10, 25]] + [30 * n, 2]).round(2) for n in range(3)]
+        triangles = [
+            (rng.uniform(0, 6, (3, 2)) + np.add([[0, 0], [20, 0], [10, 25]], [30 * n, 2])).round(2) for n in range(3)
+        ]
         images[name] = (
             tuple(rng.integers((90, 40), 130).tolist()),
             [(label, t.tolist()) for label, t in zip(labels, triangles, strict=False)],

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from detectron2.utils.events import EventStorage
 from helpers import DETR, TINY, noise, refused, train_tiny, write, yolo_set
 
 from dinodental.api.model import build_network
@@ -72,7 +73,8 @@ def test_an_unknown_class_gets_no_gradient_where_an_absent_one_does(sets, task, 
     )
     network, batches = build_network(cfg), Batches(cfg, dataset.records, dataset.names, get_task(task).targets)
     for unknown in (frozenset({1}), frozenset()):
-        losses = network([batches.sample(replace(dataset.records[0], unknown=unknown), [0])])
+        with EventStorage():
+            losses = network([batches.sample(replace(dataset.records[0], unknown=unknown), [0])])
         (gradient,) = torch.autograd.grad(sum(losses.values()), network.get_submodule(layer).bias)
         assert bool(gradient[row]) != bool(unknown) and gradient.isfinite().all()
 

@@ -1,1 +1,5 @@
 _BASE_: classify.yaml
+SOLVER:
+  MAX_ITER: 480
+TEST:
+  EVAL_PERIOD: 160

@@ -1,6 +1,6 @@
 """What it takes to trace a model to ONNX so that it serves any image size. In a trace, sizes are tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -18,6 +18,17 @@ def scaled(side: Any, factor: float) -> Any:
     if isinstance(side, Tensor):
         return (side.double() * torch.tensor(factor, dtype=torch.float64)).round().long().clamp(min=1)
     return max(1, round(side * factor))
+
+
+def at_most(side: Any, limit: int) -> Any:
+    return side.clamp(max=limit) if isinstance(side, Tensor) else min(side, limit)
+
+
+def size_tensor(rows: Sequence[Sequence[Any]], like: Tensor) -> Tensor:
+    """Rows of sizes as one tensor."""
+    if torch.jit.is_tracing():
+        return torch.stack([torch.stack(list(row)) for row in rows]).to(like.dtype)
+    return like.new_tensor(rows)
 
 
 def _antialiased(graph: Any, image: Any, size: Any, align_corners: Any, *scales: Any) -> Any:

@@ -20,6 +20,7 @@ from dinodental.evaluation.findings_file import FindingsWriter
 from dinodental.evaluation.predictions import Findings
 from dinodental.inference.detection import find
 from dinodental.inference.looks import Runner, Sight
+from dinodental.modeling.rcnn import detect
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, caption, draw_findings
 from dinodental.tasks.base import Task
@@ -48,9 +49,9 @@ class Detection(Task[Findings]):
         return {"instances": instances_in(view, self.masks)}
 
     def outputs(self, model: Any, image: Tensor) -> dict[str, Tensor]:
-        inputs, is_rcnn = [{"image": image}], isinstance(model, GeneralizedRCNN)
-        # Detectron2's postprocessing would paste the masks.
-        found = model.inference(inputs, do_postprocess=False)[0] if is_rcnn else model(inputs)[0]["instances"]
+        found = (
+            detect(model, image) if isinstance(model, GeneralizedRCNN) else model([{"image": image}])[0]["instances"]
+        )
         outputs = {
             "boxes": found.pred_boxes.tensor.float(),
             "scores": found.scores.float(),

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +12,7 @@ from torch.nn import functional as F
 
 from dinodental.modeling.precision import full_precision
 from dinodental.modeling.sampling import weighted_rows
+from dinodental.modeling.tracing import size_tensor
 
 STRIDES = (8, 16, 32, 64)
 
@@ -27,13 +30,19 @@ class Levels:
     level: Tensor  # (P,)
     padding: Tensor  # (N, P): true where a cell lies wholly outside the image
 
+    @cached_property
+    def grid(self) -> Tensor:
+        """(levels, 2): the widths and heights in ``shapes``."""
+        return size_tensor([shape[::-1] for shape in self.shapes], self.extents)
+
     @classmethod
     def of(cls, maps: Sequence[Tensor], sizes: Tensor) -> "Levels":
         """``sizes`` is (N, 2): the images' widths and heights in pixels."""
         shapes = [(features.shape[2], features.shape[3]) for features in maps]
         extents = sizes[:, None] / sizes.new_tensor(STRIDES)[:, None]
-        grids = [torch.cartesian_prod(torch.arange(h), torch.arange(w)).flip(1) for h, w in shapes]
-        level = torch.cat([torch.full((len(grid),), index) for index, grid in enumerate(grids)]).to(sizes.device)
+        cells = [(torch.arange(height * width, device=sizes.device), width) for height, width in shapes]
+        grids = [torch.stack([cell % width, cell // width], 1) for cell, width in cells]
+        level = torch.cat([torch.full_like(cell, index) for index, (cell, _) in enumerate(cells)])
         corners, extent = torch.cat(grids).to(sizes), extents[:, level]
         return cls(shapes, extents, (corners + 0.5) / extent, level, (corners >= extent).any(2))
 
@@ -57,14 +66,19 @@ def sample_levels(values: Tensor, shapes: Sequence[tuple[int, int]], locations: 
 
 
 def _sample_grids(values: Tensor, shapes: Sequence[tuple[int, int]], locations: Tensor, weights: Tensor) -> Tensor:
-    count, _, heads, _ = values.shape
-    maps = values.permute(0, 2, 3, 1).flatten(0, 1).split([height * width for height, width in shapes], 2)
+    count, _, heads, channels = values.shape
+    ends = list(accumulate(height * width for height, width in shapes))
+    planes = values.permute(0, 2, 3, 1).flatten(0, 1)
+    maps = [planes[..., start:end] for start, end in zip([0, *ends], ends, strict=False)]
     grids, weights = (2 * locations - 1).transpose(1, 2).flatten(0, 1), weights.transpose(1, 2).flatten(0, 1)
     parts = [
-        (F.grid_sample(flat.unflatten(2, shape), grids[:, :, i], align_corners=False) * weights[:, None, :, i]).sum(3)
+        (
+            F.grid_sample(flat.reshape(-1, channels, *shape), grids[:, :, i], align_corners=False)
+            * weights[:, None, :, i]
+        ).sum(3)
         for i, (flat, shape) in enumerate(zip(maps, shapes, strict=True))
     ]
-    return torch.stack(parts).sum(0).unflatten(0, (count, heads)).flatten(1, 2).transpose(1, 2)
+    return torch.stack(parts).sum(0).reshape(count, heads * channels, -1).transpose(1, 2)
 
 
 def _sample_rows(values: Tensor, shapes: Sequence[tuple[int, int]], locations: Tensor, weights: Tensor) -> Tensor:
@@ -122,6 +136,6 @@ class DeformableAttention(nn.Module):
             references, extents = references[:, :, None, None, None], levels.extents[:, None, None, :, None]
             if references.shape[-1] == 4:
                 offsets = offsets * references[..., 2:] * extents / (2 * points)
-            locations = (references[..., :2] * extents + offsets) / offsets.new_tensor(levels.shapes).flip(1)[:, None]
+            locations = (references[..., :2] * extents + offsets) / levels.grid[:, None]
             sampled = sample_levels(values.float(), levels.shapes, locations, weights)
         return self.output(sampled)

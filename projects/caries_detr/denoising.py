@@ -58,4 +58,5 @@ def hidden_pairs(group: Tensor, valid: Tensor) -> Tensor:
     """
     group = nn.functional.pad(group, (0, valid.shape[1] - len(group)), value=-1)
     hidden = ((group[:, None] != group) & (group >= 0)) | ~valid[:, None]
-    return hidden & ~torch.eye(len(group), dtype=torch.bool, device=group.device)
+    place = torch.arange(valid.shape[1], device=valid.device)
+    return hidden & (place[:, None] != place)

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from dinodental.modeling.backbone import token_pyramid
 from dinodental.modeling.encoder import TokenEncoder, build_encoder, padded
+from dinodental.modeling.tracing import size_tensor
 
 from .attention import Levels
 from .transformer import DeformableEncoder
@@ -43,11 +44,11 @@ class Features(nn.Module):
         """Images of different sizes pass through one by one and are padded afterwards, since a ViT's attention and a
         group norm would both see padding."""
         images = [image.to(self.encoder.mean.device) for image in images]
-        if len({image.shape for image in images}) == 1:
+        if all(image.shape == images[0].shape for image in images[1:]):
             maps = self._levels(torch.stack(images))
         else:
             maps = [_stacked(level) for level in zip(*(self._levels(image[None]) for image in images), strict=True)]
-        return maps, Levels.of(maps, self.encoder.mean.new_tensor([image.shape[:0:-1] for image in images]))
+        return maps, Levels.of(maps, size_tensor([image.shape[:0:-1] for image in images], self.encoder.mean))
 
 
 def _stacked(maps: Sequence[Tensor]) -> Tensor:

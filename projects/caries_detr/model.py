@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torchvision.ops import batched_nms, box_convert
 
 from dinodental.modeling.precision import full_precision
+from dinodental.modeling.tracing import at_most, size_tensor
 
 from .attention import Levels
 from .denoising import Denoising, NoisyQueries, hidden_pairs
@@ -43,11 +44,12 @@ def take(values: Tensor, chosen: Tensor) -> Tensor:
 
 def duplicates_last(ranking: Tensor, boxes: Tensor, labels: Tensor, overlap: float, among: int) -> Tensor:
     """Ranks the distinct boxes among the best before all others, or many copies of each tooth crowd the lesions out."""
-    raised = ranking.clone()
-    for image, best in enumerate(ranking.topk(min(among, ranking.shape[1])).indices):
+    raised = []
+    for image, best in enumerate(ranking.topk(at_most(ranking.shape[1], among)).indices):
         distinct = batched_nms(corners(boxes[image, best]), ranking[image, best], labels[image, best], overlap)
-        raised[image, best[distinct]] += ranking[image].max() + 1
-    return raised
+        own = ranking[image]
+        raised.append(own.scatter(0, best[distinct], own[best[distinct]] + own.max() + 1))
+    return torch.stack(raised)
 
 
 @META_ARCH_REGISTRY.register()
@@ -108,7 +110,7 @@ class CariesDETR(nn.Module):
         if self.settings.TSQI:
             structure = self.branch(maps[0], memory, levels)
             scores = self.tsqi.hybrid_scores(scores, on_all_levels(structure, levels))
-        count = min(self.settings.QUERIES, scores.shape[1])
+        count = at_most(scores.shape[1], self.settings.QUERIES)
         ranking = scores.detach().masked_fill(levels.padding, -torch.inf)
         if self.settings.NMS_IOU:
             ranking = duplicates_last(ranking, boxes.detach(), logits.argmax(2), self.settings.NMS_IOU, 8 * count)
@@ -168,7 +170,7 @@ class CariesDETR(nn.Module):
             else scores.argsort(descending=True)
         )
         kept = order[: self.most_findings]
-        pixels = Boxes(boxes[kept] * boxes.new_tensor([size[1], size[0]] * 2))
+        pixels = Boxes(boxes[kept] * size_tensor([[size[1], size[0]] * 2], boxes))
         return Instances(tuple(size), pred_boxes=pixels, scores=scores[kept], pred_classes=labels[kept])
 
     @property

@@ -48,19 +48,20 @@ class StructureBranch(nn.Module):
         height, width = levels.shapes[0]
         x = finest
         if self.reads_encoder and memory is not None:
-            x = memory[:, : height * width].transpose(1, 2).unflatten(2, (height, width))
-        inside = ~levels.padding[:, None, : height * width].unflatten(2, (height, width))
+            x = memory[:, : height * width].transpose(1, 2).reshape_as(finest)
+        inside = ~levels.padding[:, : height * width].reshape(-1, 1, height, width)
         for conv in self.hidden:
             x = conv(x * inside).relu()
         maps = self.output(x)[:, 0].float().sigmoid()
-        return [one[:h, :w] for one, (w, h) in zip(maps, levels.extents[:, 0].ceil().int().tolist(), strict=True)]
+        return [one[:h, :w] for one, (w, h) in zip(maps, levels.extents[:, 0].ceil().long(), strict=True)]
 
 
 def on_all_levels(maps: list[Tensor], levels: Levels) -> Tensor:
     """The structure maps averaged down to each level, as (N, P)."""
     rows = []
     for structure in maps:
-        resized = [F.avg_pool2d(structure[None], stride // STRIDES[0], ceil_mode=True)[0] for stride in STRIDES]
+        pools = (nn.AvgPool2d(stride // STRIDES[0], ceil_mode=True, count_include_pad=False) for stride in STRIDES)
+        resized = [pool(structure[None, None])[0, 0] for pool in pools]
         pairs = zip(resized, levels.shapes, strict=True)
         rows.append(torch.cat([F.pad(x, (0, w - x.shape[1], 0, h - x.shape[0])).flatten() for x, (h, w) in pairs]))
     return torch.stack(rows)

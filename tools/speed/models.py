@@ -1,0 +1,121 @@
+"""Training and predicting with whole models, on random weights."""
+
+import copy
+from itertools import repeat
+from typing import Any
+
+import torch
+import transformers
+from detectron2.engine import SimpleTrainer
+from detectron2.utils.events import EventStorage
+from large_images import drawn_record
+from timing import Contest, recipe, require
+from transformers.models.deformable_detr.modeling_deformable_detr import MultiScaleDeformableAttention
+
+from dinodental.api.model import Model, build_network, ready_to_predict
+from dinodental.config import load_project
+from dinodental.data import drawn
+from dinodental.data.batches import Batches
+from dinodental.engine.cpu import tuned_cpu
+from dinodental.engine.trainer import Trainer
+from dinodental.modeling.precision import has_fast_bf16
+from dinodental.run import RunInfo
+from dinodental.tasks import get_task
+
+PRECISION = "bf16" if has_fast_bf16(torch.device("cpu")) else "fp32, as this CPU has no fast bf16"
+SIZES = {"MIN_SIZE_TRAIN": [512], "MAX_SIZE_TRAIN": 768, "MIN_SIZE_TEST": 512, "MAX_SIZE_TEST": 768}
+MASK_RCNN = "dinodental/mask_rcnn_dinov3_s_lora"
+
+
+def training_step() -> Contest:
+    cfg = recipe(MASK_RCNN, "instance", 2, INPUT=SIZES, SOLVER={"IMS_PER_BATCH": 1, "BASE_LR": 0})
+    stock = cfg.clone()
+    stock.MODEL.ROI_HEADS.NAME = "StandardROIHeads"
+    network, reference = build_network(cfg), build_network(stock)
+    reference.load_state_dict(network.state_dict())
+    batches = Batches(cfg, [drawn_record((768, 512))], drawn.CLASSES, get_task("instance").targets)
+    trainer, batch = Trainer(cfg, network, batches), batches[0]
+    simple = SimpleTrainer(
+        reference, repeat(batch), torch.optim.AdamW([p for p in reference.parameters() if p.requires_grad], 0)
+    )
+    trainer.loader, trainer.storage = repeat(batch), EventStorage()
+
+    def losses(model: torch.nn.Module) -> torch.Tensor:
+        torch.manual_seed(0)
+        with EventStorage(), torch.no_grad():
+            return torch.stack(list(model(batch).values()))
+
+    def ours() -> None:
+        with trainer.storage, tuned_cpu():
+            trainer.run_step()
+
+    def baseline() -> None:
+        with EventStorage():
+            simple.run_step()
+
+    require(torch.allclose(losses(network), losses(reference), rtol=1e-3, atol=1e-4), "the fp32 losses")
+    return Contest(ours, baseline, 5, f"one image a step; ours in {PRECISION}")
+
+
+def attention() -> Contest:
+    """The encoder's, at 800 x 800: each position samples a few cells around itself."""
+    torch.manual_seed(0)
+    module, shapes = load_project("caries_detr").attention, [(100, 100), (50, 50), (25, 25), (13, 13)]
+    levels = module.Levels.of([torch.empty(1, 1, *shape) for shape in shapes], torch.tensor([[800.0, 800]]))
+    count = levels.centres.shape[1]
+    places = levels.centres[:, :, None, None, None] + 2 * torch.randn(1, count, 8, 4, 4, 2) / levels.grid[:, None]
+    values, weights, stock = (
+        torch.randn(1, count, 8, 32),
+        torch.rand(1, count, 8, 4, 4),
+        MultiScaleDeformableAttention(),
+    )
+
+    def ours() -> torch.Tensor:
+        return module.sample_levels(values, shapes, places, weights)
+
+    def baseline() -> torch.Tensor:
+        return stock(values, torch.tensor(shapes), shapes, None, places, weights, 64)
+
+    require(torch.allclose(ours(), baseline(), atol=1e-3), "the sums")
+    return Contest(ours, baseline, 9)
+
+
+def _model(cfg: Any, network: torch.nn.Module, classes: int) -> Model:
+    return Model(
+        cfg, ready_to_predict(network, cfg), RunInfo(cfg.TASK, list(map(str, range(classes))), [], 0, {}, [], "")
+    )
+
+
+def detr() -> Contest:
+    cfg, image = recipe("caries-detr", "detect", 9), torch.randint(256, (3, 800, 800), dtype=torch.uint8)
+    model = _model(cfg, build_network(cfg), 9)
+    backbone = transformers.ResNetConfig(out_features=["stage2", "stage3", "stage4"])
+    sizes = {"num_queries": 900, "encoder_ffn_dim": 2048, "decoder_ffn_dim": 2048, "num_labels": 9}
+    settings = transformers.DeformableDetrConfig(
+        backbone_config=backbone, two_stage=True, with_box_refine=True, two_stage_num_proposals=900, **sizes
+    )
+    stock = transformers.DeformableDetrForObjectDetection(settings).eval()
+    counts = [sum(p.numel() for p in own.parameters()) / 1e6 for own in (build_network(cfg), stock)]
+    note = "{:.1f} M and {:.1f} M parameters; ours in {}".format(*counts, PRECISION)
+    return Contest(lambda: model.run_network(image), torch.no_grad()(lambda: stock(image[None] / 255)), 5, note)
+
+
+def adapters() -> Contest:
+    """A linear head, so that nearly all the time is the encoder's."""
+    cfg, image = (
+        recipe("dinodental/linear_dinov3_s_lora", "classify", 2),
+        torch.randint(256, (3, 512, 512), dtype=torch.uint8),
+    )
+    plain = cfg.clone()
+    plain.MODEL.ENCODER.TUNING = "frozen"
+    adapted, bare = build_network(cfg), build_network(plain)
+    bare.load_state_dict(
+        {
+            key.replace(".base_layer", ""): v
+            for key, v in copy.deepcopy(adapted.state_dict()).items()
+            if "lora_" not in key
+        }
+    )
+    ours, baseline = _model(cfg, adapted, 2), _model(plain, bare, 2)
+    require(torch.allclose(*(own.run_network(image)["probabilities"] for own in (ours, baseline))), "the probabilities")
+    return Contest(lambda: ours.run_network(image), lambda: baseline.run_network(image), 41)

@@ -1,0 +1,44 @@
+"""Timing our way and a baseline in turns, so that both meet the same machine."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from detectron2.config import CfgNode
+
+from dinodental.api.recipes import Recipe
+from dinodental.data.records import Category, Dataset
+
+
+@dataclass(frozen=True)
+class Contest:
+    ours: Callable[[], object]
+    baseline: Callable[[], object]
+    rounds: int
+    note: str = ""
+
+    def run(self) -> tuple[float, float, float]:
+        """The median seconds of ours and of the baseline, and the median of their ratios, after a round to warm up."""
+        times = [(_seconds(self.ours), _seconds(self.baseline)) for _ in range(self.rounds + 1)][1:]
+        ours, baseline = map(statistics.median, zip(*times, strict=True))
+        return ours, baseline, statistics.median(theirs / mine for mine, theirs in times)
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def require(agreement: object, what: str) -> None:
+    if not agreement:
+        raise SystemExit(f"Ours and the baseline disagree on {what}.")
+
+
+def recipe(name: str, task: str, classes: int, **overrides: object) -> CfgNode:
+    """A shipped config on the CPU, with random weights."""
+    dataset = Dataset("", "", [Category(str(label), label) for label in range(classes)], {}, (task,))
+    return Recipe(task, name, device="cpu", overrides={"MODEL.ENCODER.WEIGHTS": "random", **overrides}).build(
+        dataset, None
+    )
