@@ -82,7 +82,7 @@ def fit(job: Job) -> None:
         trainer.register_hooks(_hooks(job, task, trainer))
         trainer.fit(start)
     if comm.is_main_process() and not run.report.exists():
-        _finish(job, task, Model(cfg, for_prediction(network, cfg, run.best_weights), info))
+        _finish(job, task, Model(cfg, for_prediction(network, run.best_weights), info))
 
 
 def _recipe(cfg: CfgNode) -> dict[str, Any]:

@@ -35,7 +35,7 @@ from dinodental.threads import ahead
 
 @dataclass
 class Model:
-    """A network with what it needs to read images. ``predict``, ``draw``, ``classes`` and ``task`` are public."""
+    """A network with what it needs to read images. docs/api.md lists the members that are public."""
 
     cfg: CfgNode
     network: nn.Module | OnnxNetwork
@@ -156,15 +156,11 @@ def open_model(run: Run, weights: Path, cfg: CfgNode, device: str, backbone: str
         encoder.WEIGHTS = weights_for(str(backbone))
     network = build_network(cfg)
     require_same_base(network, cfg, run, info)
-    return Model(cfg, for_prediction(network, cfg, weights), info)
+    return Model(cfg, for_prediction(network, weights), info)
 
 
-def for_prediction(network: nn.Module, cfg: CfgNode, weights: Path) -> nn.Module:
+def for_prediction(network: nn.Module, weights: Path) -> nn.Module:
     load_weights(network, read_weights(weights), weights)
-    return ready_to_predict(network, cfg)
-
-
-def ready_to_predict(network: nn.Module, cfg: CfgNode) -> nn.Module:
     merge_adapters(network)
     return network.eval()
 

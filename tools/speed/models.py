@@ -12,13 +12,14 @@ from large_images import drawn_record
 from timing import Contest, recipe, require
 from transformers.models.deformable_detr.modeling_deformable_detr import MultiScaleDeformableAttention
 
-from dinodental.api.model import Model, build_network, ready_to_predict
+from dinodental.api.model import Model, build_network
 from dinodental.config import load_project
 from dinodental.data import drawn
 from dinodental.data.batches import Batches
 from dinodental.engine.cpu import tuned_cpu
 from dinodental.engine.trainer import Trainer
 from dinodental.modeling.precision import has_fast_bf16
+from dinodental.modeling.tuning import merge_adapters
 from dinodental.run import RunInfo
 from dinodental.tasks import get_task
 
@@ -81,8 +82,9 @@ def attention() -> Contest:
 
 
 def _model(cfg: Any, network: torch.nn.Module, classes: int) -> Model:
+    merge_adapters(network)
     return Model(
-        cfg, ready_to_predict(network, cfg), RunInfo(cfg.TASK, list(map(str, range(classes))), [], 0, {}, [], "")
+        cfg, network.eval(), RunInfo(cfg.TASK, list(map(str, range(classes))), [], 0, {}, [], "")
     )
 
 

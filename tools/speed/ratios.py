@@ -13,6 +13,7 @@ import large_images
 import models
 import scoring
 import torch
+from detectron2.utils.file_io import PathManager
 from timing import Contest
 
 ROWS: dict[str, Callable[[], Contest]] = {
@@ -31,6 +32,7 @@ if __name__ == "__main__":
         "--intervals", nargs=2, type=Path, help="Also time 1,000 resamples of these predictions on val."
     )
     args = parser.parse_args()
+    PathManager.set_logging(False)  # or iopath prints a traceback about its telemetry
     rows = {name: ROWS[name] for name in args.rows or ROWS}
     rows |= {"intervals": partial(scoring.intervals, *args.intervals)} if args.intervals else {}
     print(
