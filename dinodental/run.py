@@ -40,7 +40,7 @@ class RunInfo:
     class_rules: dict[str, Any] | None = None  # the content of --classes
     patient: str | None = None
     made_splits: list[str] = field(default_factory=list)  # those that the run made, rather than found in the data
-    data: str = ""  # the folder's name or the public set's title, for the report
+    data: str = ""  # the folder's name, for the report
     recipe: dict[str, Any] = field(default_factory=dict)  # the settings that a methods paragraph names
     sensitivity: float = 0.0  # that the thresholds were chosen for; 0 for best F1
     thresholds: dict[str, float] = field(default_factory=dict)  # by class, for pictures and tables

@@ -90,7 +90,7 @@ def choose_sample(dataset: Dataset, split: str | None, info: RunInfo | None, pat
         name, description, records = "all", "all splits" if asked else "all, as there is no val split", dataset.records
     else:
         raise UserError(f"{dataset.source}: has no split named {split}. Choose from {', '.join([*splits, 'all'])}.")
-    data = dataset.title or Path(dataset.source).name
+    data = Path(dataset.source).name
     return Sample(data, name, description, [record.path for record in records], survey, patient)
 
 

@@ -129,7 +129,7 @@ def _prepare(
         patient=patient,
         made_splits=made,
         sensitivity=cfg.TEST.SENSITIVITY,
-        data=dataset.title or ", ".join(Path(source).name for source in dataset.source.split(", ")),
+        data=", ".join(Path(source).name for source in dataset.source.split(", ")),
     )
     if saved and _data_of(saved) != _data_of(info):
         raise UserError(

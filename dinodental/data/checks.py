@@ -82,7 +82,7 @@ def _rare_classes(dataset: Dataset) -> Iterator[Problem]:
 def _repeated_objects(dataset: Dataset) -> Iterator[Problem]:
     for record in dataset.records:
         objects = Counter((a.label, *np.round(a.box, 1)) for a in record.annotations)
-        if repeated := [dataset.names[label] for (label, *_), count in objects.items() if count > 1]:
+        if repeated := sorted({dataset.names[label] for (label, *_), count in objects.items() if count > 1}):
             yield Problem(record.path, "warning", f"is labelled twice with the same box, for {some(repeated)}.")
 
 

@@ -24,8 +24,9 @@ def _calibration_error(probabilities: np.ndarray, right: np.ndarray, weights: np
 
 
 def _reliability(label: int | None, probabilities: np.ndarray, right: np.ndarray) -> Line:
-    sizes, promised, kept = (np.bincount(_bins(probabilities), values) for values in (None, probabilities, right))
-    return Line(label, promised[sizes > 0] / sizes[sizes > 0], kept[sizes > 0] / sizes[sizes > 0])
+    """A point for each group of images of like probability, of 15 at least."""
+    groups = np.array_split(np.argsort(probabilities), np.clip(len(right) // 15, 1, CALIBRATION_BINS))
+    return Line(label, *np.transpose([(probabilities[group].mean(), right[group].mean()) for group in groups]))
 
 
 class ClassTally(Tally):

@@ -190,7 +190,9 @@ def _dc1000(download: Download, variant: str) -> Iterator[Source]:
 def _mtmd(download: Download, variant: str) -> Iterator[Source]:
     images = download.above(download.matching(r"m-M3\(L[+-], ?R[+-]\)/cate\d+-[^/]+"), 1)
     for root in sorted({set_root(folder, download.top) for folder in images}):
-        yield Source(folders.read, root)
+        # Other sets borrow its classes and names, but unlike it they come split.
+        if root in images or re.search(r"m-?tm", root.name, re.IGNORECASE):
+            yield Source(folders.read, root)
 
 
 PUBLIC_SETS = (

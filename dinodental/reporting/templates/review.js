@@ -1,5 +1,6 @@
 // An image's shapes are in a script of its own, which a page on disk may load where it may not fetch.
 const $ = (id) => document.getElementById(id);
+const NONE = DATA.counted ? "No findings" : "This model looks for teeth only";
 const state = { threshold: null, off: new Set(), order: [], image: null, details: null, tooth: null, view: null };
 
 function make(tag, properties, ...children) {
@@ -88,7 +89,7 @@ function drawChart(teeth, findings) {
   $("chart").replaceChildren(...rows.map((row) => make("div", {}, ...row.map((name, place) => {
     const tooth = teeth.indexOf(name), marked = tooth >= 0 && findings.some((mark) => mark.on === tooth);
     const kinds = [marked && "marked", state.tooth === tooth && "chosen", DATA.arches && place === row.length / 2 && "midline"];
-    const title = tooth < 0 ? "Not found" : marked ? "Has findings" : "No findings";
+    const title = tooth < 0 ? "Not found" : marked ? "Has findings" : NONE;
     return make("button", { className: kinds.filter(Boolean).join(" "), disabled: tooth < 0, title, onclick: () => chooseTooth(tooth) }, toothName(name));
   }))));
 }
@@ -105,7 +106,7 @@ function draw() {
     const where = mark.on >= 0 ? ` on ${toothName(teeth[mark.on])}` : "";
     return make("li", {}, swatch(mark.label), DATA.classes[mark.label].name + percent(mark.score) + where);
   });
-  $("findings").replaceChildren(...(listed.length || !state.details ? listed : ["None"]));
+  $("findings").replaceChildren(...(listed.length || !state.details ? listed : [NONE]));
 }
 
 function look(x, y, width, height) {
