@@ -30,7 +30,7 @@ MODELS = {
 
 
 def sharpened(run):
-    """Random weights attend so evenly, and adapters start so small, that wrong positions or a lost adapter would hide."""
+    """Random weights attend so evenly, and adapters start so small, that wrong positions would hide."""
     weights, generator = load_file(run / "model.safetensors"), torch.Generator().manual_seed(0)
     for key, value in weights.items():
         if "qkv.base_layer.weight" in key:

@@ -165,7 +165,8 @@ class Predictor:
         assessment = Assessment(self.name, task, dataset.names, sample, records, compared, self.info)
         if seen := assessment.trained_on:
             warn(
-                f"{self.name} was trained on {len(seen)} of these images or on their patients, which flatters the scores: {some(seen)}."
+                f"{self.name} was trained on {len(seen)} of these images or on their patients, "
+                f"which flatters the scores: {some(seen)}."
             )
         return assessment
 

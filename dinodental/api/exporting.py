@@ -104,6 +104,4 @@ def export(run: Path, out: Path, backbone: str | None = None) -> None:
                 raise UserError(f"{failure}, but an error. Nothing was written.") from error
             if not agree(wanted, found):
                 raise UserError(f"{failure}. Nothing was written.")
-    say(
-        f"Wrote {out} ({out.stat().st_size / 1e6:.0f} MB). It gives PyTorch's fp32 results at {len(probes)} image sizes."
-    )
+    say(f"Wrote {out} ({out.stat().st_size / 1e6:.0f} MB). It gives PyTorch's fp32 results at {len(probes)} sizes.")

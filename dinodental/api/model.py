@@ -142,8 +142,9 @@ def load_down_to(run: str | Path, least: float | None, device: str, backbone: st
         return Model(network.cfg, network, network.info)
     folder, weights = saved_weights(run)
     cfg = folder.config()
-    for heads in (cfg.MODEL.ROI_HEADS, cfg.MODEL.RETINANET) if least is not None else ():
-        heads.SCORE_THRESH_TEST = min(least, heads.SCORE_THRESH_TEST)
+    if least is not None:
+        for heads in (cfg.MODEL.ROI_HEADS, cfg.MODEL.RETINANET):
+            heads.SCORE_THRESH_TEST = min(least, heads.SCORE_THRESH_TEST)
     return open_model(folder, weights, cfg, device, backbone)
 
 

@@ -70,9 +70,7 @@ def predict_folder(run: str | Path, inputs: Sequence[str | Path], out: Path, **o
         job.run(images)
     except OSError as error:
         raise UserError(f"{out}: cannot be written ({error.strerror}).") from None
-    say(
-        f"Predicted {len(images) - len(job.failures)} of {len(images)} images. To review them, open {out / 'index.html'}"
-    )
+    say(f"Predicted {len(images) - len(job.failures)} of {len(images)} images. To review, open {out / 'index.html'}")
     return job.failures
 
 

@@ -80,9 +80,7 @@ class OperatingPoint:
             values = tally.values(np.ones((1, len(tally.counts))), threshold_array(tally, thresholds))
             reached = values.get("lesions", values["images"])
             if short := [name for name in thresholds if reached[f"sensitivity-{name}"][0] < 100 * sensitivity - 1e-6]:
-                warn(
-                    f"no threshold reaches a sensitivity of {sensitivity:.0%} for {some(short, 6)}; each finds all it can."
-                )
+                warn(f"a sensitivity of {sensitivity:.0%} is out of reach for {some(short, 6)}; each finds all it can.")
         return cls(thresholds, f"{_aim(sensitivity)} on {assessment.sample.description}", optimistic)
 
     @classmethod

@@ -89,8 +89,9 @@ class Cell:
 
     @cached_property
     def pretrained(self) -> Path | None:
-        recipe = self.pretraining
-        return recipe and self.out / "cells" / _folder_name([PRETRAIN], dump_config(_resolved(recipe)))
+        if not (recipe := self.pretraining):
+            return None
+        return self.out / "cells" / _folder_name([PRETRAIN], dump_config(_resolved(recipe)))
 
     @cached_property
     def folder(self) -> Path:

@@ -28,7 +28,7 @@ class DataOptions:
 
 
 def read_dataset(data: str | Path | None, options: DataOptions) -> Dataset:
-    """A folder, a label file or a name in Detectron2's catalog, with its problems listed and its classes as they are."""
+    """A folder, a label file or a name in Detectron2's catalog, with its problems listed and its own classes."""
     rules = options.rules
     if isinstance(data, str) and options.root:
         return public_catalog.read(data, rules, options.root)

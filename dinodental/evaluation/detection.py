@@ -206,7 +206,8 @@ class FindingsTally(Tally):
         return tally.table(counts, [*self.classes, NOTHING], [*self.classes, MISSED])
 
     def curves(self, thresholds: np.ndarray) -> list[Curves]:
-        precision_recall, froc = [], []
+        precision_recall: list[Line] = []
+        froc: list[Line] = []
         for label, ranking in enumerate(self.rankings["bbox"]):
             if total := self.counts[:, label].sum():
                 true, false = ranking.true[0].cumsum(), ranking.false[0].cumsum()

@@ -20,7 +20,8 @@ def _training(info: RunInfo) -> list[str]:
     start = "from random weights" if weights == "random" else f"pretrained weights {str(weights).rsplit('/')[-1]}"
     sentences = [
         f"We trained {recipe['model']} for {TASKS.get(info.task, info.task)} of {len(info.classes)} "
-        f"class{'es' * (len(info.classes) != 1)} ({', '.join(info.classes)}) with dinodental {info.versions['dinodental']} "
+        f"class{'es' * (len(info.classes) != 1)} ({', '.join(info.classes)}) "
+        f"with dinodental {info.versions['dinodental']} "
         f"(PyTorch {info.versions['torch']}, Detectron2 {info.versions['detectron2']}).",
         f"The encoder was {recipe['encoder']} ({start}), {TUNINGS[recipe['tuning']]}.",
         f"The data, {info.data}, had {', '.join(f'{count} {split}' for split, count in counts.items())} images.",
@@ -29,8 +30,9 @@ def _training(info: RunInfo) -> list[str]:
         how = "at random" if recipe["split"] == "random" else "keeping duplicates and known patients on one side"
         sentences.append(f"We held out {' and '.join(info.made_splits)} ourselves, {how}.")
     sentences.append(
-        f"Training{', which started from an earlier run,' * recipe['init']} took {info.steps} steps of {recipe['batch']} "
-        f"images with {recipe['optimizer']} at a peak learning rate of {recipe['rate']:g}, with seed {info.seed}. "
+        f"Training{', which started from an earlier run,' * recipe['init']} took {info.steps} steps "
+        f"of {recipe['batch']} images with {recipe['optimizer']} at a peak learning rate of {recipe['rate']:g}, "
+        f"with seed {info.seed}. "
         f"Images were predicted at up to {recipe['size']} pixels."
     )
     if info.best:

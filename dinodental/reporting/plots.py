@@ -48,7 +48,7 @@ def _legend(axes: Any, lines: Mapping[str, Any]) -> None:
 
 
 def plot_curves(curves: Sequence[Curves], classes: Sequence[str]) -> bytes:
-    named = {}
+    named: dict[str, Any] = {}
     with _panels(len(curves), png := io.BytesIO()) as panels:
         for axes, own in zip(panels, curves, strict=True):
             axes.set(title=own.title, xlabel=own.x_name, ylabel=own.y_name, ylim=(-0.02, 1.02))

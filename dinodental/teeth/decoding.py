@@ -15,9 +15,10 @@ LEAST_VOTE = 0.01  # a number must have more, or the tooth is better left out
 
 def _candidates(boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The surest finding on each tooth, and the tooth's best score for each label."""
-    overlaps, leaders = box_overlaps(boxes, boxes), []
+    overlaps = box_overlaps(boxes, boxes)
+    leaders: list[int] = []
     for index in np.argsort(-scores, kind="stable"):
-        if overlaps[index, leaders].max(initial=0) < SAME_TOOTH:
+        if overlaps[index][leaders].max(initial=0) < SAME_TOOTH:
             leaders.append(index)
     votes = np.zeros((len(leaders), labels.max() + 1))
     np.maximum.at(votes, (overlaps[:, leaders].argmax(1), labels), scores)

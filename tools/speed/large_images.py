@@ -43,7 +43,8 @@ def sample() -> Contest:
     )
     ours, theirs = batches.sample(record, [0]), mapper(item)
     require((ours["image"].float() - theirs["image"]).abs().mean() < 1, "the pixels")
-    require(torch.allclose(*(own["instances"].gt_boxes.tensor for own in (ours, theirs)), atol=0.01), "the boxes")
+    first, second = (own["instances"].gt_boxes.tensor for own in (ours, theirs))
+    require(torch.allclose(first, second, atol=0.01), "the boxes")
     return Contest(
         lambda: batches.sample(record, [0]),
         lambda: mapper(item),

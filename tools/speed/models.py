@@ -1,6 +1,5 @@
 """Training and predicting with whole models, on random weights."""
 
-import copy
 from itertools import repeat
 from typing import Any
 
@@ -83,9 +82,7 @@ def attention() -> Contest:
 
 def _model(cfg: Any, network: torch.nn.Module, classes: int) -> Model:
     merge_adapters(network)
-    return Model(
-        cfg, network.eval(), RunInfo(cfg.TASK, list(map(str, range(classes))), [], 0, {}, [], "")
-    )
+    return Model(cfg, network.eval(), RunInfo(cfg.TASK, list(map(str, range(classes))), [], 0, {}, [], ""))
 
 
 def detr() -> Contest:
@@ -98,7 +95,7 @@ def detr() -> Contest:
     )
     stock = transformers.DeformableDetrForObjectDetection(settings).eval()
     counts = [sum(p.numel() for p in own.parameters()) / 1e6 for own in (build_network(cfg), stock)]
-    note = "{:.1f} M and {:.1f} M parameters; ours in {}".format(*counts, PRECISION)
+    note = f"{counts[0]:.1f} M and {counts[1]:.1f} M parameters; ours in {PRECISION}"
     return Contest(lambda: model.run_network(image), torch.no_grad()(lambda: stock(image[None] / 255)), 5, note)
 
 
@@ -112,12 +109,9 @@ def adapters() -> Contest:
     plain.MODEL.ENCODER.TUNING = "frozen"
     adapted, bare = build_network(cfg), build_network(plain)
     bare.load_state_dict(
-        {
-            key.replace(".base_layer", ""): v
-            for key, v in copy.deepcopy(adapted.state_dict()).items()
-            if "lora_" not in key
-        }
+        {key.replace(".base_layer", ""): v for key, v in adapted.state_dict().items() if "lora_" not in key}
     )
     ours, baseline = _model(cfg, adapted, 2), _model(plain, bare, 2)
-    require(torch.allclose(*(own.run_network(image)["probabilities"] for own in (ours, baseline))), "the probabilities")
+    first, second = (own.run_network(image)["probabilities"] for own in (ours, baseline))
+    require(torch.allclose(first, second), "the probabilities")
     return Contest(lambda: ours.run_network(image), lambda: baseline.run_network(image), 41)

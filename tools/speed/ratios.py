@@ -36,7 +36,8 @@ if __name__ == "__main__":
     rows = {name: ROWS[name] for name in args.rows or ROWS}
     rows |= {"intervals": partial(scoring.intervals, *args.intervals)} if args.intervals else {}
     print(
-        f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads\n\n| Work | Ours | Baseline | Times as fast | |\n|---|---|---|---|---|"
+        f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads\n\n"
+        "| Work | Ours | Baseline | Times as fast | |\n|---|---|---|---|---|"
     )
     for name, prepare in rows.items():
         contest = prepare()

@@ -48,7 +48,5 @@ if __name__ == "__main__":
     for run in sys.argv[1:]:
         sets = copies((640, 640), 8), copies((640, 640), 80), copies(SIZE, 4)
         small, more, large = (measure("predict", run, own, "--threshold", 0, "--out", f"{own}-out") for own in sets)
-        print(
-            f"predict: ten times the images take {more[0] / small[0]:.1f} times as long and {more[1] - small[1]:+.0f} MB"
-        )
+        print(f"predict: 10x the images take {more[0] / small[0]:.1f} times as long and {more[1] - small[1]:+.0f} MB")
         print(f"predict: 20-megapixel photos take {large[1] - small[1]:+.0f} MB, over {small[1]:.0f} MB at 640 x 640")

@@ -41,7 +41,7 @@ def _outline(shape: dict[str, Any], frame: Size) -> Polygons | Rle:
     if kind in WITHOUT_AREA:
         raise NoArea(kind)
     if kind == "mask":
-        return embedded_mask(base64.b64decode(shape["mask"]), points.min(0), frame)
+        return embedded_mask(base64.b64decode(shape["mask"]), points.min(0).tolist(), frame)
     if kind == "circle":
         return [points[0] + np.linalg.norm(points[1] - points[0]) * np.stack([np.cos(ANGLES), np.sin(ANGLES)], 1)]
     if kind not in ("polygon", "rectangle", "rotation", "oriented_rectangle"):
