@@ -18,6 +18,7 @@ from dinodental.files import read_json, read_text, write_json, write_text
 
 FORMAT_VERSION = 1
 HEADING = "# The config of a dinodental run.\n"  # tells it from a user's, where a run was killed as it began
+RESAVED = 8  # bits by which the sketch of one image may change when it is saved anew
 LOCK_SECONDS = 6  # that a killed run's data loaders may take to let go
 
 
@@ -35,14 +36,16 @@ class RunInfo:
     class_ids: list[int]  # the user's ids, in the order of ``classes``
     seed: int
     base_weights: dict[str, str | None]  # name and digest
-    images: list[dict[str, str]]  # file, split and digest
+    images: list[dict[str, str]]  # file, split, digest and sketch
     labels_digest: str
     class_rules: dict[str, Any] | None = None  # the content of --classes
     patient: str | None = None
+    inherited: list[dict[str, str]] = field(default_factory=list)  # the training images of the runs it started from
     made_splits: list[str] = field(default_factory=list)  # those that the run made, rather than found in the data
     data: str = ""  # the folder's name, for the report
     recipe: dict[str, Any] = field(default_factory=dict)  # the settings that a methods paragraph names
     sensitivity: float = 0.0  # that the thresholds were chosen for; 0 for best F1
+    chosen_on: dict[str, Any] | None = None  # the name and the digests of the images that chose them, if not val
     thresholds: dict[str, float] = field(default_factory=dict)  # by class, for pictures and tables
     steps: int = 0  # as of the last checkpoint
     best: dict[str, Any] | None = None  # step and score of model.safetensors
@@ -50,11 +53,22 @@ class RunInfo:
     versions: dict[str, str] = field(default_factory=installed_versions)
     format_version: int = FORMAT_VERSION
 
-    def sides(self) -> Callable[[str, str], str | None]:
-        """Gives the split of an image by its name and digest. A renamed copy of a training image counts as train."""
-        by_name = {(image["file"], image["digest"]): image["split"] for image in self.images}
-        by_digest = {image["digest"]: image["split"] for image in reversed(self.images)}  # train comes first, and wins
-        return lambda name, digest: by_name.get((name, digest)) or by_digest.get(digest)
+    def sides(self, inherited: bool = False) -> Callable[[str, str, str], str | None]:
+        """Gives the split of an image by its name, digest and sketch. A renamed copy of a training image counts as
+        train, and so, with ``inherited``, does one that a run before this one was trained on."""
+        images = self.inherited * inherited + self.images
+        by_digest = {image["digest"]: image["split"] for image in reversed(images)}  # train comes first, and wins
+        by_name: dict[str, list[dict[str, str]]] = {}
+        for image in images:
+            by_name.setdefault(image["file"], []).append(image)
+
+        def side_of(name: str, digest: str, sketch: str) -> str | None:
+            namesakes = by_name.get(name, [])
+            same = [image["split"] for image in namesakes if image["digest"] == digest]
+            alike = [i["split"] for i in namesakes if (int(i["sketch"], 16) ^ int(sketch, 16)).bit_count() <= RESAVED]
+            return next(filter(None, (*same, by_digest.get(digest), *alike)), None)
+
+        return side_of
 
 
 class Run:

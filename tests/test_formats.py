@@ -8,6 +8,7 @@ import zlib
 import numpy as np
 import pytest
 from helpers import (
+    coco_set,
     counts,
     labelme_file,
     noise,
@@ -237,3 +238,92 @@ def test_xml_as_people_save_it(tmp_path):
     ):
         write(tmp_path / "A.XML", content)
         assert objects_of(read(tmp_path)) == {"a": [("Çürük", tuple(BOX))]}
+
+
+MASK, ROW = np.pad(np.full((10, 20), 255, np.uint8), ((10, 30), (10, 70))), "0 0.2 0.3 0.2 0.2"
+TAGGED = {"size": {"width": 100, "height": 50}, "objects": []}
+
+
+@pytest.mark.parametrize(
+    ("files", "names", "splits"),
+    [
+        (
+            {
+                "JPEGImages/a.png": None,
+                "SegmentationClass/a.png": MASK,
+                "SegmentationObject/a.png": MASK,
+                "labelmap.txt": "# label:color_rgb\nCaries:255,255,255::",
+            },
+            ["Caries"],
+            {"train": 1},
+        ),
+        (
+            {"train_images/a.png": None, "train_masks/a.png": MASK, "val_images/a.png": None, "val_masks/a.png": MASK},
+            ["foreground"],
+            {"train": 1, "val": 1},
+        ),
+        (
+            {
+                "obj/a.png": None,
+                "obj/a.txt": ROW,
+                "obj/b.png": None,
+                "obj/b.txt": ROW,
+                "obj.names": "Caries",
+                "train.txt": "data/obj/a.png",
+                "valid.txt": "data/obj/b.png",
+            },
+            ["Caries"],
+            {"train": 1, "val": 1},
+        ),
+        ({"images/a.png": None, "annotations/a.txt": ROW, "_darknet.labels": "Caries"}, ["Caries"], {"train": 1}),
+        (
+            {"cold test positive/a.png": None, "cold_test_negative/b.png": None, "Val Jones/c.png": None},
+            ["Val Jones", "cold test positive", "cold_test_negative"],
+            {"train": 3},
+        ),
+        (
+            {
+                "img/a.png": None,
+                "ann/a.png.json": {**TAGGED, "tags": [{"name": "val"}, {"name": "diagnosis", "value": "Caries"}]},
+            },
+            ["Caries"],
+            {"val": 1},
+        ),
+        (
+            {
+                "a/images/1.png": None,
+                "a/images/1.json": labelme_file([("Caries", "polygon", SQUARE)]),
+                "b/images/1.png": None,
+                "b/images/1.json": labelme_file([]),
+            },
+            ["Caries"],
+            {"train": 2},
+        ),
+    ],
+)
+def test_other_tools_layouts(tmp_path, files, names, splits):
+    for name, content in files.items():
+        write(tmp_path / name, noise() if content is None else content)
+    dataset = read(tmp_path)
+    assert (dataset.names, counts(dataset), dataset.problems) == (names, splits, [])
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.xml": voc_file([("a & b", BOX)])}, "a.xml: is not valid XML"),
+        ({"a.json": '{"shapes": [{"label": "çürük"}]}'.encode("cp1254")}, "a.json: is not UTF-8"),
+        ({"a.xml": voc_file([("a", [90, 10, 150, 20])], (200, 50))}, "a.xml: .* do not fit the image"),
+        ({"a.xml": voc_file([("a", BOX)]), "b.txt": ROW}, "b.txt: is in another format"),
+    ],
+)
+def test_labels_that_would_be_lost_or_misplaced_are_refused(tmp_path, files, message):
+    for name, content in {"a.png": noise(), "b.png": noise(), **files}.items():
+        write(tmp_path / name, content)
+    with refused(message):
+        read(tmp_path)
+
+
+def test_a_box_that_cvat_has_turned(tmp_path):
+    dataset = read(coco_set(tmp_path, [{"bbox": [10, 18, 30, 4], "attributes": {"rotation": 90}}], images=1))
+    assert objects_of(dataset) == {"annotations0": [("Caries", (23, 5, 27, 35))]}

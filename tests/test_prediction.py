@@ -180,3 +180,14 @@ def test_a_second_predict_leaves_nothing_of_the_first_and_hides_no_image(tmp_pat
     predict_folder(runs("semantic"), [second], tmp_path)
     assert sorted(path.name for path in tmp_path.glob("*/*.*g")) == ["0-small.jpg", "0.jpg", "2.jpg", "2.png"]
     assert list_files(tmp_path) == [first, second]
+
+
+def test_files_that_a_user_adds_to_the_folder_outlive_the_next_predict(tmp_path, runs):
+    image, out = write(tmp_path / "a.png", noise()), tmp_path / "out"
+    predict_folder(runs("detect"), [image], out)
+    mine = [write(out / name, b"mine") for name in ("masks/a.png", "predictions.csv", "overlays/mine.jpg")]
+    predict_folder(runs("detect"), [image], out)
+    for task in ("semantic", "multilabel"):
+        with refused("is not from an earlier predict"):
+            predict_folder(runs(task), [image], out)
+    assert [path.read_bytes() for path in mine] == [b"mine"] * 3 and (out / "predictions.json").exists()

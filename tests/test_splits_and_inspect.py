@@ -168,3 +168,30 @@ def test_train_reports_a_patient_on_both_sides(tmp_path, capsys):
     run = train_tiny(tmp_path / "set", tmp_path / "run", task="multilabel", patient=r"(p\d)_")
     assert "p1_b.png: leak: this val image is from the same patient as" in capsys.readouterr().err
     assert dinodental.evaluate(run, tmp_path / "set")["about"]["trained_on"] == ["images/val/p1_b.png"]
+
+
+def test_a_run_knows_resaved_images_and_those_of_the_run_before_it(tmp_path, mouths, capsys):
+    data = shutil.copytree(mouths(), tmp_path / "set")
+    first = train_tiny(data, tmp_path / "first", task="multilabel")
+    for path in data.glob("train/images/*"):
+        Image.open(path).save(path, quality=85)
+    assert len(dinodental.evaluate(first, data, split="train")["about"]["trained_on"]) == 6
+    swapped = write(data / "data.yaml", "train: val/images\nval: train/images\nnames: [Tooth, Caries]")
+    second = train_tiny(swapped, tmp_path / "second", init=first)
+    assert "first was trained on 6 val or test images" in capsys.readouterr().err
+    assert len(dinodental.evaluate(second, data)["about"]["trained_on"]) == 6
+    with refused("no image for a test split"):
+        train_tiny(mouths(), tmp_path / "third", init=first, test_fraction=0.3)
+
+
+def test_patients_come_from_a_csv_column_or_from_folders(tmp_path):
+    names = [f"p{n // 2}/{n % 2}.png" for n in range(6)]
+    for number, name in enumerate(names):
+        write(tmp_path / name, noise(seed=number))
+    write(
+        tmp_path / "labels.csv",
+        "file,label,Patient ID\n" + "".join(f"{name},a,{n % 3}\n" for n, name in enumerate(names)),
+    )
+    records = read(tmp_path).records
+    assert list(Survey.of(records, None).groups.values()) == [0, 1, 2] * 2
+    assert list(Survey.of(records, r"(p\d)/").groups.values()) == [0, 0, 1, 1, 2, 2]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -248,3 +249,37 @@ def test_compare_takes_runs_of_related_tasks_and_refuses_others(tmp_path, runs, 
         "compare", runs("semantic"), runs("detect"), yolo_set(tmp_path / "set", [""]), "--out", tmp_path
     )
     assert status == 2 and "different tasks" in error
+
+
+def test_p_rests_on_the_patients_who_have_the_class_and_has_no_floor():
+    box, units = [0, 0, 10, 10], np.arange(30)
+    truths = [record([box], [int(n == 0)]) for n in units]
+    a, b = (
+        [(r, found([box] * hit(n), [0.9] * hit(n), [int(n == 0)] * hit(n))) for n, r in enumerate(truths)]
+        for hit in (lambda n: n % 5 == 1, lambda n: 1)
+    )
+    result = differences([FindingsTally(pairs, "ab", False) for pairs in (a, b)], [HALF] * 2, units)["bbox"]
+    assert (result["AP-b"]["difference"], result["AP-b"]["p"]) == (pytest.approx(100), None) and result["AP-a"][
+        "p"
+    ] < 1e-6
+
+
+def test_a_model_that_saw_the_images_gets_no_verdict_and_no_file_of_the_users_is_lost(tmp_path, runs, mouths, command):
+    pair = runs("detect"), runs("instance"), mouths()
+    assert "no fair verdict" in command("compare", *pair, "--split", "train", "--out", tmp_path / "a")[1]
+    mine = write(tmp_path / "b/report.html", "mine")
+    refusals = [command("compare", *pair, "--out", mine.parent), command("evaluate", *pair[1:], "--out", mine.parent)]
+    refusals.append(command("evaluate", *pair[1:], "--split", "train", "--out", pair[1] / "val"))
+    assert [status for status, *_ in refusals] == [2] * 3 and mine.read_text() == "mine"
+
+
+def test_thresholds_from_another_set_spare_absent_classes_and_mark_that_set(tmp_path, runs):
+    run, data = shutil.copytree(runs("multilabel"), tmp_path / "run"), yolo_set(tmp_path / "set", ["0 .5 .5 .2 .2", ""])
+    before = dinodental.load(run).thresholds()
+    dinodental.evaluate(run, data, save_thresholds=True)
+    scores = dinodental.evaluate(run, data)
+    assert scores["thresholds"]["Tooth"] == before["Tooth"] and scores["thresholds"]["Caries"] != before["Caries"]
+    assert (
+        scores["about"]["optimistic"] == ["the thresholds"]
+        and scores["images"]["specificity"] == scores["images"]["specificity-Caries"]
+    )

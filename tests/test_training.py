@@ -1,7 +1,10 @@
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -16,6 +19,7 @@ from dinodental.api import fitting
 from dinodental.engine import devices, hooks
 from dinodental.engine.solver import Schedule
 from dinodental.engine.trainer import Trainer
+from dinodental.errors import Stopped
 
 TEN_STEPS = {"SOLVER.MAX_ITER": 10, "TEST.EVAL_PERIOD": 5}
 
@@ -274,6 +278,21 @@ def _refuse(*_):
 
 
 def test_a_mistake_met_in_another_process_stays_a_short_message(monkeypatch):
-    monkeypatch.setattr(devices, "launch", lambda work, *_, args: torch.multiprocessing.spawn(work))
+    monkeypatch.setattr(devices, "launch", lambda work, *_, args: torch.multiprocessing.spawn(args[0]))
     with refused("^a.jpg: is at fault.$"):
         devices.Devices(gpus=2).launch(_refuse)
+
+
+def _wait_for_a_signal(_, launcher):
+    def work():
+        os.kill(launcher, signal.SIGINT)
+        time.sleep(60)
+
+    devices._stoppable(work)
+
+
+def test_the_launcher_passes_a_signal_on_and_reports_the_stop(monkeypatch):
+    spawn = torch.multiprocessing.spawn
+    monkeypatch.setattr(devices, "launch", lambda *_, args: spawn(_wait_for_a_signal, (os.getpid(),)))
+    with pytest.raises(Stopped, match="--resume"):
+        devices.Devices(gpus=2).launch(print)

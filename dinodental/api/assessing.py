@@ -71,17 +71,16 @@ def choose_sample(dataset: Dataset, split: str | None, info: RunInfo | None, pat
     """``val`` by default; a split that the run made where it made one; everything where there is neither."""
     asked, splits = SPLITS.get(split.lower(), split.lower()) if split else None, dataset.splits
     name = asked or "val"
-    if info and not patient and info.patient and all(patient_in(r.path, info.patient) for r in dataset.records):
+    if info and not patient and info.patient and all(patient_in(r.name, info.patient) for r in dataset.records):
         patient = info.patient
     if name not in ("all", "val", "test", *splits):
         raise UserError(f"{dataset.source}: has no split named {split}. Choose from {', '.join([*splits, 'all'])}.")
     may_be_own = info is not None and bool(info.made_splits) and name in ("train", *info.made_splits)
     survey = Survey.of(dataset.records if may_be_own or name not in splits else splits[name], patient)
     report_problems(survey.unreadable)
-    side_of = info.sides() if info and may_be_own else lambda name, digest: None
-    sides = {r.path: side_of(r.name, survey.prints[r.path].digest) for r in dataset.records if r.path in survey.prints}
-    if "train" in sides.values() and 2 * sum(map(bool, sides.values())) > len(sides):
-        description, records = f"the run's own {name} split", [r for r in dataset.records if sides[r.path] == name]
+    sides = survey.sides(dataset.records, info if may_be_own else None)
+    if "train" in sides.values() and 2 * len(sides) > len(survey.prints):
+        description, records = f"the run's own {name} split", [r for r in dataset.records if sides.get(r.path) == name]
         if not records:
             raise UserError(f"{dataset.source}: the run was trained on these images. To score them, give --split all.")
     elif name in splits:
@@ -109,25 +108,25 @@ class Assessment:
         return self.task.tally(self.compared, self.classes)
 
     @cached_property
-    def sides(self) -> list[str | None]:
-        """Where the run had each image."""
-        side_of = self.info.sides() if self.info else lambda name, digest: None
-        return [side_of(r.name, self.sample.survey.prints[r.path].digest) for r in self.records]
+    def sides(self) -> list[str]:
+        """The splits in which the run had those of the images that it knows."""
+        return list(self.sample.survey.sides(self.records, self.info).values())
 
     @cached_property
     def trained_on(self) -> list[str]:
-        """The images that the run was trained on, or whose patients it was."""
-        pattern, trained = (
-            self.sample.patient,
-            [i for i in self.info.images if i["split"] == "train"] if self.info else [],
-        )
-        digests, prints = {image["digest"] for image in trained}, self.sample.survey.prints
-        same_data = any(self.sides)  # another set's patient 1 is someone else
-        patients = {patient_in(Path(image["file"]), pattern) for image in trained} if pattern and same_data else set()
+        """The images that the run, or one that it started from, was trained on; or whose patients it was."""
+        pattern, survey = self.sample.patient, self.sample.survey
+        sides = survey.sides(self.records, self.info, inherited=True)
+        trained = [i for i in self.info.inherited + self.info.images if i["split"] == "train"] if self.info else []
+        digests = {image["digest"] for image in trained}
+        # Only in a set that the run knows, since another set's patient 1 is someone else.
+        patients = {patient_in(image["file"], pattern) for image in trained} if pattern and sides else set()
         return [
             r.name
             for r in self.records
-            if prints[r.path].digest in digests or (pattern and patient_in(r.path, pattern) in patients)
+            if sides.get(r.path) == "train"
+            or survey.prints[r.path].digest in digests
+            or (pattern and patient_in(r.name, pattern) in patients)
         ]
 
 
@@ -184,7 +183,9 @@ def assess(
     task = get_task(asked or next(filter(dataset.suits, served), served[0]))
     require_task(dataset, task.name)
     dataset = task.prepare(dataset)
-    sample = choose_sample(dataset, split, next((p.info for p in predictors if p.info), None), patient)
+    sample = choose_sample(
+        dataset, split, next((p.info for p in predictors if p.info and p.info.images), None), patient
+    )
     about = sample.about
     patients = f" of {about['units']} patients" if about["unit"] == "patient" else ""
     say(f"Scoring {task.name} on {about['images']} images{patients} from {dataset.source} ({sample.description})")

@@ -13,7 +13,7 @@ from dinodental.evaluation import bootstrap
 from dinodental.evaluation.comparison import differences, p_text, verdict
 from dinodental.evaluation.predictions import ABOUT, Scores
 from dinodental.evaluation.summary import threshold_array, too_few
-from dinodental.files import write_json
+from dinodental.files import require_ours, write_json
 from dinodental.reporting import tables
 from dinodental.reporting.pages import write_page
 from dinodental.reporting.report import Example
@@ -34,6 +34,7 @@ def compare(
     labels: Path | None = None,
     variant: str | None = None,
 ) -> Scores:
+    require_ours(out, "comparison.json", ["report.html", "comparison.csv"])
     dataset = open_dataset(data, DataOptions(rules_for([run_of(a), run_of(b)], classes, variant), images, labels))
     sides = assess([Predictor(path, device) for path in (a, b)], dataset, split, task, patient)
     points, sample = list(map(OperatingPoint.of, sides)), sides[0].sample
@@ -50,13 +51,13 @@ def compare(
         "resamples": bootstrap.COMPARISON_RESAMPLES,
         "few": too_few(sides[0].tally, sample.units),
         **{key: list(dict.fromkeys(own[0][key] + own[1][key])) for key in ("optimistic", "trained_on")},
-        "verdict": verdict(result[group][key], tables.measure_name(group, key), f"{own[0]['units']} {own[0]['unit']}s"),
+        "unfair": [letter for letter, side in zip("AB", sides, strict=True) if side.trained_on],
+        "blind": own[0]["blind"] or own[1]["blind"],
     }
+    facts["verdict"] = verdict(result[group][key], tables.measure_name(group, key), facts)
     write_json(out / "comparison.json", result)
-    write_table(
-        out / "comparison.csv",
-        [["group", "measure", "class", "a", "b", "difference", "low", "high", "p"], *map(_row, tables.cells(result))],
-    )
+    header = ["group", "measure", "class", "a", "b", "difference", "low", "high", "p", "too_few"]
+    write_table(out / "comparison.csv", [header, *(_row(cell, facts["few"]) for cell in tables.cells(result))])
     content = {
         "cautions": tables.cautions(facts),
         "resampling": tables.resampling(facts),
@@ -64,20 +65,16 @@ def compare(
     }
     write_page(out / "report.html", "comparison.html", about=facts, examples=_examples(sides, points, least), **content)
     rows = [
-        (tables.measure_name(cell.group, cell.key), _texts(cell))
+        (tables.measure_name(cell.group, cell.key) + " *" * (cell.key.partition("-")[2] in facts["few"]), _texts(cell))
         for cell in tables.cells(result)
         if cell.group == group
     ]
-    say(
-        "\n".join(
-            [f"A is {names[0]}, and B is {names[1]}.", tables.aligned(rows), *tables.cautions({**facts, "few": {}})]
-        )
-    )
+    say("\n".join([f"A is {names[0]}, and B is {names[1]}.", tables.aligned(rows), *tables.cautions(facts)]))
     say(f"{facts['verdict']}\nThe report is {out / 'report.html'}, and the figures are in comparison.json beside it.")
     return result
 
 
-def _row(cell: tables.Cell) -> list:
+def _row(cell: tables.Cell, few: dict) -> list:
     entry, (measure, _, name) = cell.value, cell.key.partition("-")
     return [
         cell.group,
@@ -88,6 +85,7 @@ def _row(cell: tables.Cell) -> list:
         entry["difference"],
         *(entry["interval"] or (None, None)),
         entry["p"],
+        int(name in few),
     ]
 
 

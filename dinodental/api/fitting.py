@@ -68,6 +68,8 @@ def fit(job: Job) -> None:
     if job.resume:
         say(f"Resuming at step {start}")
     is_finished = start >= trainer.schedule.steps
+    if is_finished and not info.best:
+        raise UserError(f"{run.folder}: has taken {start} steps and has not been validated yet. Give it more steps.")
     if is_finished:
         say(f"{run.folder} has finished training.")
     comm.synchronize()
@@ -108,6 +110,7 @@ def _finish(job: Job, task: Task, model: Model) -> None:
     sample = Sample(info.data, "val", "the val split", [record.path for record in records], job.survey, info.patient)
     compared = compare_all(model, task, records, info.classes, shared=False)
     assessment = Assessment(run.folder.absolute().name, task, info.classes, sample, records, compared, info)
+    info.chosen_on = None
     info.thresholds = OperatingPoint.chosen_on(assessment, info.sensitivity, optimistic=True).thresholds
     run.save_info(info)
     report(assessment, OperatingPoint.of(assessment), run.validation, run)

@@ -4,9 +4,8 @@ from detectron2.config import CfgNode
 from torch import nn
 
 from dinodental.api.model import require_same_base, saved_weights
-from dinodental.console import warn
 from dinodental.data.layout import fold
-from dinodental.errors import UserError, some
+from dinodental.errors import UserError
 from dinodental.modeling.saved import find_encoder, load_weights, own_weights
 from dinodental.modeling.weight_files import read_weights
 from dinodental.run import RunInfo
@@ -34,9 +33,4 @@ def start_from_run(network: nn.Module, cfg: CfgNode, info: RunInfo) -> str:
         if not all(any(key.startswith(part) for key in tensors) for tensors in (weights, own_weights(network))):
             fresh.append(part)
     load_weights(network, weights, path, keep=fresh)
-
-    trained_on = {image["digest"] for image in earlier.images if image["split"] == "train"}
-    seen = [image["file"] for image in info.images if image["split"] != "train" and image["digest"] in trained_on]
-    if seen:
-        warn(f"{run.folder} was trained on {len(seen)} val or test images, which flatters the scores: {some(seen)}.")
     return f"Starting from {path}{news}"

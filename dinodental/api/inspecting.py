@@ -16,7 +16,7 @@ from dinodental.data.checks import Survey, check, instance_counts
 from dinodental.data.opening import DataOptions, check_rules, mask_meanings, read_dataset
 from dinodental.data.records import Dataset, Problem, Record
 from dinodental.data.views import prediction_size
-from dinodental.files import write_json
+from dinodental.files import require_ours, write_json
 from dinodental.reporting.pages import write_page
 from dinodental.reporting.report import Example
 from dinodental.reporting.tables import aligned
@@ -140,6 +140,7 @@ def _samples(dataset: Dataset) -> list[Record]:
 def show(inspection: Inspection, as_json: bool, out: Path | None) -> None:
     dataset, content = inspection.dataset, inspection.content
     if out:
+        require_ours(out, "inspection.json", ["index.html"])
         task, rows = get_task(dataset.tasks[0]), inspection.rows
         examples = [
             Example.of(record.name, {"": task.draw_labels(example_picture(record), record, dataset.names)})

@@ -53,7 +53,8 @@ class Model:
         self, image: ImageSource, *, threshold: float | None = None, tiles: bool = False, flip: bool = False
     ) -> Any:
         """The task's prediction for a path, a Pillow image or an RGB array, in that image's pixels."""
-        return self.predict_sight(self.sight(read_image(image), tiles, flip), threshold)
+        prediction = self.predict_sight(self.sight(read_image(image), tiles, flip))
+        return prediction if threshold is None else get_task(self.task).limit(prediction, self.thresholds(threshold))
 
     def draw(self, image: ImageSource, prediction: Any, *, threshold: float | None = None) -> Image.Image:
         """The picture that the ``predict`` command would make of ``prediction``."""
@@ -76,13 +77,11 @@ class Model:
             raise UserError(f"--tiles: a {self.task} run judges whole images. Leave --tiles out.")
         return Sight.of(pixels, self.cfg, tiles, flip)
 
-    def predict_sight(self, sight: Sight, threshold: float | None = None) -> Any:
+    def predict_sight(self, sight: Sight) -> Any:
         """A multi-label prediction gives the classes that reach the run's thresholds; a detector keeps all it finds."""
         task = get_task(self.task)
         prediction = task.predict(self.run_network, self.cfg, sight, self.classes)
-        return (
-            prediction if threshold is None and task.has_objects else task.limit(prediction, self.thresholds(threshold))
-        )
+        return prediction if task.has_objects else task.limit(prediction, self.thresholds())
 
     def run_network(self, image: Tensor) -> dict[str, Tensor]:
         if isinstance(self.network, OnnxNetwork):

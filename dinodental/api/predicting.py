@@ -1,7 +1,7 @@
 """``predict``: a folder of findings, pictures and a page. One thread reads, the model runs, and another one writes."""
 
-import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,12 @@ from PIL import Image
 from dinodental.api.model import Model, categories, load, load_down_to
 from dinodental.console import progress, say, warn
 from dinodental.data.images import read_image
-from dinodental.data.layout import PREDICTION_FILES, is_prediction_folder, list_files
+from dinodental.data.layout import MANIFEST, predicted_files
 from dinodental.data.tables import table_text
 from dinodental.errors import UserError
 from dinodental.evaluation import charts
 from dinodental.evaluation.label_files import LabelWriter
-from dinodental.files import write_text
+from dinodental.files import write_json, write_text
 from dinodental.inference.inputs import InputImage, find_images
 from dinodental.inference.looks import Sight, mirror_order
 from dinodental.modeling.precision import autocast
@@ -62,9 +62,6 @@ def predict_folder(run: str | Path, inputs: Sequence[str | Path], out: Path, **o
     if chosen.threshold is not None and not 0 <= chosen.threshold <= 1:
         raise UserError(f"--threshold {chosen.threshold:g}: must be from 0 to 1.")
     images = find_images(inputs)
-    if not is_prediction_folder(out):  # an earlier predict's files may be replaced; a user's own masks may not
-        for path in (out / name for name in sorted(PREDICTION_FILES) if (out / name).exists()):
-            raise UserError(f"{path}: is not from an earlier predict, and could be overwritten. Choose another --out.")
     job = Prediction(load_down_to(run, chosen.threshold, chosen.device, chosen.backbone), str(run), out, chosen)
     try:
         job.run(images)
@@ -116,9 +113,11 @@ class Prediction:
             warn(f"--threshold has no effect on a {task.name} run, which takes the likeliest class.")
 
     def run(self, images: Sequence[InputImage]) -> None:
+        patterns = [MANIFEST, *ReviewPage.FILES, "overlays/{stem}.jpg", *self.task.files]
+        patterns += ["teeth.csv"] * bool(self.teeth) + ["structure/{stem}.jpg"] * self.options.structure
+        names = {pattern.format(stem=image.stem, number=n) for n, image in enumerate(images) for pattern in patterns}
+        _make_room(self.out, sorted(names), {image.path for image in images})
         self.page.write("Prediction has not finished.")
-        (self.out / "overlays").mkdir(exist_ok=True)
-        _remove_earlier_results(self.out, {image.path for image in images})
         self.writer = self.task.writer(self.out, categories(self.model.info))
         predicted = (self._predict(passing) for passing in ahead(self._read, images) if passing)
         with progress("Predicting", len(images)) as update:
@@ -144,7 +143,9 @@ class Prediction:
         return Passing(image, Picture.of(pixels), sight, teeth_sight, copy)
 
     def _predict(self, passing: Passing) -> Passing:
-        passing.prediction = passing.teeth = self.model.predict_sight(passing.sight, self.options.threshold)
+        passing.prediction = passing.teeth = self.model.predict_sight(passing.sight)
+        if self.options.threshold is not None:  # teeth are decoded from all the findings still
+            passing.prediction = self.task.limit(passing.prediction, self.thresholds)
         if self.teeth and passing.teeth_sight:
             passing.teeth = self.teeth.predict_sight(passing.teeth_sight)
         if self.options.structure and isinstance(network := self.model.network, torch.nn.Module):
@@ -178,15 +179,18 @@ class Prediction:
             self.labels.add(image.stem, passing.copy, picture.size, found.above(self.thresholds))
 
 
-def _remove_earlier_results(out: Path, inputs: set[Path]) -> None:
-    """Or two models' results would lie mixed. The pictures tell which files an earlier call wrote."""
-    stems = [path.relative_to(out / "overlays").with_suffix("") for path in (out / "overlays").rglob("*.jpg")]
-    names = [f"review/{number}{end}" for number in range(len(stems)) for end in (".jpg", "-small.jpg", ".js")]
-    names += [
-        pattern.format(stem) for stem in stems for pattern in ("masks/{}.png", "structure/{}.jpg", "overlays/{}.jpg")
-    ]
-    for name in ("predictions.json", "predictions.csv", "classes.json", "teeth.csv", *names):
-        if (out / name).absolute() not in inputs:
-            (out / name).unlink(missing_ok=True)
-    if (out / "masks").is_dir() and not list_files(out / "masks"):
-        shutil.rmtree(out / "masks")
+def _make_room(out: Path, names: list[str], inputs: set[Path]) -> None:
+    """Removes what an earlier call wrote, or two models' results would lie mixed, and refuses to touch anything else."""
+    earlier = {name for name in predicted_files(out) if (out / name).absolute() not in inputs}
+    ours = earlier | {name.partition("/")[0] for name in earlier}
+    for name in sorted({*names, *(name.partition("/")[0] for name in names)} - ours):
+        if (out / name).exists():
+            raise UserError(
+                f"{out / name}: is not from an earlier predict, and could be overwritten. Choose another --out."
+            )
+    for name in earlier - {MANIFEST}:
+        (out / name).unlink(missing_ok=True)
+    for folder in sorted({parent for name in earlier for parent in Path(name).parents[:-1]}, reverse=True):
+        with suppress(OSError):  # it is not empty
+            (out / folder).rmdir()
+    write_json(out / MANIFEST, names, indent=None)

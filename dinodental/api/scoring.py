@@ -14,7 +14,7 @@ from dinodental.errors import UserError, some
 from dinodental.evaluation.predictions import Scores
 from dinodental.evaluation.summary import BEST_EPOCH, THE_THRESHOLDS, chosen_thresholds, summarise, threshold_array
 from dinodental.evaluation.tally import DEFAULT_THRESHOLD
-from dinodental.files import write_json
+from dinodental.files import require_ours, write_json
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay
 from dinodental.reporting.report import Example, write_report
@@ -47,23 +47,38 @@ def evaluate(
         raise UserError(f"--sensitivity {sensitivity:g}: must be above 0 and at most 1, like 0.9.")
     if save_thresholds and not run:
         raise UserError(f"--save-thresholds: {model} is not a run folder, so there is nowhere to save them.")
+    if out:
+        if Run(Path(out).absolute().parent).exists() and Path(out).name == "val":
+            raise UserError(f"{out}: holds a run's own scores. Choose another --out.")
+        require_ours(Path(out), "scores.json", ["report.html", "scores.csv", "confusion.csv"])
     dataset = open_dataset(data, DataOptions(rules_for([run], classes, variant), images, labels))
     predictor = Predictor(Path(model), device, backbone)
     (assessment,) = assess([predictor], dataset, split, task, patient)
     if sensitivity or save_thresholds:
-        on_val = assessment.sample.split in ("val", "all")
-        chooser = assessment if on_val else assess([predictor], dataset, "val", task, patient)[0]
-        point = OperatingPoint.chosen_on(chooser, sensitivity or 0.0, on_val)
+        on_val = split is None or assessment.sample.split == "val"
+        chooser = assessment if on_val else assess([predictor], dataset, None, task, patient)[0]
+        point = OperatingPoint.chosen_on(
+            chooser, sensitivity or 0.0, bool({*chooser.sample.paths} & {*assessment.sample.paths})
+        )
+        if run and save_thresholds:
+            _save(point, chooser, sensitivity or 0.0, run)
     else:
         point = OperatingPoint.of(assessment)
-    if run and save_thresholds:
-        with run.locked():
-            info = run.info()
-            info.thresholds = {name: value for name, value in point.thresholds.items() if name in info.classes}
-            info.sensitivity = sensitivity or 0.0
-            run.save_info(info)
-        say(f"The new thresholds are saved in {run.info_file}")
     return report(assessment, point, Path(out) if out else None, run)
+
+
+def _digests(assessment: Assessment) -> set[str]:
+    return {assessment.sample.survey.prints[path].digest for path in assessment.sample.paths}
+
+
+def _save(point: "OperatingPoint", chooser: Assessment, sensitivity: float, run: Run) -> None:
+    with run.locked():
+        info = run.info()
+        info.thresholds = {name: value for name, value in point.thresholds.items() if name in info.classes}
+        name = f"{chooser.sample.data}, {chooser.sample.description}"
+        info.sensitivity, info.chosen_on = sensitivity, {"name": name, "digests": sorted(_digests(chooser))}
+        run.save_info(info)
+    say(f"The new thresholds are saved in {run.info_file}")
 
 
 @dataclass(frozen=True)
@@ -76,6 +91,9 @@ class OperatingPoint:
     def chosen_on(cls, assessment: Assessment, sensitivity: float, optimistic: bool) -> "OperatingPoint":
         tally = assessment.tally
         thresholds = chosen_thresholds(tally, sensitivity)
+        if assessment.info:  # a class that is not there keeps what it had
+            absent = {name for name, count in zip(tally.classes, tally.counts.sum(0), strict=True) if not count}
+            thresholds |= {name: value for name, value in assessment.info.thresholds.items() if name in absent}
         if sensitivity and thresholds:
             values = tally.values(np.ones((1, len(tally.counts))), threshold_array(tally, thresholds))
             reached = values.get("lesions", values["images"])
@@ -91,6 +109,10 @@ class OperatingPoint:
         thresholds = {
             name: info.thresholds.get(name, DEFAULT_THRESHOLD) for name in assessment.classes if info.thresholds
         }
+        if own := info.chosen_on:
+            return cls(
+                thresholds, f"{_aim(info.sensitivity)} on {own['name']}", bool(_digests(assessment) & {*own["digests"]})
+            )
         return cls(thresholds, f"{_aim(info.sensitivity)} on the run's val split", "val" in assessment.sides)
 
 
@@ -109,6 +131,7 @@ def about(assessment: Assessment, point: OperatingPoint) -> dict:
         "thresholds": point.how if point.thresholds else None,
         "optimistic": chose,
         "trained_on": assessment.trained_on,
+        "blind": bool(assessment.info and not assessment.info.images),
     }
 
 

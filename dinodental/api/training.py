@@ -13,14 +13,14 @@ from detectron2.utils import comm
 from dinodental.api.fitting import Job, fit
 from dinodental.api.model import categories, saved_weights
 from dinodental.api.recipes import Recipe, split_settings
-from dinodental.console import say
+from dinodental.console import say, warn
 from dinodental.data.checks import Survey, check
 from dinodental.data.classes import ClassRules, align
 from dinodental.data.opening import DataOptions, open_datasets, report_problems
 from dinodental.data.records import Dataset
 from dinodental.data.splits import make_splits, sides_to_make, with_sides
 from dinodental.engine.devices import Devices, join_torchrun
-from dinodental.errors import UserError
+from dinodental.errors import UserError, some
 from dinodental.run import Run, RunInfo
 from dinodental.tasks import PRETRAIN, get_task
 
@@ -106,7 +106,7 @@ def _prepare(
     survey = Survey.of(dataset.records, patient)
     report_problems(survey.unreadable)
     made = sides_to_make(dataset, cfg.SPLIT)
-    earlier = saved or (saved_weights(recipe.init)[0].info() if recipe.init else None)
+    earlier = saved or (saved_weights(cfg.MODEL.WEIGHTS)[0].info() if cfg.MODEL.WEIGHTS else None)
     dataset = _split(dataset, cfg, survey, earlier, resumed=bool(saved))
     if not saved:
         report_problems(check(dataset, survey))
@@ -120,9 +120,10 @@ def _prepare(
         seed=cfg.SEED,
         base_weights={"name": cfg.MODEL.ENCODER.WEIGHTS, "digest": None},
         images=[
-            {"file": record.name, "split": split, "digest": survey.prints[record.path].digest}
+            {"file": record.name, "split": split, "digest": mark.digest, "sketch": mark.sketch}
             for split, records in dataset.splits.items()
             for record in records
+            for mark in [survey.prints[record.path]]
         ],
         labels_digest=_digest_labels(dataset),
         class_rules=dataset.class_rules,
@@ -131,6 +132,18 @@ def _prepare(
         sensitivity=cfg.TEST.SENSITIVITY,
         data=", ".join(Path(source).name for source in dataset.source.split(", ")),
     )
+    if earlier and not saved:
+        held_out = [record for split, records in dataset.splits.items() if split != "train" for record in records]
+        sides = survey.sides(held_out, earlier, inherited=True)
+        if seen := [record.name for record in held_out if sides.get(record.path) == "train"]:
+            warn(
+                f"{cfg.MODEL.WEIGHTS} was trained on {len(seen)} val or test images, which flatters the scores: {some(seen)}."
+            )
+        if earlier.task != PRETRAIN:
+            own = {image["digest"] for image in info.images if image["split"] == "train"}
+            info.inherited = [
+                i for i in earlier.inherited + earlier.images if i["split"] == "train" and i["digest"] not in own
+            ]
     if saved and _data_of(saved) != _data_of(info):
         raise UserError(
             f"{dataset.source}: its images or labels are not those that {run.folder} was started on. "
@@ -144,8 +157,7 @@ def _split(dataset: Dataset, cfg: CfgNode, survey: Survey, earlier: RunInfo | No
     """``earlier`` is the run that is resumed or started from, whose images keep their sides."""
     settings, made = cfg.SPLIT.clone(), sides_to_make(dataset, cfg.SPLIT)
     settings.SEED = cfg.SEED if settings.SEED < 0 else settings.SEED
-    side_of = earlier.sides() if earlier and (resumed or earlier.task != PRETRAIN) else lambda name, digest: None
-    sides = {r.path: side for r in dataset.records if (side := side_of(r.name, survey.prints[r.path].digest))}
+    sides = survey.sides(dataset.records, earlier if resumed or (earlier and earlier.task != PRETRAIN) else None)
     if not made:
         return dataset
     if resumed:

@@ -10,11 +10,13 @@ import numpy as np
 from dinodental.benchmark.cells import Cell
 from dinodental.benchmark.suite import Row, Suite
 from dinodental.data.tables import write_table
+from dinodental.errors import suggestion
 from dinodental.evaluation.predictions import ABOUT, INTERVALS, Scores
 from dinodental.files import replacing, write_text
+from dinodental.reporting import tables
 from dinodental.reporting.pages import data_url, write_page
 from dinodental.reporting.plots import plot_resolution
-from dinodental.reporting.tables import measure_name
+from dinodental.reporting.report import is_optimistic
 from dinodental.tasks import get_task
 
 READING = (
@@ -22,8 +24,8 @@ READING = (
     "bootstrapped over patients, or over images where patients are unknown. After ±, the standard deviation between "
     "seeds and folds, where there are several."
 )
-OPTIMISTIC = "† Optimistic: the split that was scored also chose the best epoch."
-FEW = "* Too few instances or patients for a reliable score."
+OPTIMISTIC = "† Optimistic: the split that was scored also chose the best epoch, or was trained on."
+FEW = "* The class, or one in the mean, has too few instances or patients for a reliable score."
 PAPER = "Paper: the figure that the paper prints, from its own training and splits. We did not measure it."
 
 
@@ -43,14 +45,14 @@ class Result:
     @classmethod
     def of(cls, score: str, row: Row, runs: Sequence[Scores]) -> "Result":
         group, _, key = score.partition(".")
-        name, runs = measure_name(group, key), [run for run in runs if run.get(group, {}).get(key) is not None]
+        name, runs = tables.measure_name(group, key), [run for run in runs if run.get(group, {}).get(key) is not None]
         if not runs:
             return cls(name, row.paper.get(score))
         values, spans = [run[group][key] for run in runs], [run[INTERVALS][group][key] for run in runs]
         low, high = np.mean(spans, 0).tolist() if all(spans) else (None, None)
         spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
-        optimistic = any(run[ABOUT]["optimistic"] for run in runs)
-        few = any(key.partition("-")[2] in run[ABOUT]["few"] for run in runs)
+        optimistic = any(is_optimistic(run[ABOUT], group in ("lesions", "images")) for run in runs)
+        few = any(own in run[ABOUT]["few"] if (own := key.partition("-")[2]) else run[ABOUT]["few"] for run in runs)
         return cls(name, row.paper.get(score), float(np.mean(values)), low, high, spread, optimistic, few)
 
     def __str__(self) -> str:
@@ -88,6 +90,8 @@ def write_results(suite: Suite, cells: Sequence[Cell], statuses: Sequence[str], 
         others = list(dict.fromkeys(status for _, status in own if status != "done"))
         status = "; ".join([f"{len(runs)} of {len(own)} done"] * bool(runs) + others) if others else "done"
         scores = row.scores or [".".join(pair) for pair in get_task(row.settings["task"]).headline]
+        known = [f"{cell.group}.{cell.key}" for run in runs[:1] for cell in tables.cells(run)]
+        status += "".join(f"; there is no score {s}.{suggestion(s, known)}" for s in scores if known and s not in known)
         rows.append((row, [Result.of(score, row, runs) for score in scores], status))
     results = [result for _, own_results, _ in rows for result in own_results]
     has_paper, axes = any(result.paper is not None for result in results), list(suite.rows[0].names)

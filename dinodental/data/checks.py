@@ -10,6 +10,7 @@ import numpy as np
 from dinodental.data.records import Dataset, Problem, Record
 from dinodental.data.relatives import Fingerprints, fingerprint_images, patients_of, photo_groups, with_patients
 from dinodental.errors import some
+from dinodental.run import RunInfo
 
 FEW_INSTANCES, FEW_PATIENTS = 10, 5  # below which a class's score says little
 
@@ -33,6 +34,13 @@ class Survey:
         groups = with_patients(photos, [patients[path] for path in prints])
         numbered = (dict(zip(prints, numbers.tolist(), strict=True)) for numbers in (photos, groups))
         return cls(prints, next(numbered), next(numbered), patients, unreadable)
+
+    def sides(self, records: Sequence[Record], info: RunInfo | None, inherited: bool = False) -> dict[Path, str]:
+        """The split in which a run had each of the records that it knows."""
+        if not info:
+            return {}
+        side_of, prints = info.sides(inherited), ((r, self.prints[r.path]) for r in records if r.path in self.prints)
+        return {record.path: side for record, own in prints if (side := side_of(record.name, own.digest, own.sketch))}
 
 
 def instance_counts(records: Sequence[Record]) -> Counter[int]:

@@ -7,31 +7,24 @@ from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath
 
+from dinodental.files import read_json
+
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
 IMAGE_FOLDERS = frozenset({"images", "image", "img", "imgs", "jpegimages", "jepgimages", "input"})
-LABEL_FOLDERS = frozenset({"labels", "label", "annotations", "ann", "masks", "mask"})
-PREDICTION_FILES = frozenset(
-    (
-        "index.html",
-        "overlays",
-        "review",
-        "masks",
-        "structure",
-        "classes.json",
-        "predictions.json",
-        "predictions.csv",
-        "teeth.csv",
-    )
-)
+LABEL_FOLDERS = frozenset({"labels", "label", "annotations", "ann", "masks", "mask", "segmentationclass"})
 FILLER_WORDS = frozenset({"data", "set", "split"})
+MANIFEST = "review/files.json"  # lists what `predict` wrote in its folder
 
 
-def is_prediction_folder(folder: Path) -> bool:
-    return (folder / "index.html").is_file() and (folder / "overlays").is_dir()
+def predicted_files(folder: Path) -> list[str]:
+    """What an earlier ``predict`` wrote in the folder, as paths from it."""
+    names = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else []
+    names = [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+    return [name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts]
 
 
 def _is_junk(name: str) -> bool:
@@ -49,7 +42,7 @@ def list_files(root: Path) -> list[Path]:
     for parent, folders, names in os.walk(root, followlinks=True):
         here = Path(parent)
         above = {folder.resolve() for folder in (here, *here.parents)}  # a link to one of these is a loop
-        ours = PREDICTION_FILES if is_prediction_folder(here) else ()
+        ours = {name.partition("/")[0] for name in predicted_files(here)}
         folders[:] = [
             name
             for name in folders
@@ -74,16 +67,24 @@ def split_named(name: str) -> str | None:
     return named.pop() if len(named) == 1 else None
 
 
+def folder_split(name: str) -> str | None:
+    """Stricter, since folders are also named for people and classes: not ``Val Jones`` or ``cold_test_positive``."""
+    own = [word for word in words(name) if word not in FILLER_WORDS | IMAGE_FOLDERS | LABEL_FOLDERS]
+    if len(own) > 1 and (" " in name or not {own[0], own[-1]} & (SPLITS.keys() - {"dev", "eval"})):
+        return None
+    return split_named(name)
+
+
 def is_structural(name: str) -> bool:
     """Whether a folder's name tells of a split or only of a kind of file, and so not of a set or a class."""
     found = set(words(name)) - FILLER_WORDS
-    return bool(found & SPLITS.keys()) or (bool(found) and found <= IMAGE_FOLDERS | LABEL_FOLDERS)
+    return bool(folder_split(name)) or (bool(found) and found <= {*IMAGE_FOLDERS, *LABEL_FOLDERS, *SPLITS})
 
 
 def split_of(folder: Path, root: Path) -> str | None:
     """The split that the folders from ``root`` down to ``folder`` name."""
     parts = folder.relative_to(root).parts if folder.is_relative_to(root) else ()
-    return next(filter(None, map(split_named, parts)), None)
+    return next(filter(None, map(folder_split, parts)), None)
 
 
 def set_root(folder: Path, top: Path) -> Path:
@@ -98,9 +99,10 @@ def label_folder(folder: Path, top: Path, names: Sequence[str]) -> Path:
     for parent in (folder, *folder.parents):
         if parent == top:
             break
-        if parent.name.lower() in IMAGE_FOLDERS:
+        if word := next((word for word in words(parent.name) if word in IMAGE_FOLDERS), None):
             siblings = {path.name.lower(): path for path in parent.parent.iterdir() if path.is_dir()}
-            if sibling := next(filter(None, map(siblings.get, names)), None):
+            wanted = (parent.name.lower().replace(word, name) for name in names)  # train_images has train_masks
+            if sibling := next(filter(None, map(siblings.get, wanted)), None):
                 return sibling / folder.relative_to(parent)
     return folder
 

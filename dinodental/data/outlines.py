@@ -65,6 +65,16 @@ def bounds(outline: Polygons | Rle) -> Box:
     return (*points.min(0).tolist(), *points.max(0).tolist())
 
 
+def turned_box(box: Box, degrees: float) -> Box:
+    """The upright box around one that CVAT has turned about its middle."""
+    if not degrees:
+        return box
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    corners = np.reshape(box, (2, 2))
+    half = np.array([[cos, sin], [sin, cos]]) @ (corners[1] - corners[0]) / 2
+    return bounds([corners.mean(0) + np.array([-half, half])])
+
+
 def xywh(box: Sequence[float]) -> list[float]:
     x0, y0, x1, y1 = map(float, box)
     return [x0, y0, x1 - x0, y1 - y0]

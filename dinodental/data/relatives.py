@@ -31,6 +31,11 @@ class Fingerprint(NamedTuple):
     digest: str  # SHA-256 of the file
     pattern: np.ndarray  # of unit length, or zero for a flat image
 
+    @property
+    def sketch(self) -> str:
+        """The pattern's signs, which a run keeps to know an image again after it was saved anew."""
+        return np.packbits(self.pattern > 0).tobytes().hex()
+
 
 type Fingerprints = Mapping[Path, Fingerprint]
 
@@ -61,20 +66,21 @@ def fingerprint_images(records: Sequence[Record]) -> tuple[dict[Path, Fingerprin
     return prints, problems
 
 
-def patient_in(path: Path, pattern: str) -> str | None:
+def patient_in(name: str, pattern: str) -> str | None:
+    """``name`` is a path within a set. Its folders are searched where its file's name has no patient."""
     try:
         regex = re.compile(pattern)
     except re.error as error:
         raise UserError(f"--patient {pattern}: is not a regular expression ({error}).") from None
     if not regex.groups:
         raise UserError(f"--patient {pattern}: needs a group in brackets around the patient's id, like '(p\\d+)_'.")
-    return (match[1] or None) if (match := regex.search(path.name)) else None
+    return (match[1] or None) if (match := regex.search(Path(name).name) or regex.search(name)) else None
 
 
 def patients_of(records: Sequence[Record], pattern: str | None) -> list[str | None]:
     """From ``--patient``, or else as the set or the DICOM headers tell. One id on most images is an anonymiser's."""
     if pattern:
-        patients = [patient_in(record.path, pattern) for record in records]
+        patients = [patient_in(record.name, pattern) for record in records]
         if None in patients:
             path = records[patients.index(None)].path
             raise UserError(f"{path}: --patient {pattern} finds no patient in this file's name.")

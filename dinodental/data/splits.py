@@ -105,6 +105,10 @@ def make_splits(dataset: Dataset, cfg: CfgNode, groups: Mapping[Path, int], earl
         sides |= dict.fromkeys(held, side)
     made = with_sides(dataset, {record.path: sides.get(record.path, "train") for record in pool})
     if missing := [side for side in ("train", *wanted) if side not in made.splits]:
+        if earlier and "test" in missing:
+            raise UserError(
+                f"{dataset.source}: has no image for a test split that the run in --init has not used. Add some."
+            )
         if earlier:
             return make_splits(dataset, cfg, groups, {})
         raise UserError(f"{dataset.source}: has too few images or patients to keep some for {missing[0]}. Add more.")

@@ -1,7 +1,10 @@
 """Starting a process for each device: through Detectron2's ``launch``, or as one of those that ``torchrun`` started."""
 
 import atexit
+import multiprocessing
 import os
+import signal
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +14,8 @@ from detectron2.engine import launch
 from detectron2.utils import comm
 from torch import distributed
 
-from dinodental.errors import UserError
+from dinodental.data.batches import STOP_SIGNALS
+from dinodental.errors import Stopped, UserError
 from dinodental.modeling.precision import choose_device
 
 
@@ -25,6 +29,21 @@ def join_torchrun(device: str) -> None:
         atexit.register(distributed.destroy_process_group)
 
 
+def _pass_on(number: int, frame: Any) -> None:
+    """The launching process waits, with the run's lock, until the others have written their checkpoint."""
+    for child in multiprocessing.active_children():
+        if child.pid:
+            os.kill(child.pid, number)
+
+
+def _stoppable(work: Callable[..., None], *arguments: Any) -> None:
+    """PyTorch would report a process that was interrupted as one that succeeded."""
+    try:
+        work(*arguments)
+    except KeyboardInterrupt as stop:
+        sys.exit(128 + getattr(stop, "signal", signal.SIGINT))
+
+
 @dataclass(frozen=True)
 class Devices:
     """The arguments of Detectron2's ``launch``."""
@@ -35,13 +54,23 @@ class Devices:
     url: str = "auto"
 
     def launch(self, work: Callable[..., None], *arguments: Any) -> None:
+        if self.gpus * self.machines == 1:
+            return work(*arguments)
+        handlers = {number: signal.signal(number, _pass_on) for number in STOP_SIGNALS}
         try:
-            launch(work, self.gpus, self.machines, self.machine_rank, self.url, args=arguments)
+            launch(_stoppable, self.gpus, self.machines, self.machine_rank, self.url, args=(work, *arguments))
+        except torch.multiprocessing.ProcessExitedException as error:
+            if error.exit_code - 128 not in STOP_SIGNALS:
+                raise
+            raise Stopped("Stopped. Add --resume to go on from the last checkpoint.", error.exit_code - 128) from None
         except torch.multiprocessing.ProcessRaisedException as error:  # which holds only the text of the traceback
             _, is_users, message = str(error).rpartition(f"{UserError.__module__}.UserError: ")
             if not is_users:
                 raise
             raise UserError(message.strip()) from None
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
 
     def check(self, name: str, batch: int = 0) -> None:
         if self.gpus < 1:

@@ -52,8 +52,13 @@ def p_value(differences: np.ndarray, units: int) -> float | None:
     differences = differences[~np.isnan(differences)].round(9)
     if units < 2 or not len(differences):
         return None
-    tail = (min((differences <= 0).sum(), (differences >= 0).sum()) + 1) / (len(differences) + 1)
-    return float(2 * stdtr(units - 1, ndtri(min(tail, 0.5)) * np.sqrt((units - 1) / units)))
+    beyond = min((differences <= 0).sum(), (differences >= 0).sum())
+    if not beyond and not np.ptp(differences):  # every patient says the same, as in a sign test
+        return 2.0 ** (1 - units)
+    deviations = ndtri(min((beyond + 1) / (len(differences) + 1), 0.5))
+    if not beyond:  # further out than so many resamples can tell
+        deviations = min(deviations, -abs(differences.mean()) / differences.std())
+    return float(2 * stdtr(units - 1, deviations * np.sqrt((units - 1) / units)))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -8,7 +8,16 @@ import numpy as np
 from dinodental.data.layout import fold
 from dinodental.evaluation import bootstrap
 from dinodental.evaluation.predictions import Scores
-from dinodental.evaluation.tally import Tally
+from dinodental.evaluation.tally import FALSE_PER_IMAGE, Tally
+
+
+def _support(tally: Tally, units: np.ndarray, key: str) -> int:
+    """How many patients a score rests on: for most scores, those who have what is scored."""
+    measure, _, name = key.partition("-")
+    if measure in ("specificity", FALSE_PER_IMAGE) or not tally.classes:
+        return len(set(units))
+    counts = tally.counts[:, tally.classes.index(name)] if name in tally.classes else tally.counts.sum(1)
+    return len(set(units[counts > 0]))
 
 
 def differences(tallies: Sequence[Tally], thresholds: Sequence[np.ndarray], units: np.ndarray) -> Scores:
@@ -22,12 +31,13 @@ def differences(tallies: Sequence[Tally], thresholds: Sequence[np.ndarray], unit
         families: dict[str, list[dict[str, Any]]] = {}
         for key, other in ((key, spelling[fold(key)]) for key in a[group] if fold(key) in spelling):
             first, second, draws = a[group][key], b[group][other], draws_b[group][other] - draws_a[group][key]
+            support = _support(tallies[0], units, key)
             entry = result.setdefault(group, {})[key] = {
                 "a": first,
                 "b": second,
                 "difference": None if first is None or second is None else second - first,
-                "interval": bootstrap.interval(draws, count),
-                "p": bootstrap.p_value(draws, count),
+                "interval": bootstrap.interval(draws, max(support, min(count, 2))),
+                "p": bootstrap.p_value(draws, support),
             }
             if "-" in key and entry["p"] is not None:
                 families.setdefault(key.partition("-")[0], []).append(entry)
@@ -41,13 +51,20 @@ def p_text(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
 
 
-def verdict(entry: dict[str, Any], measure: str, sample: str) -> str:
-    """One sentence. ``sample`` is like "22 patients"."""
-    if entry["p"] is None:
+def verdict(entry: dict[str, Any], measure: str, about: dict[str, Any]) -> str:
+    """One sentence."""
+    sample = f"{about['units']} {about['unit']}s"
+    if about["unfair"]:
+        sides = " and ".join(about["unfair"])
+        return f"There is no fair verdict, since the training of {sides} saw some of these images or their patients."
+    low, high = entry["interval"] or (0, 0)
+    if entry["p"] is None or (entry["p"] >= 1 - bootstrap.LEVEL and low == high != 0):
         return f"There is too little here ({sample}) to compare A and B on {measure}."
-    low, high = entry["interval"]
     figures = f"B − A = {entry['difference']:+.1f}, 95% interval {low:+.1f} to {high:+.1f}, {p_text(entry['p'])}"
     if entry["p"] >= 1 - bootstrap.LEVEL:
         return f"These {sample} cannot tell A and B apart on {measure}: the difference may be noise ({figures})."
     winner, loser = "BA" if entry["difference"] > 0 else "AB"
-    return f"{winner} is better than {loser} on {measure}, by more than the noise in these {sample} ({figures})."
+    caveat = ", though some of its classes have too few examples to be sure of" * bool(about["few"])
+    return (
+        f"{winner} is better than {loser} on {measure}, by more than the noise in these {sample} ({figures}){caveat}."
+    )

@@ -104,7 +104,8 @@ def image_rates(
         ratio(weights @ (sick & flagged), weights @ sick),
         ratio(weights @ (sound & ~flagged), weights @ sound),
     )
-    return by_class({"sensitivity": sensitivity, "specificity": specificity}, classes)
+    scores = by_class({"sensitivity": sensitivity, "specificity": specificity}, classes)
+    return scores | {"specificity": 100 * defined_mean(np.where(np.isnan(sensitivity), np.nan, specificity))}
 
 
 def binned(bins: np.ndarray, images: np.ndarray, count: int, weights: np.ndarray) -> np.ndarray:
@@ -117,6 +118,7 @@ def choose_threshold(scores: np.ndarray, hits: np.ndarray, total: int, sensitivi
 
     It lies halfway between the last score that is taken and the next.
     """
+    scores, hits = scores[scores != 0], hits[scores != 0]  # a score of 0 is a no at any threshold
     if not hits.any():
         return DEFAULT_THRESHOLD
     levels, level = np.unique(-scores, return_inverse=True)
@@ -125,7 +127,7 @@ def choose_threshold(scores: np.ndarray, hits: np.ndarray, total: int, sensitivi
         best = int(np.argmax(found >= min(sensitivity * total - 1e-9, found[-1])))
     else:
         best = int(np.argmax(found / (taken + total)))
-    return float(abs(levels[best] + (levels[best + 1] if best + 1 < len(levels) else 0)) / 2)
+    return float(-(levels[best] + (levels[best + 1] if best + 1 < len(levels) else max(0, levels[best]))) / 2)
 
 
 def table(counts: np.ndarray, rows: Sequence[str], columns: Sequence[str]) -> Scores:

@@ -44,6 +44,7 @@ def metadata(cfg: CfgNode, info: RunInfo) -> dict[str, str]:
         "classes": info.classes,
         "class_ids": info.class_ids,
         "thresholds": info.thresholds,
+        "sensitivity": info.sensitivity,
         "most_findings": cfg.TEST.DETECTIONS_PER_IMAGE,
         "preprocessing": preprocessing,
         "versions": info.versions,
@@ -72,6 +73,7 @@ class OnnxNetwork:
             self.info = RunInfo(
                 own["task"], own["classes"], own["class_ids"], 0, {}, [], "", thresholds=own["thresholds"]
             )
+            self.info.sensitivity = own["sensitivity"]
             sizes, self.cfg = own["preprocessing"], default_config()
             keys = {
                 "MIN_SIZE_TEST": sizes["short_side"],

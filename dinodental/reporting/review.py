@@ -57,6 +57,8 @@ def marks_of(shown: Any) -> list[Mark]:
 class ReviewPage:
     """Of each image the page itself holds only the scores, so that it opens quickly however many there are."""
 
+    FILES = ("index.html", "review/{number}.jpg", "review/{number}-small.jpg", "review/{number}.js")
+
     def __init__(
         self,
         folder: Path,

@@ -62,7 +62,9 @@ def cautions(about: dict[str, Any]) -> list[str]:
     """What a reader of these scores must know."""
     notes = []
     if about["trained_on"]:
-        notes.append(f"The model was trained on {len(about['trained_on'])} of these images or on their patients.")
+        notes.append(f"Training saw {len(about['trained_on'])} of these images or their patients.")
+    if about["blind"]:
+        notes.append("An exported file does not know which images it was trained on. Check that these are others.")
     if about["optimistic"]:
         notes.append(f"Optimistic: these images also chose {' and '.join(about['optimistic'])}.")
     if about["few"]:

@@ -41,6 +41,7 @@ class Task[P](ABC):
         str, ...
     ]  # the prefixes of the weights that depend on the classes, unless the model has its own
     optional_layers: tuple[str, ...] = ()  # those that a run of a related task may lack, or have to spare
+    files: tuple[str, ...]  # that its writer makes; {stem} is an image's
     shown_note: str  # tells the reader of the pictures what they show
 
     def prepare(self, dataset: Dataset) -> Dataset:

@@ -26,6 +26,7 @@ from dinodental.tasks.base import Task
 
 class Classifying(Task[Classification]):
     architecture = "LinearClassifier"
+    files = ("predictions.csv",)
     output_layers = ("classifier.",)
 
     def __init__(self, multilabel: bool) -> None:

@@ -29,6 +29,7 @@ from dinodental.tasks.base import Task
 class Detection(Task[Findings]):
     has_threshold = has_objects = True
     architecture = "RCNN"
+    files = ("predictions.json",)
     output_layers = ("roi_heads.box_predictor.", "roi_heads.mask_head.predictor.", "head.cls_score.")
     optional_layers = ("roi_heads.mask_head.",)
     shown_note = "A percentage is the model's score for a finding, not the chance of disease."

@@ -31,6 +31,7 @@ class Semantic(Task[Segmentation]):
     name = "semantic"
     architecture = "UPerNet"
     has_objects = True
+    files = ("classes.json", "masks/{stem}.png")
     headline = (("sem_seg", "mDice"),)
     output_layers = ("classifier.", "aux_classifier.")
     shown_note = "Each pixel has its likeliest class."

@@ -109,6 +109,7 @@ class Pretraining(Task[Structure]):
     headline = (("structure", "L1"),)
     lower_is_better = True
     output_layers = ()
+    files = ("structure.json",)
     shown_note = "Each photo, the edges that the structure branch should find in it, and those that it does find."
 
     def adapt_recipe(self, cfg: CfgNode, overrides: Mapping[str, Any]) -> None:

@@ -10,7 +10,7 @@ from dinodental.data.classes import join_classes
 from dinodental.data.formats.source import Source, annotated, group_label_files, object_tasks, split_of_file, stem_key
 from dinodental.data.images import is_image
 from dinodental.data.layout import ImageIndex, fold, is_structural, split_named, words
-from dinodental.data.outlines import checked_annotation, parse_segmentation
+from dinodental.data.outlines import checked_annotation, parse_segmentation, turned_box
 from dinodental.data.records import Annotation, Category, Dataset, Record, Size
 from dinodental.errors import UserError
 from dinodental.files import read_json
@@ -145,6 +145,8 @@ def _annotate(source: Source, path: Path, entries: list[Any], images: Images, la
                 if outlined and not outline:
                     warn(row, "the object has no outline, so its box stands in for it")
                 box = parse_box(entry["bbox"]) if entry.get("bbox") or not outline else None
+                if box and isinstance(attributes := entry.get("attributes"), dict):
+                    box = turned_box(box, float(attributes.get("rotation") or 0))
                 crowd = bool(int(entry.get("iscrowd") or 0))
                 found[key].append(
                     checked_annotation(labels[category], box, outline, image[1], partial(warn, row), crowd)

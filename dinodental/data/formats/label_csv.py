@@ -25,8 +25,9 @@ LABEL_COLUMNS = (
     "target",
 )
 SPLIT_COLUMNS = ("split", "subset", "set")
+PATIENT_COLUMNS = ("patient", "patientid", "subject", "subjectid")
 OTHER_COLUMNS = (
-    *("", "index", "unnamed:0", "patient", "patientid", "age", "sex", "gender", "fold", "width", "height", "date"),
+    *("", "index", "unnamed:0", *PATIENT_COLUMNS, "age", "sex", "gender", "fold", "width", "height", "date"),
     *("note", "notes", "comment", "comments", *SPLIT_COLUMNS, *FILE_COLUMNS),
 )
 FLAGS = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(("0", "false", "no", "n"), False)
@@ -117,6 +118,7 @@ def read(source: Source) -> Dataset:
     classes: list[Category] = []
     tags: dict[Path, set[int]] = {}
     splits: dict[Path, str | None] = {}
+    patients: dict[Path, str | None] = {}
     flagged = False
     for path in source.labels:
         table = read_table(path)
@@ -130,10 +132,18 @@ def read(source: Source) -> Dataset:
                 if splits.setdefault(image, split) != split or (flagged and tags.get(image, found) != found):
                     raise LookupError(f"{image.name} is listed before, with another split or other labels. Keep one")
                 tags.setdefault(image, set()).update(found)
+                named = (
+                    cell for key, cell in zip(table.header, cells, strict=True) if column_key(key) in PATIENT_COLUMNS
+                )
+                patients[image] = _whole(fold(next(named, ""))) or None
             except LookupError as error:
                 source.error(path, f"row {line}: {error}.")
     source.warn_of([image for image in source.images if image not in tags], "images have no row, and were left out")
-    records = [(splits[i], replace(r, tags=tuple(sorted(tags[i])))) for i in tags if (r := source.record(i))]
+    records = [
+        (splits[i], replace(r, tags=tuple(sorted(tags[i])), patient=patients[i] or r.patient))
+        for i in tags
+        if (r := source.record(i))
+    ]
     odd = [image for image, labels in tags.items() if len(labels) != 1]
     if not flagged and len(odd) <= len(tags) / 10:  # so few are more likely slips than the set's nature
         source.warn_of(odd, "images have no label or several, which makes this a multilabel set")

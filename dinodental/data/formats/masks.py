@@ -7,20 +7,21 @@ from pathlib import Path
 from dinodental.console import track
 from dinodental.data.formats.source import MASK_TASKS, Source, stem_key
 from dinodental.data.images import is_image, size_of
-from dinodental.data.layout import IMAGE_FOLDERS, label_folder, list_files, paired_root
-from dinodental.data.mask_files import FOREGROUND, is_lossy, palette_greys, read_mask, value_name, values_in
+from dinodental.data.layout import IMAGE_FOLDERS, is_structural, label_folder, list_files, paired_root, words
+from dinodental.data.mask_files import COLOUR, FOREGROUND, is_lossy, palette_greys, read_mask, value_name, values_in
 from dinodental.data.records import IGNORED, Category, Dataset, MaskFile, Record
 from dinodental.errors import UserError, some
 from dinodental.files import read_text
 
-MASK_FOLDERS = ("masks", "mask", "labels", "label", "annotations")
+MASK_FOLDERS = ("masks", "mask", "labels", "label", "annotations", "segmentationclass")
 MASK_SUFFIX = re.compile(r"[_.-]mask$")
 NAME_ROW = re.compile(r'^[ "]*(\d+)[ "]*[,;\t][ "]*(\w[^"\r\n]*?)[ ",;\t]*\r?$', re.MULTILINE)
 MOST_CLASSES = 64  # more values than this are a smoothed edge or a photograph, not classes
 
 
 def _is_mask(path: Path, top: Path) -> bool:
-    kinds = [part for part in map(str.lower, path.relative_to(top).parts) if part in (*MASK_FOLDERS, *IMAGE_FOLDERS)]
+    folders = filter(is_structural, path.relative_to(top).parent.parts)
+    kinds = [word for folder in folders for word in words(folder) if word in (*MASK_FOLDERS, *IMAGE_FOLDERS)]
     return bool(MASK_SUFFIX.search(path.stem.lower())) or (bool(kinds) and kinds[-1] in MASK_FOLDERS)
 
 
@@ -46,7 +47,7 @@ def _pairs(source: Source) -> dict[Path, Path]:
     for mask in masks:
         if (first := by_key.setdefault((mask.parent, MASK_SUFFIX.sub("", stem_key(mask)[1])), mask)) != mask:
             source.error(mask, f"is a second mask for one image, beside {first.name}. Keep one.")
-    images = sorted(set(source.images) - set(masks))
+    images = sorted(image for image in set(source.images) - set(masks) if image.parent.name != "SegmentationObject")
     folders = source.label_folders(images, top, MASK_FOLDERS)
     pairs = source.pair(images, folders, by_key)
     source.warn_of([image for image in images if image not in pairs], "images have no mask, and were left out")
@@ -55,8 +56,13 @@ def _pairs(source: Source) -> dict[Path, Path]:
 
 
 def listed_names(root: Path) -> dict[int, str]:
-    """The names in Roboflow's ``_classes.csv``, whose rows are a pixel value and a class."""
+    """The names in Roboflow's ``_classes.csv``, whose rows are a pixel value and a class, or in CVAT's
+    ``labelmap.txt``, whose rows are a class and its colour."""
     names: dict[int, str] = {}
+    if (path := root / "labelmap.txt").is_file():
+        for name, *colour in re.findall(r"^([^#:\n]+):(\d+),(\d+),(\d+)", read_text(path), re.MULTILINE):
+            red, green, blue = map(int, colour)
+            names[red if red == green == blue else COLOUR + (red << 16 | green << 8 | blue)] = name.strip()
     for path in sorted([*root.glob("_classes.csv"), *root.glob("*/_classes.csv")]):
         for value, name in NAME_ROW.findall(read_text(path)):
             if names.setdefault(int(value), name) != name:

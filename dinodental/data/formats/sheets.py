@@ -16,12 +16,12 @@ from dinodental.data.classes import join_classes, numbered
 from dinodental.data.formats.coco import describe
 from dinodental.data.formats.source import Source, annotated, object_tasks, stem_key
 from dinodental.data.images import is_image
-from dinodental.data.layout import fold, list_files, natural, set_root
-from dinodental.data.outlines import checked_annotation, encode_patch
+from dinodental.data.layout import SPLITS, fold, list_files, natural, set_root, split_of
+from dinodental.data.outlines import CLIPPED, checked_annotation, encode_patch
 from dinodental.data.records import Annotation, Box, Dataset, Polygons, Record, Rle, Size
 from dinodental.errors import UserError
 
-SHEET_FOLDERS = ("annotations", "ann", "labels", "label", "annotation", "xml", "json")
+SHEET_FOLDERS = ("annotations", "ann", "labels", "label", "annotation", "xml", "xmls", "json", "jsons")
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OSError)
 
 type Shape = tuple[str, Box | None, Polygons | Rle | None]  # a class name, and a box or an outline
@@ -78,17 +78,23 @@ class SheetFormat:
             by_folders.setdefault((image.parent, sheet.parent), []).append(sheet)
         ours = [folders for folders, members in by_folders.items() if any(map(self.holds, members))]
         roots = {set_root(Path(os.path.commonpath(folders)), top) for folders in ours}
-        if len(roots) > 1 and all(images == labels and images in roots for images, labels in ours):
+        if len(roots) > 1 and all(images == labels and not split_of(images, top) for images, labels in ours):
             roots = {set_root(Path(os.path.commonpath(roots)), top)}  # a folder a patient, labelled in place
         return [Source(read, root) for root in sorted(roots) if not roots & set(root.parents)]
 
     def read(
-        self, source: Source, declared: Sequence[str] = (), split_of: Callable[[Path], str | None] | None = None
+        self, source: Source, declared: Sequence[str] = (), listed: Callable[[Path], str | None] = lambda _: None
     ) -> Dataset:
-        """``declared`` names come first, in their order."""
+        """``declared`` names come first, in their order. ``listed`` gives the split that a list puts an image in."""
         files = [p for p in list_files(source.label_folder or source.root) if p.suffix.lower() == self.suffix]
         pairs = self.pairs(source, files)
-        source.warn_of([i for i in source.images if i not in pairs], "images have no label file, and were left out")
+        unlabelled = [image for image in source.images if image not in pairs]
+        source.warn_of(unlabelled, f"images have no {self.suffix} label file, and were left out")
+        for other in (
+            i.with_suffix(suffix) for i in unlabelled for suffix in {".txt", ".xml", ".json"} - {self.suffix}
+        ):
+            if other.is_file():
+                source.error(other, f"is in another format than the set's other labels ({self.name}). Convert it.")
         strays = sorted(set(files) - set(pairs.values()))
         source.warn_of(list(filter(self.holds, strays)), "label files have no image")
         reader = _Reader(self, source)
@@ -96,6 +102,9 @@ class SheetFormat:
         source.warn_of(reader.missized, "label files declare a wrong width or height, and were read as they are")
 
         is_tagged = not any(record.annotations for record in records) and any(record.tags for record in records)
+        if not is_tagged:
+            tagged = [pairs[record.path] for record in records if record.tags]
+            source.warn_of(tagged, "label files have tags or flags, which are not read in a set that has shapes")
         seen = reader.tags if is_tagged else reader.names
         classes, _ = join_classes([], numbered(list(dict.fromkeys([*declared, *sorted(seen, key=natural)]))))
         places = {fold(category.name): index for index, category in enumerate(classes)}
@@ -103,7 +112,7 @@ class SheetFormat:
         records = [(record if is_tagged else replace(record, tags=())).relabel(new) for record in records]
         if is_tagged:
             tasks = ("classify", "multilabel") if all(len(r.tags) == 1 for r in records) else ("multilabel",)
-        sides = [((split_of or source.split_of)(record.path), record) for record in records]
+        sides = [(reader.splits.get(r.path) or listed(r.path) or source.split_of(r.path), r) for r in records]
         return source.dataset(
             self.name, classes, sides, tasks if is_tagged else object_tasks(records, source.root, source.problems)
         )
@@ -118,6 +127,7 @@ class _Reader:
     names: dict[str, int] = field(default_factory=dict)
     tags: dict[str, int] = field(default_factory=dict)
     missized: list[Path] = field(default_factory=list)
+    splits: dict[Path, str] = field(default_factory=dict)  # as tags give them
 
     def read(self, image: Path, path: Path) -> Record | None:
         if not (record := self.source.record(image)):
@@ -135,9 +145,13 @@ class _Reader:
             self.source.error(path, f"{describe(error)}.")
             return None
         self.missized += [path] * forgiven
-        tags = [self.tags.setdefault(name, len(self.tags)) for name in sheet.tags]
-        record = replace(record, tags=tuple(tag for tag, on in zip(tags, sheet.tags.values(), strict=True) if on))
-        return annotated(record, [self._object(path, *row, frame) for row in enumerate(sheet.objects, 1)], frame)
+        self.splits |= {image: SPLITS[fold(name)] for name, on in sheet.tags.items() if on and fold(name) in SPLITS}
+        tags = {self.tags.setdefault(n, len(self.tags)): on for n, on in sheet.tags.items() if fold(n) not in SPLITS}
+        before = len(self.source.problems)
+        objects = [self._object(path, *row, frame) for row in enumerate(sheet.objects, 1)]
+        if forgiven and any(CLIPPED in problem.message for problem in self.source.problems[before:]):
+            self.source.error(path, "declares another size than its image has, and its objects do not fit the image.")
+        return annotated(replace(record, tags=tuple(tag for tag, on in tags.items() if on)), objects, frame)
 
     def _object(self, path: Path, row: int, entry: Any, frame: Size) -> Annotation | None:
         def warn(message: str) -> None:

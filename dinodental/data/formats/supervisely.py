@@ -17,7 +17,8 @@ def _load(path: Path) -> Sheet | None:
     content = read_json(path)
     if not isinstance(content, dict) or not isinstance(content.get("objects"), list) or "size" not in content:
         return None
-    tags = {tag["name"]: True for tag in content.get("tags") or [] if isinstance(tag, dict) and not tag.get("value")}
+    own = [tag for tag in content.get("tags") or [] if isinstance(tag, dict)]
+    tags = {tag.get("value") or tag["name"]: True for tag in own if isinstance(tag.get("value") or "", str)}
     return Sheet((float(content["size"]["width"]), float(content["size"]["height"])), content["objects"], tags)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from dinodental.data.formats.sheets import Shape, Sheet, SheetFormat
 from dinodental.data.formats.source import Source
 from dinodental.data.layout import SPLITS, fold, folded_parts
+from dinodental.data.outlines import turned_box
 from dinodental.data.records import Dataset, Size
 from dinodental.files import read_text, read_xml
 
@@ -35,7 +36,8 @@ def _shape(entry: Element, frame: Size) -> Shape:
     x0, y0, x1, y1 = (_number(entry, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax"))
     corners = range(1, len(entry.findall("polygon/*")) // 2 + 1) if entry.find("polygon/x1") is not None else ()
     points = [[_number(entry, f"polygon/{axis}{number}") for axis in "xy"] for number in corners]
-    return entry.findtext("name", ""), (x0, y0, x1, y1), [np.array(points)] if points else None
+    turn = _number(entry, "attributes/attribute[name='rotation']/value", "0")
+    return entry.findtext("name", ""), turned_box((x0, y0, x1, y1), turn), [np.array(points)] if points else None
 
 
 FORMAT = SheetFormat("voc", ".xml", _load, _shape, forgives_one_side=True)
@@ -47,7 +49,8 @@ def find(top: Path, files: list[Path]) -> list[Source]:
 
 def _listed_splits(source: Source) -> dict[str, str]:
     """The split of each stem or name. A list that repeats another whole, as ``test.txt`` often does, is passed over."""
-    files = {path.stem.lower(): path for path in source.root.glob("imagesets/main/*.txt", case_sensitive=False)}
+    root = source.root.parent if source.label_folder else source.root
+    files = {path.stem.lower(): path for path in root.glob("imagesets/main/*.txt", case_sensitive=False)}
     present = {fold(name) for image in source.images for name in (image.stem, image.name)}
     sides: dict[str, str] = {}
     for word, split in {**SPLITS, "trainval": "train"}.items():
@@ -63,7 +66,4 @@ def _listed_splits(source: Source) -> dict[str, str]:
 
 def read(source: Source) -> Dataset:
     sides = _listed_splits(source)
-    return FORMAT.read(
-        source,
-        split_of=lambda image: sides.get(fold(image.stem), sides.get(fold(image.name))) or source.split_of(image),
-    )
+    return FORMAT.read(source, listed=lambda image: sides.get(fold(image.stem), sides.get(fold(image.name))))

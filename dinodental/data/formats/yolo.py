@@ -27,8 +27,8 @@ from dinodental.data.records import Annotation, Box, Category, Dataset, Polygons
 from dinodental.errors import UserError
 from dinodental.files import read_text, read_yaml
 
-NAME_FILES = ("classes.txt", "obj.names", "classes.names")
-LABEL_FOLDERS = ("labels", "label")
+NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
+LABEL_FOLDERS = ("labels", "label", "annotations")
 LARGEST_FRACTION = 1.5  # a coordinate beyond this is no fraction of the image that overshot
 MANY_CLIPPED = 0.05  # of a split's objects
 
@@ -52,8 +52,10 @@ def find_bare(top: Path, files: list[Path]) -> list[Source]:
     texts = {stem_key(path) for path in files if path.suffix.lower() == ".txt"}
     images = [path for path in files if is_image(path)]
     folders = {folder: label_folder(folder, top, LABEL_FOLDERS) for folder in {image.parent for image in images}}
-    labelled = {image.parent for image in images if (folders[image.parent], stem_key(image)[1]) in texts}
-    return [Source(read, root) for root in sorted({paired_root(folder, folders[folder], top) for folder in labelled})]
+    labelled = {i.parent for i in images if any((folders[i.parent], fold(name)) in texts for name in (i.stem, i.name))}
+    darknet = {path.parent for path in files if path.name.lower() == "obj.names"}  # which lies above the images
+    roots = {paired_root(folder, folders[folder], top) for folder in labelled}
+    return [Source(read, root) for root in sorted({root.parent if root.parent in darknet else root for root in roots})]
 
 
 def read(source: Source) -> Dataset:
@@ -104,6 +106,10 @@ def _names(source: Source, description: Path | None, content: dict[str, Any]) ->
 def _images_by_split(source: Source, description: Path | None, content: dict[str, Any]) -> dict[str | None, list[Path]]:
     splits: dict[str | None, list[Path]] = {}
     entries = {SPLITS[key]: value for key, value in content.items() if key in SPLITS and value not in ("", "null", "~")}
+    if not description:  # Darknet's lists
+        lists = {SPLITS[p.stem.lower()]: p for p in source.root.glob("*.txt") if p.stem.lower() in SPLITS}
+        if {"train", "val"} <= lists.keys() and not source.parts:
+            return {split: _listed_images(source, path, split) for split, path in lists.items()}
     if not description or not entries or source.image_folder:
         for image in source.images:
             splits.setdefault(source.split_of(image), []).append(image)
