@@ -54,8 +54,8 @@ class RunInfo:
     format_version: int = FORMAT_VERSION
 
     def sides(self, inherited: bool = False) -> Callable[[str, str, str], str | None]:
-        """Gives the split of an image by its name, digest and sketch. A renamed copy of a training image counts as
-        train, and so, with ``inherited``, does one that a run before this one was trained on."""
+        """Gives the split of an image by its name, digest and sketch. With ``inherited``, it is train wherever this
+        run or one before it was trained on the image or a copy, whatever other split it also was in."""
         images = self.inherited * inherited + self.images
         by_digest = {image["digest"]: image["split"] for image in reversed(images)}  # train comes first, and wins
         by_name: dict[str, list[dict[str, str]]] = {}
@@ -66,7 +66,8 @@ class RunInfo:
             namesakes = by_name.get(name, [])
             same = [image["split"] for image in namesakes if image["digest"] == digest]
             alike = [i["split"] for i in namesakes if (int(i["sketch"], 16) ^ int(sketch, 16)).bit_count() <= RESAVED]
-            return next(filter(None, (*same, by_digest.get(digest), *alike)), None)
+            splits = list(filter(None, (*same, by_digest.get(digest), *alike)))
+            return "train" if inherited and "train" in splits else next(iter(splits), None)
 
         return side_of
 

@@ -118,15 +118,12 @@ class Assessment:
         pattern, survey = self.sample.patient, self.sample.survey
         sides = survey.sides(self.records, self.info, inherited=True)
         trained = [i for i in self.info.inherited + self.info.images if i["split"] == "train"] if self.info else []
-        digests = {image["digest"] for image in trained}
         # Only in a set that the run knows, since another set's patient 1 is someone else.
         patients = {patient_in(image["file"], pattern) for image in trained} if pattern and sides else set()
         return [
             r.name
             for r in self.records
-            if sides.get(r.path) == "train"
-            or survey.prints[r.path].digest in digests
-            or (pattern and patient_in(r.name, pattern) in patients)
+            if sides.get(r.path) == "train" or (pattern and patient_in(r.name, pattern) in patients)
         ]
 
 

@@ -180,7 +180,7 @@ class Prediction:
 
 
 def _make_room(out: Path, names: list[str], inputs: set[Path]) -> None:
-    """Removes what an earlier call wrote, or two models' results would lie mixed, and refuses to touch anything else."""
+    """Removes what an earlier call wrote, so that two models' results never lie mixed. It touches nothing else."""
     earlier = {name for name in predicted_files(out) if (out / name).absolute() not in inputs}
     ours = earlier | {name.partition("/")[0] for name in earlier}
     for name in sorted({*names, *(name.partition("/")[0] for name in names)} - ours):

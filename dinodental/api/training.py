@@ -137,7 +137,8 @@ def _prepare(
         sides = survey.sides(held_out, earlier, inherited=True)
         if seen := [record.name for record in held_out if sides.get(record.path) == "train"]:
             warn(
-                f"{cfg.MODEL.WEIGHTS} was trained on {len(seen)} val or test images, which flatters the scores: {some(seen)}."
+                f"{cfg.MODEL.WEIGHTS} was trained on {len(seen)} val or test images, "
+                f"which flatters the scores: {some(seen)}."
             )
         if earlier.task != PRETRAIN:
             own = {image["digest"] for image in info.images if image["split"] == "train"}

@@ -145,7 +145,8 @@ class _Reader:
             self.source.error(path, f"{describe(error)}.")
             return None
         self.missized += [path] * forgiven
-        self.splits |= {image: SPLITS[fold(name)] for name, on in sheet.tags.items() if on and fold(name) in SPLITS}
+        if splits := [SPLITS[fold(name)] for name, on in sheet.tags.items() if on and fold(name) in SPLITS]:
+            self.splits[image] = splits[0]
         tags = {self.tags.setdefault(n, len(self.tags)): on for n, on in sheet.tags.items() if fold(n) not in SPLITS}
         before = len(self.source.problems)
         objects = [self._object(path, *row, frame) for row in enumerate(sheet.objects, 1)]
