@@ -327,3 +327,14 @@ def test_labels_that_would_be_lost_or_misplaced_are_refused(tmp_path, files, mes
 def test_a_box_that_cvat_has_turned(tmp_path):
     dataset = read(coco_set(tmp_path, [{"bbox": [10, 18, 30, 4], "attributes": {"rotation": 90}}], images=1))
     assert objects_of(dataset) == {"annotations0": [("Caries", (23, 5, 27, 35))]}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [('{"objects": [],}', "is not valid JSON"), ({"objects": [], "size": {"width": 4, "height": "n/a"}}, "n/a")],
+)
+def test_a_set_whose_every_label_file_is_damaged_is_not_taken_for_class_folders(tmp_path, content, cause):
+    for folder in ("first", "second"):
+        write(tmp_path / folder / "img/a.jpg", noise()), write(tmp_path / folder / "ann/a.jpg.json", content)
+    with refused(f"a.jpg.json.*{cause}"):
+        read(tmp_path)

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from dinodental.data.classes import ClassRules
 from dinodental.data.formats import coco, dentex, folders, label_csv, labelme, masks, public, supervisely, voc, yolo
+from dinodental.data.formats.sheets import MALFORMED
 from dinodental.data.formats.source import Source
 from dinodental.data.images import is_image
 from dinodental.data.layout import LABEL_FOLDERS, list_files
 from dinodental.data.records import Dataset
 from dinodental.errors import UserError, some
-from dinodental.files import read_json, read_xml
 
 SHEETS = (supervisely, labelme, voc)
-PARSERS = {".json": read_json, ".xml": read_xml}
+SHEET_SUFFIXES = {sheets.FORMAT.suffix for sheets in SHEETS}
 READERS = {".json": dentex.read, ".yaml": yolo.read, ".yml": yolo.read, ".csv": label_csv.read, ".tsv": label_csv.read}
 
 
@@ -71,7 +71,7 @@ def _from_label_folder(folder: Path) -> Source:
     for sheets in SHEETS:
         if any(sheets.FORMAT.holds(file) for file in files if file.suffix.lower() == sheets.FORMAT.suffix):
             return Source(sheets.read, folder, label_folder=folder)
-    if sum(file.suffix.lower() in PARSERS for file in files) > 3:  # more than one a split
+    if sum(file.suffix.lower() in SHEET_SUFFIXES for file in files) > 3:  # more than one a split
         _parse_first(files)
     if described := coco.find(folder, files) or label_csv.find(folder, files):
         return _only(folder, described)
@@ -97,15 +97,19 @@ def _find(top: Path, files: list[Path], variant: str | None) -> list[Source]:
             more = [source for source in more if source.root != top and folders.class_count(source) > 1]
         found += more
     if all(source.read is folders.read for source in found):
-        stems = {file.stem for file in files if is_image(file)}
+        stems = {stem for file in files if is_image(file) for stem in (file.stem, file.name)}
         _parse_first([file for file in files if file.stem in stems])
     return found
 
 
 def _parse_first(files: list[Path]) -> None:
     """Raises the cause, where label files are there but none could be recognised."""
-    for file in [file for file in files if file.suffix.lower() in PARSERS][:1]:
-        PARSERS[file.suffix.lower()](file)
+    for file in [file for file in files if file.suffix.lower() in SHEET_SUFFIXES][:1]:
+        try:
+            for sheets in (sheets for sheets in SHEETS if file.suffix.lower() == sheets.FORMAT.suffix):
+                sheets.FORMAT.load(file)
+        except MALFORMED as error:
+            raise UserError(f"{file}: {coco.describe(error)}.") from None
 
 
 def _only(top: Path, sources: list[Source]) -> Source:
