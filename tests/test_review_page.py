@@ -20,7 +20,7 @@ def page(tmp_path, monkeypatch):
     for name in ("a.png", 'b"<img src=x>#.png'):
         write(tmp_path / "in" / name, noise(384, 288))
     teeth = [([20, 100, 120, 200], 2, 0.95), ([130, 100, 230, 200], 3, 0.95)]
-    lesions = [([40, 110, 60, 130], 0, 0.9), ([150, 110, 170, 130], 1, 0.6), ([180, 170, 200, 190], 0, 0.2)]
+    lesions = [([40, 110, 60, 130], 0, 0.9), ([150, 110, 170, 130], 1, 0.6), ([172, 111, 192, 131], 0, 0.2)]
     Scripted(monkeypatch, "run", ["Caries", NAME, "36", "37"], teeth + lesions)
     predict_folder("run", [tmp_path / "in"], tmp_path / "out")
     with sync_playwright() as playwright:
@@ -43,6 +43,8 @@ def test_the_controls_change_what_is_shown(page):
     for level, count in (("0.1", 3), ("0.7", 1), ("0.1", 3)):
         page.fill("#threshold", level)
         expect(drawn).to_have_count(count)
+    first, second = (name.bounding_box() for name in drawn.locator("text").all()[1:])
+    assert abs(first["y"] - second["y"]) > 0.7 * first["height"]  # the names of two neighbours
     page.get_by_label("Caries").uncheck()
     expect(drawn).to_have_text([f"{NAME} 60%"])
     page.get_by_label("Caries").check()

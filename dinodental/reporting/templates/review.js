@@ -84,6 +84,17 @@ function drawMark(mark, index, teeth) {
   return group;
 }
 
+// Moves each finding's name to a line on which it covers no surer one: upwards first, away from the finding.
+function untangleNames() {
+  const names = [...$("marks").querySelectorAll(".finding text")], placed = [];
+  names.map((name) => name.getBBox()).forEach(({ x, y, width, height }, index) => {
+    const isFree = (shift) => !placed.some((box) => x < box.x + box.width && box.x < x + width && Math.abs(y + shift - box.y) < 0.95 * height);
+    const shift = [0, -1, -2, -3, -4, 1].map((lines) => lines * height).find(isFree) ?? 0;
+    placed.push({ x, y: y + shift, width });
+    names[index].setAttribute("transform", `translate(0 ${shift})`);
+  });
+}
+
 function drawChart(teeth, findings) {
   const rows = DATA.arches ?? [teeth];
   $("chart").replaceChildren(...rows.map((row) => make("div", {}, ...row.map((name, place) => {
@@ -100,6 +111,7 @@ function draw() {
   const findings = shown.filter(([, index]) => index >= teeth.length).map(([mark]) => mark);
   const drawn = $("overlays").checked ? shown.filter(([mark]) => mark.box) : [];
   $("marks").replaceChildren(...drawn.map(([mark, index]) => drawMark(mark, index, teeth)));
+  untangleNames();
   drawChart(teeth, findings);
   $("heading").textContent = state.tooth === null ? "Findings" : `Findings on ${toothName(teeth[state.tooth])}`;
   const listed = findings.filter((mark) => state.tooth === null || mark.on === state.tooth).map((mark) => {
@@ -113,6 +125,7 @@ function look(x, y, width, height) {
   state.view = { x, y, width, height };
   $("view").setAttribute("viewBox", `${x - width / 2} ${y - height / 2} ${width} ${height}`);
   $("view").style.setProperty("--letter", `${13 / $("view").getScreenCTM().a}px`);
+  untangleNames();
 }
 
 function fit() {
