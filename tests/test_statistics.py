@@ -180,6 +180,13 @@ def test_lesions_in_a_mask_by_hand():
     assert [lesions[key] for key in ("sensitivity", "precision", "false_per_image")] == pytest.approx([50, 200 / 3, 1])
 
 
+def test_an_object_that_another_cuts_in_two_counts_once():
+    mask = np.zeros((100, 100), np.uint8)
+    mask[:10, :40] = 1  # the larger piece alone
+    counts = PixelCounts.of(record([[0, 0, 50, 10], [40, 0, 48, 20]], [0, 1]), mask, 2)
+    assert counts.regions.tolist() == [[1, 1, 1, 1], [1, 0, 0, 0]]
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_every_score_has_an_interval_and_a_line_in_the_csv(runs, task):
     scores = json.loads((runs(task) / "val/scores.json").read_text())

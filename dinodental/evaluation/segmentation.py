@@ -9,6 +9,7 @@ import numpy as np
 
 from dinodental.data.class_maps import BACKGROUND, UNSCORED, class_map
 from dinodental.data.images import resize_labels
+from dinodental.data.outlines import rasterise, shape_of
 from dinodental.data.records import Record, Size
 from dinodental.evaluation import tally
 from dinodental.evaluation.predictions import Scores, Segmentation
@@ -25,6 +26,17 @@ def _regions(mask: np.ndarray, other: np.ndarray) -> tuple[int, int]:
     count, regions, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=8)
     covered = np.bincount(regions[mask & other], minlength=count)[1:] >= COVERED * stats[1:, cv2.CC_STAT_AREA]
     return count - 1, int(covered.sum())
+
+
+def _lesions(record: Record, label: int, true: np.ndarray, marked: np.ndarray) -> tuple[int, int]:
+    """How many lesions of a class show, and how many of them are marked. An outlined one counts once, also where
+    others that lie on it leave only slivers."""
+    if record.mask:
+        return _regions(true, marked)
+    outlines = (shape_of(annotation) for annotation in record.annotations if annotation.label == label)
+    shown = (marked[rasterise(outline, record.size, record.size) & true] for outline in outlines)
+    covered = [pixels.mean() >= COVERED for pixels in shown if pixels.size]
+    return len(covered), sum(covered)
 
 
 @dataclass(frozen=True)
@@ -48,7 +60,7 @@ class PixelCounts:
         regions = np.zeros((class_count, 4), int)
         for label in np.flatnonzero((confusion.sum(0) + confusion.sum(1))[1:]):
             true, marked = truth == label + 1, (mask == label + 1) & scored
-            regions[label] = *_regions(true, marked), *_regions(marked, true)
+            regions[label] = *_lesions(record, label, true, marked), *_regions(marked, true)
         width, height = (max(1, round(side * min(1, KEPT_SIDE / max(record.size)))) for side in record.size)
         small = zlib.compress(resize_labels(mask, (width, height)).tobytes(), 1)
         return cls(confusion, regions, ~np.isin(range(class_count), list(record.unknown)), small, (width, height))
