@@ -153,6 +153,11 @@ def test_pretraining_resumes_draws_and_starts_a_training(tmp_path, mouths, capsy
         train_tiny(mouths(), tmp_path / "other", init=first, config="quick")
 
 
+def test_plain_dino_is_not_told_to_pre_train_a_branch(tmp_path, mouths, capsys):
+    train_tiny(mouths(), tmp_path / "run", DETR | {"MODEL.CARIES_DETR.TSQI": False}, config="caries-detr-quick")
+    assert "not pre-trained" not in capsys.readouterr().out
+
+
 def test_the_ordinary_commands_serve_it(tmp_path, mouths, runs, capsys):
     run = train_tiny(mouths(), tmp_path / "run", DETR, config="caries-detr-quick")
     assert "not pre-trained" in capsys.readouterr().out

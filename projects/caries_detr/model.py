@@ -81,7 +81,7 @@ class CariesDETR(nn.Module):
         self.fresh_start_note = (
             "The structure branch is not pre-trained. To do that, run `dinodental pretrain PHOTOS --out RUN` with this "
             "--config, then add --init RUN here."
-            if detr.LIPP
+            if detr.LIPP and (detr.TSQI or detr.BRANCH_READS_ENCODER)  # or no part of it would carry over
             else None
         )
 
