@@ -58,7 +58,7 @@ class PixelCounts:
         scored = truth != UNSCORED
         confusion = np.bincount((truth.astype(np.uint16) * count + mask)[scored], minlength=count**2).reshape(count, -1)
         regions = np.zeros((class_count, 4), int)
-        for label in np.flatnonzero((confusion.sum(0) + confusion.sum(1))[1:]):
+        for label in np.flatnonzero((confusion.sum(0) + confusion.sum(1))[1:]).tolist():
             true, marked = truth == label + 1, (mask == label + 1) & scored
             regions[label] = *_lesions(record, label, true, marked), *_regions(marked, true)
         width, height = (max(1, round(side * min(1, KEPT_SIDE / max(record.size)))) for side in record.size)
