@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -243,7 +244,9 @@ def _rank(rank, folder, data):
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     torch.set_num_threads(1)
     assert comm.get_world_size() == 2
-    train_tiny(data, folder / "two", {"SOLVER.AMP.ENABLED": False}, task="multilabel")
+    group = weakref.ref(torch.distributed.group.WORLD)
+    devices._stoppable(lambda: train_tiny(data, folder / "two", {"SOLVER.AMP.ENABLED": False}, task="multilabel"))
+    assert group() is None, "a group that outlives the work can abort the process as it exits"
 
 
 def test_two_processes_train_as_one_does(tmp_path, mouths):

@@ -24,7 +24,7 @@ app = typer.Typer(
 def short_errors() -> Iterator[None]:
     """Turns a user's mistake into its message and exit status 2."""
     # Detectron2 and its helpers use what torch and setuptools have deprecated, which no user can act on.
-    warnings.filterwarnings("ignore", message="torch.meshgrid|pkg_resources")
+    warnings.filterwarnings("ignore", message="torch.meshgrid|pkg_resources|TypedStorage")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class name must not end a training
     try:

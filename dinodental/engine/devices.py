@@ -1,6 +1,7 @@
 """Starting a process for each device: through Detectron2's ``launch``, or as one of those that ``torchrun`` started."""
 
 import atexit
+import gc
 import multiprocessing
 import os
 import signal
@@ -26,7 +27,18 @@ def join_torchrun(device: str) -> None:
         if on_gpu:
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         distributed.init_process_group("nccl" if on_gpu else "gloo")
-        atexit.register(distributed.destroy_process_group)
+        atexit.register(leave_group)
+
+
+def leave_group() -> None:
+    """Ends gloo's threads, which abort the process if they free a tensor while Python shuts down.
+
+    They end only with the last reference to their group, so destroying the group is not enough.
+    """
+    if distributed.is_initialized():
+        gc.collect()  # a finished trainer, whose hooks refer back to it
+        comm._get_global_gloo_group.cache_clear()
+        distributed.destroy_process_group()
 
 
 def _pass_on(number: int, frame: Any) -> None:
@@ -37,11 +49,15 @@ def _pass_on(number: int, frame: Any) -> None:
 
 
 def _stoppable(work: Callable[..., None], *arguments: Any) -> None:
-    """PyTorch would report a process that was interrupted as one that succeeded."""
+    """A launched process's work. PyTorch would report one that was interrupted as one that succeeded."""
+    status = 0
     try:
         work(*arguments)
     except KeyboardInterrupt as stop:
-        sys.exit(128 + getattr(stop, "signal", signal.SIGINT))
+        status = 128 + getattr(stop, "signal", signal.SIGINT)
+    leave_group()  # not after an error, when the others may still be waiting for this process
+    if status:
+        sys.exit(status)
 
 
 @dataclass(frozen=True)
