@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from pycocotools import mask as coco_mask
 
 from dinodental.data.class_maps import BACKGROUND, UNSCORED, class_map
-from dinodental.data.images import resize_labels
-from dinodental.data.outlines import rasterise, shape_of
-from dinodental.data.records import Record, Size
+from dinodental.data.images import resize_labels, size_of
+from dinodental.data.outlines import encode_patch, shape_of, to_rle
+from dinodental.data.records import Record, Rle, Size
 from dinodental.evaluation import tally
 from dinodental.evaluation.predictions import Scores, Segmentation
 from dinodental.evaluation.tally import Tally, Values, ratio
@@ -28,15 +29,21 @@ def _regions(mask: np.ndarray, other: np.ndarray) -> tuple[int, int]:
     return count - 1, int(covered.sum())
 
 
+def _pixels_in(outlines: Sequence[Rle], mask: np.ndarray) -> np.ndarray:
+    """How many pixels of a boolean mask lie in each outline, counted on run lengths so that none is drawn."""
+    runs = encode_patch(mask, 0, 0, size_of(mask))
+    return np.array([coco_mask.area(coco_mask.merge([outline, runs], intersect=True)) for outline in outlines])
+
+
 def _lesions(record: Record, label: int, true: np.ndarray, marked: np.ndarray) -> tuple[int, int]:
     """How many lesions of a class show, and how many of them are marked. An outlined one counts once, also where
     others that lie on it leave only slivers."""
     if record.mask:
         return _regions(true, marked)
-    outlines = (shape_of(annotation) for annotation in record.annotations if annotation.label == label)
-    shown = (marked[rasterise(outline, record.size, record.size) & true] for outline in outlines)
-    covered = [pixels.mean() >= COVERED for pixels in shown if pixels.size]
-    return len(covered), sum(covered)
+    outlines = [to_rle(shape_of(each), record.size) for each in record.annotations if each.label == label]
+    shown, found = (_pixels_in(outlines, mask) for mask in (true, true & marked))
+    covered = (found >= COVERED * shown)[shown > 0]
+    return len(covered), int(covered.sum())
 
 
 @dataclass(frozen=True)
