@@ -54,6 +54,14 @@ def test_the_controls_change_what_is_shown(page):
     expect(listed).to_have_text([f"{NAME} 60% on 37", "Caries 20% on 37"])
     expect(page.locator("#marks .chosen")).to_have_text("37")
     assert page.get_attribute("#view", "viewBox") != whole
+    tooth = page.locator("#marks .chosen path").first
+    before = tooth.bounding_box()
+    x, y = round(before["x"] + before["width"] / 2), round(before["y"] + before["height"] / 2)
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x + 40, y)
+    page.mouse.up()
+    assert tooth.bounding_box() == pytest.approx({**before, "x": before["x"] + 40}, abs=1)
     page.keyboard.press("0")
     page.locator("#marks .tooth path").first.click()
     expect(page.locator("#chart .chosen")).to_have_text("36")

@@ -121,9 +121,14 @@ function draw() {
   $("findings").replaceChildren(...(listed.length || !state.details ? listed : [NONE]));
 }
 
-function look(x, y, width, height) {
+function pan(x, y, width, height) {
   state.view = { x, y, width, height };
   $("view").setAttribute("viewBox", `${x - width / 2} ${y - height / 2} ${width} ${height}`);
+}
+
+// As pan, where the scale may change too: names keep their size on the screen.
+function look(x, y, width, height) {
+  pan(x, y, width, height);
   $("view").style.setProperty("--letter", `${13 / $("view").getScreenCTM().a}px`);
   untangleNames();
 }
@@ -173,7 +178,7 @@ function start() {
     if (event.buttons !== 1) return;
     const { x, y, width, height } = state.view, scale = $("view").getScreenCTM().a;
     dragged += Math.hypot(event.movementX, event.movementY);
-    look(x - event.movementX / scale, y - event.movementY / scale, width, height);
+    pan(x - event.movementX / scale, y - event.movementY / scale, width, height);
   };
   new ResizeObserver(() => zoom(1)).observe($("view"));
   DATA.classes.forEach(({ name, threshold }, label) => {
