@@ -55,6 +55,9 @@ RANGES = {
     "MODEL.ENCODER.LORA_BLOCKS": (0, math.inf),
     "MODEL.ENCODER.LORA_RANK": (1, math.inf),
     "MODEL.ENCODER.SCALE": (0.1, 4),
+    "MODEL.ROI_HEADS.JITTERED_BOXES": (0, 100),
+    "MODEL.ROI_MASK_HEAD.BATCH_SIZE_PER_IMAGE": (0, math.inf),
+    "MODEL.SEM_SEG_HEAD.LESION_AREA": (0, math.inf),
     "SEED": (0, 2**32 - 1),
     "SOLVER.ACCUMULATE": (1, math.inf),
     "SOLVER.BASE_LR": (0, math.inf),
@@ -151,6 +154,10 @@ def override(cfg: CfgNode, values: Mapping[str, Any], origin: str) -> None:
         for parent in parents:
             node = node[parent]
         node[leaf] = value
+
+
+def settings_with_windows(cfg: CfgNode) -> dict[str, str]:
+    return {key: value for key, _, value in (setting.partition("=") for setting in cfg.INPUT.SET_WITH_WINDOWS)}
 
 
 def _literal(value: Any) -> Any:

@@ -63,11 +63,12 @@ def _add_input(cfg: CfgNode) -> None:
     cfg.DATALOADER.CACHE_MEGABYTES = 4096  # for large images, decoded and at the size that is used
 
     cfg.INPUT.PLAN = False  # derive the windows from the training labels
+    cfg.INPUT.SET_WITH_WINDOWS = ()  # each KEY=VALUE, as for --set: what a plan changes if it adds windows
     windows = cfg.INPUT.WINDOWS = CfgNode()  # enlarged parts of the image, beside the whole, for small lesions
     windows.ZOOM = 0.0  # how many times larger than in the whole view they show things; 0: there are none
     windows.SIZE = 448  # of a side, in the network's pixels
     windows.REGION = (0.0, 0.0, 1.0, 1.0)  # x0, y0, x1, y1 that they cover, as fractions of the image
-    windows.CLASSES = ()  # the small ones, which training windows are placed on; empty: all
+    windows.CLASSES = ()  # the lesions, which training windows are placed on; empty: all
     windows.HOSTS = ()  # the classes that those lie on; with any, windows go where the whole view finds something
     windows.MIN_AREA = 0  # in a window's pixels; `semantic` drops the smaller regions of those classes
     windows.SHARE = 0.5  # of the training steps
@@ -121,6 +122,8 @@ def _add_heads(cfg: CfgNode) -> None:
     model.ROI_HEADS.IN_FEATURES = ["p2", "p3", "p4", "p5"]
     model.ROI_HEADS.SCORE_THRESH_TEST = 0.001
     model.ROI_HEADS.IOU_AWARE = False  # train a score to be the overlap of its box, so that the best-placed ranks first
+    model.ROI_HEADS.JITTERED_BOXES = 0  # above 0, so many are proposed round each object, and each gets an equal share
+    model.ROI_MASK_HEAD.BATCH_SIZE_PER_IMAGE = 0  # above 0, only so many of an image's positive proposals learn masks
     model.RETINANET.SCORE_THRESH_TEST = 0.001
     model.ROI_BOX_HEAD.NAME = "FastRCNNConvFCHead"
     model.ROI_BOX_HEAD.NUM_FC = 2
@@ -131,6 +134,7 @@ def _add_heads(cfg: CfgNode) -> None:
     model.SEM_SEG_HEAD.AUX_CONVS_DIM = 0  # of the auxiliary head; 0: CONVS_DIM
     model.SEM_SEG_HEAD.AUX_WEIGHT = 0.4
     model.SEM_SEG_HEAD.DICE_WEIGHT = 0.0
+    model.SEM_SEG_HEAD.LESION_AREA = 0  # in the network's pixels; a smaller region weighs as much as one of this area
 
     model.CLASSIFIER = CfgNode()
     model.CLASSIFIER.NUM_CLASSES = 0  # from the data, as are the other heads' counts

@@ -3,6 +3,11 @@ PROJECT: caries_detr
 TASK: detect  # unless --task instance asks for our mask head too
 TASKS: [detect, instance, pretrain]
 INPUT:
+  PLAN: true
+  SET_WITH_WINDOWS:
+    - SOLVER.MAX_ITER=2800
+    - SOLVER.EPOCH_LIMIT=50
+    - TEST.EVAL_PERIOD=1400
   MIN_SIZE_TRAIN: [416]
   MAX_SIZE_TRAIN: 640
   MIN_SIZE_TEST: 416

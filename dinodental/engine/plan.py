@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from detectron2.config import CfgNode
 
-from dinodental.config import override
+from dinodental.config import override, settings_with_windows
 from dinodental.data.io.class_maps import with_objects
 from dinodental.data.loading.transforms import prediction_size
 from dinodental.defaults import default_config
@@ -22,12 +22,12 @@ SMALL = 0.75  # of that size, below which a class is small
 VANISHING = 8  # pixels on a side, below which an object is all but lost
 MIN_OBJECTS = 5  # of a class, for its median to count
 MIN_ZOOM, MAX_ZOOM = 1.25, 16
+FAR_ZOOM = 3  # from which the whole view shows nothing of the lesions, and only finds the large classes
 MAX_ENLARGEMENT = 1.5  # of the image's own pixels
 MAX_WINDOWS = 24  # in a typical image
 HOSTED = 0.85  # the share of the lesions that must lie on larger objects, for those to guide the windows
 MARGIN = 0.04  # of the image, round the region of the labels
 SPECK = 0.5  # of the box of a lesion at the tenth percentile, below which a region is no lesion
-LONGER = 1.5  # a recipe's fixed number of steps grows by this, as the windows take their share
 MEASURED_MASKS = 200
 
 
@@ -65,13 +65,13 @@ class Objects:
         return {int(i): float(np.median(self.sizes[self.labels == i])) for i in np.flatnonzero(counts >= MIN_OBJECTS)}
 
 
-def _hosts(objects: Objects, is_small: np.ndarray) -> list[int]:
-    """The large classes, if nearly all the lesions lie on their objects, as caries does on teeth."""
+def _lie_on_others(objects: Objects, chosen: np.ndarray) -> bool:
+    """Whether nearly all the chosen objects lie on one of the others, as caries does on teeth."""
     on_host = [
-        box_overlaps(objects.boxes[own & is_small], objects.boxes[own & ~is_small], within=True).max(1, initial=0) > 0.5
-        for own in (objects.images == image for image in np.unique(objects.images[is_small]))
+        box_overlaps(objects.boxes[own & chosen], objects.boxes[own & ~chosen], within=True).max(1, initial=0) > 0.5
+        for own in (objects.images == image for image in np.unique(objects.images[chosen]))
     ]
-    return np.unique(objects.labels[~is_small]).tolist() if np.concatenate(on_host).mean() >= HOSTED else []
+    return bool(np.concatenate(on_host).mean() >= HOSTED)
 
 
 def _window_count(objects: Objects, windows: CfgNode) -> int:
@@ -91,16 +91,20 @@ def _derive(cfg: CfgNode, objects: Objects, names: Sequence[str], target: float)
     if not small:
         return
     is_small = np.isin(objects.labels, small)
-    windows.CLASSES = tuple(names[label] for label in small)
-    windows.HOSTS = tuple(names[label] for label in _hosts(objects, is_small))
+    rare = [label for label in medians if (objects.labels == label).sum() <= is_small.sum()]  # or they would crowd in
+    hosted = [label for label in rare if _lie_on_others(objects, objects.labels == label)]
+    is_lesion = np.isin(objects.labels, small + hosted)
+    windows.CLASSES = tuple(names[label] for label in np.unique(objects.labels[is_lesion]))
+    if _lie_on_others(objects, is_lesion):
+        windows.HOSTS = tuple(names[label] for label in np.unique(objects.labels[~is_lesion]))
     windows.SIZE = max(64, min(cfg.INPUT.CROP.SIZE) if cfg.INPUT.CROP.ENABLED else cfg.INPUT.MIN_SIZE_TEST)
-    windows.SHARE = 0.5 if medians.keys() - small else 0.875
     if not windows.HOSTS:
-        boxes = objects.boxes[is_small]
+        boxes = objects.boxes[is_lesion]
         region = np.append(np.quantile(boxes[:, :2], 0.002, 0) - MARGIN, np.quantile(boxes[:, 2:], 0.998, 0) + MARGIN)
         windows.REGION = tuple(region.clip(0, 1).round(2).tolist())
     wanted = target / min(medians[label] for label in small)
     windows.ZOOM = round(float(min(wanted, MAX_ENLARGEMENT / np.median(objects.scales[is_small]), MAX_ZOOM)), 1)
+    windows.SHARE = (0.5 if windows.ZOOM < FAR_ZOOM else 0.75) if medians.keys() - small else 0.875
     while _window_count(objects, windows) > MAX_WINDOWS:
         windows.ZOOM = round(windows.ZOOM - 0.1, 1)
     if windows.ZOOM < MIN_ZOOM:
@@ -113,7 +117,6 @@ def make_plan(cfg: CfgNode, dataset: Dataset, settings: Mapping[str, Any]) -> di
     objects = Objects.of(dataset.splits.get("train", dataset.records), cfg)
     given = {key: value for key, value in settings.items() if key.startswith("INPUT.WINDOWS.")}
     if cfg.INPUT.PLAN:
-        is_lengthened = cfg.INPUT.WINDOWS.ZOOM and "INPUT.WINDOWS.ZOOM" not in given  # as the run in --init was
         cfg.INPUT.WINDOWS = default_config().INPUT.WINDOWS
         _derive(cfg, objects, dataset.names, TOKENS_WIDE * TOKEN_STRIDE / cfg.MODEL.ENCODER.SCALE)
         override(cfg, given, "--set")
@@ -121,13 +124,10 @@ def make_plan(cfg: CfgNode, dataset: Dataset, settings: Mapping[str, Any]) -> di
         sizes = objects.sizes[np.isin(np.take(dataset.names, objects.labels), windows.CLASSES)]
         if len(sizes) and "INPUT.WINDOWS.MIN_AREA" not in given:
             windows.MIN_AREA = round(SPECK * float(np.quantile(sizes, 0.1) * windows.ZOOM) ** 2)
-        if windows.ZOOM and not is_lengthened and cfg.SOLVER.MAX_ITER and "SOLVER.MAX_ITER" not in settings:
-            longer = {
-                "SOLVER.MAX_ITER": round(cfg.SOLVER.MAX_ITER * LONGER),
-                "SOLVER.EPOCH_LIMIT": round(cfg.SOLVER.EPOCH_LIMIT * LONGER),
-                "TEST.EVAL_PERIOD": round(cfg.SOLVER.MAX_ITER * LONGER) // 2,  # as each validation costs more
-            }
-            override(cfg, {key: value for key, value in longer.items() if key not in settings}, "The plan")
+        if windows.ZOOM:
+            changes = {key: value for key, value in settings_with_windows(cfg).items() if key not in settings}
+            override(cfg, changes, "INPUT.SET_WITH_WINDOWS")
+            cfg.INPUT.SET_WITH_WINDOWS = ()  # so that a training from this run keeps what its user chose
     return _described(cfg, objects, dataset.names, is_derived=cfg.INPUT.PLAN and "INPUT.WINDOWS.ZOOM" not in given)
 
 

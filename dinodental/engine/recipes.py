@@ -9,7 +9,7 @@ from typing import Any
 from detectron2.config import CfgNode
 
 from dinodental.arguments.training import Recipe, TrainArguments
-from dinodental.config import find_config, flatten, is_shipped, load_config, override
+from dinodental.config import find_config, flatten, is_shipped, load_config, override, settings_with_windows
 from dinodental.console import warn
 from dinodental.defaults import default_config
 from dinodental.engine.task import PRETRAIN, get_task
@@ -25,6 +25,7 @@ RESUMABLE_KEYS = (
     "DATALOADER.CACHE_MEGABYTES",
     "DATALOADER.NUM_WORKERS",
     "DATASETS.",
+    "INPUT.SET_WITH_WINDOWS",
     "MODEL.DEVICE",
     "MODEL.ENCODER.NAME",
     "MODEL.ENCODER.WEIGHTS",
@@ -44,6 +45,7 @@ RESUMABLE_KEYS = (
 )
 # What a plan fills in, and what the shipped recipes have gained since the first release.
 PLANNED_KEYS = ("INPUT.PLAN", "INPUT.WINDOWS.", "MODEL.PROPOSAL_GENERATOR.NAME", "TEST.MASK_THRESHOLDS")
+LENGTH_KEYS = ("SOLVER.MAX_ITER", "SOLVER.EPOCH", "TEST.EVAL_PERIOD")  # which a plan leaves to a user who sets a length
 
 
 def settings_of(recipe: Recipe) -> dict[str, Any]:
@@ -106,8 +108,8 @@ def resumed_config(recipe: Recipe, dataset: Dataset, run: Run) -> CfgNode:
     kept = dict(flatten(cfg))
     # The recipe that the run was started with may have changed since, or its plan may have filled it in.
     is_another = recipe.config and (str(recipe.config) != saved["RECIPE"] or Path(recipe.config).is_file())
-    named = dict(flatten(build_config(replace(recipe, task=cfg.TASK), dataset, run))) if is_another else {}
-    for key, value in (*kept.items(), *(pair for pair in named.items() if not pair[0].startswith(PLANNED_KEYS))):
+    named = _unplanned(build_config(replace(recipe, task=cfg.TASK), dataset, run), cfg, recipe) if is_another else {}
+    for key, value in (*kept.items(), *named.items()):
         if value not in (saved.get(key), "auto") and not key.startswith(RESUMABLE_KEYS):
             raise UserError(
                 f"{run.config_file}: has {key} = {saved.get(key)}, and resuming cannot change it to {value}. "
@@ -116,6 +118,12 @@ def resumed_config(recipe: Recipe, dataset: Dataset, run: Run) -> CfgNode:
         if key.startswith("SOLVER.") and value != kept[key]:
             warn(f"the run keeps its own {key} = {kept[key]}, not the config's {value}. --set can change it.")
     return cfg
+
+
+def _unplanned(named: CfgNode, saved: CfgNode, recipe: Recipe) -> dict[str, Any]:
+    """The keys of a config that the plan of the ``saved`` one cannot have changed."""
+    changed = settings_with_windows(named).keys() - own_keys(recipe).keys() if saved.INPUT.WINDOWS.ZOOM else ()
+    return {key: value for key, value in flatten(named) if not key.startswith(PLANNED_KEYS) and key not in changed}
 
 
 def _apply(recipe: Recipe, cfg: CfgNode) -> None:
@@ -129,6 +137,8 @@ def _apply(recipe: Recipe, cfg: CfgNode) -> None:
         cfg.SOLVER.MAX_ITER = cfg.TEST.EVAL_PERIOD = 0
     if "SOLVER.MAX_ITER" in settings_of(recipe):
         cfg.SOLVER.EPOCH_LIMIT = 0
+    if recipe.epochs is not None or {"SOLVER.MAX_ITER", "SOLVER.EPOCHS"} & own_keys(recipe).keys():
+        cfg.INPUT.SET_WITH_WINDOWS = tuple(s for s in cfg.INPUT.SET_WITH_WINDOWS if not s.startswith(LENGTH_KEYS))
     options = {
         "--backbone": ("MODEL.ENCODER.NAME", recipe.backbone),
         "--tuning": ("MODEL.ENCODER.TUNING", recipe.tuning),
@@ -151,6 +161,8 @@ def _apply(recipe: Recipe, cfg: CfgNode) -> None:
         }
         override(cfg, {"INPUT": {**sizes, "PLAN": False}}, "--size")
     override(cfg, settings_of(recipe), "--set")
+    if not cfg.INPUT.PLAN:
+        cfg.INPUT.SET_WITH_WINDOWS = ()
     if had_plan and not cfg.INPUT.PLAN and "INPUT.WINDOWS.ZOOM" not in own_keys(recipe):
         cfg.INPUT.WINDOWS = default_config().INPUT.WINDOWS  # which the plan of the run in --init has filled in
 

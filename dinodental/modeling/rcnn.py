@@ -38,16 +38,31 @@ def _with_ignored(item: dict[str, Any]) -> Instances:
     return Instances.cat([instances, ignored])
 
 
+def anchor_overlaps(boxes: Tensor, anchors: Tensor) -> Tensor:
+    """The (M, A) IoUs of (M, 4) boxes with (4, A) anchors. ``pairwise_iou`` keeps x and y side by side, which on a
+    CPU takes a tenth of a training step."""
+    (x0, y0, x1, y1), (left, top, right, bottom) = boxes.T[..., None], anchors
+    shared = x1.minimum(right).sub_(x0.maximum(left)).clamp_(min=0)
+    shared *= y1.minimum(bottom).sub_(y0.maximum(top)).clamp_(min=0)
+    return shared.div_(((x1 - x0) * (y1 - y0) + (right - left) * (bottom - top)).sub_(shared))
+
+
 @PROPOSAL_GENERATOR_REGISTRY.register()
 class IgnoringRPN(RPN):
     """An anchor on an ignored object learns nothing."""
 
     def label_and_sample_anchors(self, anchors: list[Boxes], truth: list[Instances]) -> tuple[list[Tensor], ...]:
-        labels, matched = super().label_and_sample_anchors(anchors, truth)
-        for own, boxes, instances in zip(labels, matched, truth, strict=True):
-            positive = (own == 1).nonzero()[:, 0]
-            is_ignored = (boxes[positive, None] == instances.gt_boxes.tensor).all(2) & (instances.gt_classes == IGNORED)
-            own[positive] = torch.where(is_ignored.any(1), IGNORED, own[positive])
+        everywhere, labels, matched = Boxes.cat(anchors), [], []
+        sides = everywhere.tensor.T.contiguous()
+        for instances in truth:
+            boxes = instances.gt_boxes.tensor
+            nearest, own = self.anchor_matcher(anchor_overlaps(boxes, sides))
+            if self.anchor_boundary_thresh >= 0:
+                own[~everywhere.inside_box(instances.image_size, self.anchor_boundary_thresh)] = IGNORED
+            if len(boxes):
+                own.masked_fill_((own == 1) & (instances.gt_classes == IGNORED)[nearest], IGNORED)
+            labels.append(self._subsample_labels(own))
+            matched.append(boxes[nearest] if len(boxes) else torch.zeros_like(everywhere.tensor))
         return labels, matched
 
 

@@ -3,15 +3,18 @@
 from typing import Any
 
 import torch
-from detectron2.config import CfgNode
+from detectron2.config import CfgNode, configurable
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import ROI_HEADS_REGISTRY, FastRCNNOutputLayers, StandardROIHeads
+from detectron2.modeling.proposal_generator.proposal_utils import add_ground_truth_to_proposals
 from detectron2.structures import Boxes, Instances, pairwise_iou
 from torch import Tensor
 
 from dinodental.modeling.precision import full_precision
 from dinodental.modeling.roi_align import speed_up
 from dinodental.modeling.unknown import OUT_OF_REACH
+
+JITTER = 0.3  # of a box's width or height, by which a side moves at most
 
 
 class ExactOutputLayers(FastRCNNOutputLayers):
@@ -48,8 +51,55 @@ class IouAwareOutputLayers(ExactOutputLayers):
         return {**super()._losses(predictions, proposals), "loss_cls": loss}
 
 
+def jittered(boxes: Tensor, copies: int) -> Tensor:
+    """So many copies of each of the (N, 4) boxes, with every side moved at random."""
+    sizes = (boxes[:, 2:] - boxes[:, :2]).repeat(copies, 2)
+    return boxes.repeat(copies, 1) + (2 * torch.rand_like(sizes) - 1) * JITTER * sizes
+
+
 @ROI_HEADS_REGISTRY.register()
 class ExactScoreROIHeads(StandardROIHeads):
+    """With ``jittered_boxes``, a lesion is learnt as often as a tooth, which gets many times as many proposals."""
+
+    @configurable
+    def __init__(self, *, jittered_boxes: int, masks_per_image: int, **parts: Any) -> None:
+        super().__init__(**parts)
+        self.jittered_boxes, self.masks_per_image = jittered_boxes, masks_per_image
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
+        return super().from_config(cfg, input_shape) | {
+            "jittered_boxes": cfg.MODEL.ROI_HEADS.JITTERED_BOXES,
+            "masks_per_image": cfg.MODEL.ROI_MASK_HEAD.BATCH_SIZE_PER_IMAGE,
+        }
+
+    def label_and_sample_proposals(self, proposals: list[Instances], targets: list[Instances]) -> list[Instances]:
+        if self.jittered_boxes:
+            boxes = [Boxes(jittered(own.gt_boxes.tensor, self.jittered_boxes)) for own in targets]
+            for own, truth in zip(boxes, targets, strict=True):
+                own.clip(truth.image_size)
+            proposals = add_ground_truth_to_proposals(boxes, proposals)
+        return super().label_and_sample_proposals(proposals, targets)
+
+    def _sample_proposals(self, objects: Tensor, is_matched: Tensor, gt_classes: Tensor) -> tuple[Tensor, Tensor]:
+        """``objects`` has the index of each proposal's nearest. Returns the chosen proposals and their classes."""
+        if not (self.jittered_boxes and len(gt_classes)):
+            return super()._sample_proposals(objects, is_matched, gt_classes)
+        classes = torch.where(is_matched == 1, gt_classes[objects], self.num_classes)
+        positive = ((classes >= 0) & (classes < self.num_classes)).nonzero()[:, 0]
+        rivals = (objects[positive, None] == objects[positive]).sum(1)
+        positive = positive[(torch.rand_like(rivals, dtype=torch.float32) * rivals).argsort()]
+        positive = positive[: int(self.batch_size_per_image * self.positive_fraction)]
+        negative = (is_matched == 0).nonzero()[:, 0]
+        negative = negative[torch.randperm(len(negative), device=negative.device)]
+        chosen = torch.cat([positive, negative])[: self.batch_size_per_image]
+        return chosen, classes[chosen]
+
+    def _forward_mask(self, features: dict[str, Tensor], instances: list[Instances]) -> Any:
+        if self.training and self.masks_per_image:  # the positive proposals come first, in a random order
+            instances = [own[: self.masks_per_image] for own in instances]
+        return super()._forward_mask(features, instances)
+
     @classmethod
     def _init_box_head(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
         parts = super()._init_box_head(cfg, input_shape)

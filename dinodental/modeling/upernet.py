@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import cv2
+import numpy as np
 import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone
@@ -13,6 +15,7 @@ from dinodental.modeling.pyramids import conv_block, resized
 from dinodental.modeling.unknown import OUT_OF_REACH, unknown_classes
 
 POOL_SIZES = (1, 2, 3, 6)
+MAX_WEIGHT = 10  # of a pixel, or a sliver of a label would count as a lesion
 
 
 class GridPool(nn.Module):
@@ -55,14 +58,27 @@ class UPerNetDecoder(nn.Module):
         return self.fuse(torch.cat([resized(output, merged.shape[-2:]) for output in outputs], 1))
 
 
-def dice_loss(logits: Tensor, targets: Tensor, scored: Tensor) -> Tensor:
+def lesion_weights(labels: Tensor, ignore: int, area: int) -> Tensor:
+    """For an (H, W) map of classes on the host: 0 where it is ignored, and above 1 in each region under ``area``
+    pixels, which then weighs as much as one of that area."""
+    classes = labels.numpy()
+    weights = (classes != ignore).astype(np.float32)
+    for label in np.setdiff1d(classes, (0, ignore)) if area else ():
+        inside = classes == label
+        _, regions, stats, _ = cv2.connectedComponentsWithStats(inside.astype(np.uint8))
+        weights[inside] = (area / stats[regions[inside], cv2.CC_STAT_AREA]).clip(1, MAX_WEIGHT)
+    return torch.from_numpy(weights)
+
+
+def dice_loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """One minus the soft Dice over the batch, averaged over the foreground classes that the batch shows.
 
-    ``logits`` are (N, C, H, W); ``targets`` and the boolean ``scored`` are (N, H, W).
+    ``logits`` are (N, C, H, W); ``targets`` and the pixels' ``weights`` are (N, H, W).
     """
-    probabilities = logits.softmax(1)[:, 1:] * scored[:, None]
+    probabilities = logits.softmax(1)[:, 1:] * weights[:, None]
     truth = targets[:, None] == torch.arange(1, logits.shape[1], device=logits.device).view(-1, 1, 1)
-    overlap, predicted, true = (part.sum((0, 2, 3)) for part in (probabilities * truth, probabilities, truth))
+    parts = probabilities * truth, probabilities, truth * weights[:, None]
+    overlap, predicted, true = (part.sum((0, 2, 3)) for part in parts)
     dice = (2 * overlap + 1) / (predicted + true + 1)
     return ((1 - dice) * (true > 0)).sum() / (true > 0).sum().clamp(min=1)
 
@@ -84,9 +100,11 @@ class UPerNet(nn.Module):
         ignore: int,
         aux_weight: float,
         dice_weight: float,
+        lesion_area: int = 0,
     ) -> None:
         super().__init__()
         self.ignore, self.aux_weight, self.dice_weight = ignore, aux_weight, dice_weight
+        self.lesion_area = lesion_area
         inputs = backbone.output_shape()["p2"].channels
         self.backbone = backbone
         self.decoder = UPerNetDecoder(inputs, channels)
@@ -106,6 +124,7 @@ class UPerNet(nn.Module):
             "ignore": head.IGNORE_VALUE,
             "aux_weight": head.AUX_WEIGHT,
             "dice_weight": head.DICE_WEIGHT,
+            "lesion_area": head.LESION_AREA,
         }
 
     def loss_count(self, sample: dict[str, Any]) -> int:
@@ -128,15 +147,17 @@ class UPerNet(nn.Module):
         if not self.training:
             return [{"sem_seg": one[:, :h, :w]} for one, (h, w) in zip(logits, images.image_sizes, strict=True)]
         targets = ImageList.from_tensors([item["sem_seg"].to(device) for item in inputs], multiple, self.ignore).tensor
-        scored = targets != self.ignore
+        by_image = [lesion_weights(item["sem_seg"].cpu(), self.ignore, self.lesion_area) for item in inputs]
+        weights = ImageList.from_tensors([own.to(device) for own in by_image], multiple).tensor
+        count = (targets != self.ignore).sum().clamp(min=1)
 
         def cross_entropy(scores: Tensor) -> Tensor:
-            return F.cross_entropy(scores, targets, ignore_index=self.ignore, reduction="sum") / scored.sum().clamp(
-                min=1
-            )
+            return (
+                F.cross_entropy(scores, targets, ignore_index=self.ignore, reduction="none") * weights
+            ).sum() / count
 
         auxiliary = logits_of(self.aux_decoder(features["p4"]), self.aux_classifier)
         losses = {"loss_sem_seg": cross_entropy(logits), "loss_aux": self.aux_weight * cross_entropy(auxiliary)}
         if self.dice_weight:
-            losses["loss_dice"] = self.dice_weight * dice_loss(logits, targets, scored)
+            losses["loss_dice"] = self.dice_weight * dice_loss(logits, targets, weights)
         return losses

@@ -124,6 +124,8 @@ class Pretraining(Task[Structure, Summary]):
         solver = {key: own[key] for key in ("EPOCHS", "IMS_PER_BATCH", "BASE_LR")}
         values = {
             "INPUT": {**sizes, "STRETCH": True, "SCALE_RANGE": (1, 1), "CROP.ENABLED": False},
+            "INPUT.PLAN": False,
+            "INPUT.SET_WITH_WINDOWS": (),
             "SOLVER": {**solver, "MAX_ITER": 0, "LR_SCHEDULER_NAME": "WarmupCosineLR"},
             "SPLIT": {"VAL_FRACTION": 0.05},
             "MODEL": {"META_ARCHITECTURE": self.architecture, "ENCODER.TUNING": "frozen"},

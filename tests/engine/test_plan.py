@@ -16,7 +16,7 @@ def planned(image_size, boxes, **options):
     """For ten images that each have a box of each class."""
     objects = tuple(Annotation(label, box) for label, box in enumerate(boxes))
     records = [Record(Path(str(n)), str(n), image_size, objects) for n in range(10)]
-    classes = [Category(name, number) for number, name in enumerate(["Caries", "Tooth"][: len(boxes)])]
+    classes = [Category(name, number) for number, name in enumerate(["Caries", "Tooth", "Cavity"][: len(boxes)])]
     dataset, recipe = (
         Dataset("", "", classes, {"train": records}, ("detect",)),
         Recipe(**{"config": "quick", **options}),
@@ -34,6 +34,39 @@ def test_small_lesions_are_enlarged_to_a_token_within_their_region():
     cfg, plan = planned((3200, 1600), [(1600, 800, 1630, 830)])  # 6 pixels at 640, and a token stands for 26.7
     assert plan["scale"]["zoom"] == 4 and plan["region"]["box"] == [0.46, 0.46, 0.55, 0.56]
     assert plan["cost"]["windows"] == 1 and not plan["warnings"] and cfg.SOLVER.MAX_ITER > 1600
+
+
+@pytest.mark.parametrize(
+    ("options", "steps", "jittered"),
+    [
+        ({}, 3600, 12),
+        ({"epochs": 3}, 0, 12),
+        ({"overrides": {"SOLVER.MAX_ITER": 7, "MODEL.ROI_HEADS.JITTERED_BOXES": 0}}, 7, 0),
+        ({"size": 640}, 1600, 0),
+    ],
+)
+def test_a_recipes_settings_for_windows_give_way_to_the_users(options, steps, jittered):
+    cfg, _ = planned((3200, 1600), [(1600, 800, 1630, 830)], **options)
+    assert (steps, jittered, ()) == (
+        cfg.SOLVER.MAX_ITER,
+        cfg.MODEL.ROI_HEADS.JITTERED_BOXES,
+        cfg.INPUT.SET_WITH_WINDOWS,
+    )
+
+
+def test_a_larger_lesion_on_a_tooth_is_no_host():
+    _, plan = planned((448, 448), [(50, 50, 58, 58), (40, 40, 140, 140), (45, 45, 100, 100)])
+    assert plan["window"]["classes"] == ["Caries", "Cavity"] and plan["region"]["hosts"] == ["Tooth"]
+
+
+def test_a_planned_run_resumes_with_the_users_file(tmp_path):
+    data = yolo_set(tmp_path / "set", ["0 .5 .5 .06 .12"] * 8)
+    sizes = "{MIN_SIZE_TRAIN: [32], MAX_SIZE_TRAIN: 64, MIN_SIZE_TEST: 32, MAX_SIZE_TEST: 64}"
+    mine = write(tmp_path / "mine.yaml", f"_BASE_: quick/detect.yaml\nINPUT: {sizes}")
+    run = train_tiny(data, tmp_path / "run", config=mine, size=None)
+    train_tiny(data, run, {"SOLVER.MAX_ITER": 3}, config=mine, size=None, resume=True)
+    model = dinodental.load(run)
+    assert model.info.steps == 3 and model.cfg.MODEL.ROI_HEADS.JITTERED_BOXES
 
 
 def test_lesions_on_teeth_follow_the_teeth_and_no_image_is_blown_up():

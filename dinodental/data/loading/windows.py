@@ -36,12 +36,17 @@ class WindowSampler:
         self.places: dict[frozenset[int], list[Places]] = {}
         for record in records:
             objects = [(names[a.label], a.box) for a in with_objects(record).annotations if not a.crowd]
-            lesions = [box for name, box in objects if name in (windows.CLASSES or names)]
+            lesions = [box for name, box in objects if name in (windows.CLASSES or names) and self._fits(record, box)]
             hosts = [box for name, box in objects if name in windows.HOSTS]
             region = tuple(np.multiply(windows.REGION, record.size * 2))
             self.places.setdefault(record.unknown, []).append(Places(record, lesions, hosts or [region]))
         # The root keeps an image with many lesions from crowding the others out.
         self.weights = {key: np.sqrt([len(own.lesions) for own in places]) for key, places in self.places.items()}
+
+    def _fits(self, record: Record, box: Box) -> bool:
+        """Whether one of a mosaic's windows can hold it."""
+        sides = np.subtract(box[2:], box[:2]) * np.divide(zoomed_size(record.size, self.cfg), record.size)
+        return bool(sides.max() <= self.cfg.INPUT.WINDOWS.SIZE / 2)
 
     def cells(self, like: Record, rng: np.random.Generator) -> list[tuple[Corner, TransformedRecord]]:
         """The windows of one sample, and where each lies in it."""
