@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 import yaml
 from defusedxml import DefusedXmlException, ElementTree
+from filelock import FileLock, Timeout
 
 from dinodental.errors import UserError
 
@@ -135,6 +136,23 @@ def require_ours(folder: Path, mark: str, others: Sequence[str]) -> None:
     for path in (folder / name for name in others):
         if path.exists() and not (folder / mark).exists():
             raise UserError(f"{path}: is not this command's, and would be overwritten. Choose another --out.")
+
+
+@contextmanager
+def holding(lock_file: Path, seconds: float, busy: str) -> Iterator[None]:
+    """Keeps other processes out of the file's folder, until this one ends at the latest. ``busy`` is the error for one
+    that has waited so many seconds."""
+    lock = FileLock(lock_file, timeout=seconds)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"{lock_file.parent}: {busy}") from None
+    except OSError as error:
+        raise UserError(f"{lock_file.parent}: cannot be written ({error.strerror}). Choose another folder.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager

@@ -11,17 +11,17 @@ from typing import Any
 
 import detectron2
 from detectron2.config import CfgNode
-from filelock import FileLock, Timeout
 
 from dinodental.config import dump_config, load_config
 from dinodental.errors import UserError
-from dinodental.files import read_json, read_text, write_json, write_text
+from dinodental.files import holding, read_json, read_text, write_json, write_text
 from dinodental.structures.names import natural
 from dinodental.structures.records import Category
 
 FORMAT_VERSION = 2  # version 1 has fewer keys, and the defaults of the others mean what it did
 HEADING = "# The config of a dinodental run.\n"  # tells it from a user's, where a run was killed as it began
 RESAVED = 8  # bits by which the sketch of one image may change when it is saved anew
+FOLD_OPTIONS = "folds.json"  # in the folder of a cross-validation
 SHIPPED = Path(__file__).parent / "pretrained"
 LOCK_SECONDS = 6  # that a killed run's data loaders may take to let go
 
@@ -126,23 +126,14 @@ class Run:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps other trainings out. The lock ends with the process, however that ends. A folder that was made for
-        it and is still empty is removed again."""
-        lock, is_new = FileLock(self.folder / ".lock", timeout=LOCK_SECONDS), not self.folder.exists()
-        try:
-            lock.acquire()
-        except Timeout:
-            raise UserError(
-                f"{self.folder}: another training is using it. Wait for that, or choose another --out."
-            ) from None
-        except OSError as error:
-            raise UserError(f"{self.folder}: cannot be written ({error.strerror}).") from None
-        try:
-            yield
-        finally:
-            if is_new and {path.name for path in self.folder.iterdir()} <= {".lock"}:
-                shutil.rmtree(self.folder, ignore_errors=True)
-            lock.release()
+        """Keeps other trainings out. A folder that was made for it and is still empty is removed again."""
+        is_new, busy = not self.folder.exists(), "another training is using it. Wait for that, or choose another --out."
+        with holding(self.folder / ".lock", LOCK_SECONDS, busy):
+            try:
+                yield
+            finally:
+                if is_new and {path.name for path in self.folder.iterdir()} <= {".lock"}:
+                    shutil.rmtree(self.folder, ignore_errors=True)
 
     def info(self) -> RunInfo:
         if not self.exists():

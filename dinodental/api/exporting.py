@@ -1,4 +1,4 @@
-"""``export``: a run as one ONNX file."""
+"""``export``: a run, or an ensemble, as one ONNX file."""
 
 from pathlib import Path
 
@@ -8,7 +8,6 @@ from dinodental.engine.building import load_model
 from dinodental.errors import UserError
 from dinodental.inference.export import write_onnx
 from dinodental.inference.onnx_predictor import is_exported
-from dinodental.run import saved_weights
 
 
 @takes(ExportArguments)
@@ -16,6 +15,9 @@ def export(arguments: ExportArguments) -> None:
     run, out = Path(arguments.run), Path(arguments.out)
     if not is_exported(out):
         raise UserError(f"--out {out}: should be a file name that ends in .onnx.")
-    if not saved_weights(run)[0].info().classes:
+    if is_exported(run):
+        raise UserError(f"{run}: is exported already. Give the run folder.")
+    model = load_model(run, "cpu", arguments.backbone, share_weights=False)
+    if not model.classes:
         raise UserError(f"{run}: is a pre-training, which predicts no findings. Export a run that starts from it.")
-    write_onnx(load_model(run, "cpu", arguments.backbone), run, out)
+    write_onnx([model, *model.others], run, out, arguments.int8)

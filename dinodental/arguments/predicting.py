@@ -45,6 +45,7 @@ class PredictArguments:
 
 @dataclass(frozen=True)
 class ExportArguments:
-    run: Annotated[str | Path, Argument(metavar="RUN", help="A run folder.")]
+    run: Annotated[str | Path, Argument(metavar="RUN", help="A run folder, or a folder of runs.")]
     out: Annotated[str | Path, Option(metavar="FILE", help="The .onnx file to write.")]
     backbone: MovedBackbone = None
+    int8: Annotated[bool, Option("--int8", help="Keep the encoder in 8 bits: smaller, and faster on a CPU.")] = False

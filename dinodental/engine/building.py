@@ -13,7 +13,7 @@ from dinodental.errors import UserError
 from dinodental.files import read_json
 from dinodental.inference.familiarity import Familiarity
 from dinodental.inference.model import Model
-from dinodental.inference.onnx_predictor import OnnxPredictor, is_exported
+from dinodental.inference.onnx_predictor import OnnxPredictor, is_exported, open_exported
 from dinodental.inference.torch_predictor import TorchPredictor
 from dinodental.modeling.encoder import Encoder
 from dinodental.modeling.names import weights_for
@@ -45,17 +45,20 @@ def require_same_base(network: nn.Module, cfg: CfgNode, run: Run, info: RunInfo)
 
 
 def load_model(
-    run: str | Path, device: str = "auto", backbone: str | Path | None = None, min_score: float | None = None
+    run: str | Path,
+    device: str = "auto",
+    backbone: str | Path | None = None,
+    min_score: float | None = None,
+    share_weights: bool = True,
 ) -> Model:
-    """``min_score`` lowers the score below which a detector drops its findings."""
+    """``min_score`` lowers the score below which a detector drops its findings. ``share_weights`` saves memory in an
+    ensemble, and costs its members a little speed."""
     if is_exported(run):
-        exported: OnnxPredictor = OnnxPredictor(Path(run), device)
-        task = get_task(exported.info.task)
-        exported.fuse = task.fusion(exported.cfg, exported.info.classes)
-        return Model(task, exported.cfg, exported, exported.info, exported.familiarity)
+        first, *others = map(_exported_model, open_exported(Path(run), device))
+        return replace(first, others=others)
     members, models = member_runs(run), []
     info = joint_info(Path(run), members) if members else None
-    bases: dict[str | None, Weights] | None = {} if len(members) > 1 else None
+    bases: dict[str | None, Weights] | None = {} if share_weights and len(members) > 1 else None
     for folder, weights in map(saved_weights, [member.folder for member in members] or [Path(run)]):
         cfg = folder.config()
         if min_score is not None:
@@ -63,6 +66,12 @@ def load_model(
                 heads.SCORE_THRESH_TEST = min(min_score, heads.SCORE_THRESH_TEST)
         models.append(open_model(folder, weights, cfg, device, backbone, bases))
     return replace(models[0], info=info, others=models[1:]) if info else models[0]
+
+
+def _exported_model(exported: OnnxPredictor) -> Model:
+    task = get_task(exported.info.task)
+    exported.fuse = task.fusion(exported.cfg, exported.info.classes)
+    return Model(task, exported.cfg, exported, exported.info, exported.familiarity)
 
 
 def open_model(

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from dinodental.console import warn
 from dinodental.errors import UserError, some
 from dinodental.evaluation.evaluator import DEFAULT_THRESHOLD, THRESHOLDS
 from dinodental.files import read_json
-from dinodental.run import Run, RunInfo
+from dinodental.run import FOLD_OPTIONS, Run, RunInfo
 from dinodental.structures.names import fold
 
 
@@ -33,6 +34,8 @@ def joint_info(folder: Path, members: Sequence[Run]) -> RunInfo:
                 f"{folder}: its runs cannot be one ensemble. {members[0].folder.name} is {first.task} of "
                 f"{some(first.classes)}, and {member.folder.name} is {info.task} of {some(info.classes)}."
             )
+    if (folder / FOLD_OPTIONS).is_file() and not Run(folder).report.exists():
+        warn(f"{folder}: its folds are not finished, and only {len(members)} vote. Go on with `train --resume`.")
     images: dict[tuple[str, str], dict[str, str]] = {}
     for image in (image for info in infos for image in info.images):
         if image["split"] == "train" or (image["file"], image["digest"]) not in images:

@@ -14,7 +14,7 @@ from dinodental.data.formats.classes import align
 from dinodental.data.io.inputs import find_images
 from dinodental.engine.building import load_model
 from dinodental.engine.devices import Devices, join_torchrun, leave_group
-from dinodental.engine.out_of_fold import OPTIONS, assess_by_fold, held_out_sample, validating_folds
+from dinodental.engine.out_of_fold import assess_by_fold, held_out_sample, validating_folds
 from dinodental.engine.recipes import settings_of
 from dinodental.engine.task import Task, get_task
 from dinodental.errors import UserError
@@ -26,7 +26,7 @@ from dinodental.inference.task import Thresholded
 from dinodental.outputs.images_file import write_statuses
 from dinodental.reporting.card import write_card
 from dinodental.reporting.report import report
-from dinodental.run import Run, member_runs
+from dinodental.run import FOLD_OPTIONS, Run, member_runs
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Dataset
 
@@ -38,17 +38,19 @@ type Train = Callable[[Dataset, TrainArguments], None]
 def with_kept_options(arguments: TrainArguments) -> TrainArguments:
     """On resuming a cross-validation, the options that it began with, for the folds that have not begun."""
     out, is_begun = Path(arguments.out), bool(member_runs(arguments.out))
-    if is_begun and (out / OPTIONS).is_file() and arguments.resume:
-        kept = read_json(out / OPTIONS)
+    if is_begun and (out / FOLD_OPTIONS).is_file() and arguments.resume:
+        kept = read_json(out / FOLD_OPTIONS)
         try:
             before = replace(arguments, **{name: value for name, value in kept.items() if name not in NOT_KEPT})
         except (AttributeError, TypeError):
-            raise UserError(f"{out / OPTIONS}: is damaged. Remove it, and give all the first options again.") from None
+            raise UserError(
+                f"{out / FOLD_OPTIONS}: is damaged. Remove it, and give all the first options again."
+            ) from None
         if arguments.folds not in (None, before.folds):
             raise UserError(f"--folds {arguments.folds}: {out} was begun with {before.folds}. Choose another --out.")
         given = {own.name: value for own in fields(arguments) if (value := getattr(arguments, own.name)) != own.default}
         return replace(replace(before, **given), overrides=settings_of(before) | settings_of(arguments))
-    if is_begun and not arguments.resume and (arguments.folds or (out / OPTIONS).is_file()):
+    if is_begun and not arguments.resume and (arguments.folds or (out / FOLD_OPTIONS).is_file()):
         raise UserError(f"{out}: already holds runs. Add --resume to continue its folds, or choose another --out.")
     if arguments.folds and not is_begun:
         if Run(out).exists():
@@ -81,16 +83,16 @@ def train_folds(train: Train, dataset: Dataset, arguments: TrainArguments, count
         for number, run in enumerate(runs, 1)
     ]
     with Run(out).locked():
-        before = read_json(out / OPTIONS) if (out / OPTIONS).exists() and member_runs(out) else None
+        before = read_json(out / FOLD_OPTIONS) if (out / FOLD_OPTIONS).exists() and member_runs(out) else None
         kept = {name: value for name, value in vars(arguments).items() if name not in NOT_KEPT}
-        write_json(out / OPTIONS, json.loads(json.dumps(kept, default=str)))
+        write_json(out / FOLD_OPTIONS, json.loads(json.dumps(kept, default=str)))
         try:
             Devices(min(arguments.gpus, count)).launch(_train_share, train, dataset, folds)
         except UserError:  # options that were refused are not kept
             if before:
-                write_json(out / OPTIONS, before)
+                write_json(out / FOLD_OPTIONS, before)
             elif not member_runs(out):
-                (out / OPTIONS).unlink()
+                (out / FOLD_OPTIONS).unlink()
             raise
         _pool(runs, dataset, arguments.patient, device)
 

@@ -16,16 +16,14 @@ from dinodental.files import read_json
 from dinodental.inference.dataset import assessment_of, match_all
 from dinodental.inference.model import Model
 from dinodental.outputs.prediction_files import DATA_FILES
-from dinodental.run import Run, member_runs
+from dinodental.run import FOLD_OPTIONS, Run, member_runs
 from dinodental.structures.records import Dataset, Record
-
-OPTIONS = "folds.json"  # in the folder of a cross-validation
 
 
 def folds_beside(path: Path) -> list[Run]:
     """The folds of a cross-validation, if the path is its ``val`` or the predictions in that."""
     folder = path.absolute().parent if path.name in DATA_FILES else path.absolute()
-    return member_runs(folder.parent) if folder.name == "val" and (folder.parent / OPTIONS).is_file() else []
+    return member_runs(folder.parent) if folder.name == "val" and (folder.parent / FOLD_OPTIONS).is_file() else []
 
 
 def validating_folds(runs: Sequence[Run], records: Sequence[Record], grouping: Grouping) -> dict[Path, Fold]:

@@ -14,7 +14,7 @@ from dinodental.data.io.images import is_image
 from dinodental.data.io.layout import SPLITS, list_files
 from dinodental.data.splits.grouping import Grouping
 from dinodental.data.splits.patients import patients_of
-from dinodental.engine.out_of_fold import OPTIONS, fold_thresholds
+from dinodental.engine.out_of_fold import fold_thresholds
 from dinodental.engine.scoring import Scorable, rules_for, run_of
 from dinodental.engine.task import get_task
 from dinodental.errors import UserError, some
@@ -29,7 +29,7 @@ from dinodental.inference.task import Localising, Thresholded
 from dinodental.outputs.findings_file import FindingsFile
 from dinodental.outputs.matching import match_names
 from dinodental.outputs.prediction_files import covered, holds_predictions
-from dinodental.run import find_run, member_runs
+from dinodental.run import FOLD_OPTIONS, find_run, member_runs
 from dinodental.structures.names import fold
 from dinodental.structures.records import Dataset, Record
 
@@ -54,7 +54,7 @@ def _path_and_reader(given: str | Path) -> tuple[Path, str | None]:
 def _is_model(path: Path) -> bool:
     """A set of labels may have runs saved in it, and is no ensemble for that."""
     if member_runs(path):
-        return (path / OPTIONS).is_file() or not any(map(is_image, list_files(path)))
+        return (path / FOLD_OPTIONS).is_file() or not any(map(is_image, list_files(path)))
     return bool(run_of(path)) or is_exported(path) or holds_predictions(path)
 
 

@@ -9,7 +9,7 @@ from dinodental.console import say, track, warn
 from dinodental.data.formats.classes import ClassRules, align
 from dinodental.data.io.images import read_image
 from dinodental.engine.building import load_model
-from dinodental.engine.out_of_fold import OPTIONS, folds_beside, held_out_sample, validating_folds
+from dinodental.engine.out_of_fold import folds_beside, held_out_sample, validating_folds
 from dinodental.engine.recipes import require_task
 from dinodental.engine.task import Task, get_task
 from dinodental.errors import UserError, some
@@ -22,7 +22,7 @@ from dinodental.inference.model import Model
 from dinodental.inference.onnx_predictor import is_exported
 from dinodental.inference.task import Localising
 from dinodental.outputs.prediction_files import open_predictions
-from dinodental.run import Run, find_run, member_runs, saved_weights
+from dinodental.run import FOLD_OPTIONS, Run, find_run, member_runs, saved_weights
 from dinodental.structures.names import fold
 from dinodental.structures.records import Category, Dataset, Record
 from dinodental.teeth.odontogram import find_teeth, tooth_labels
@@ -97,7 +97,7 @@ class Scorable:
         members = [run.info() for run in self.members]
         assessment = replace(assessment, members=members, folds=folds if len(folds) == len(records) else {})
         if seen := assessment.trained_on:
-            has_folds = self.members and (self.members[0].folder.parent / OPTIONS).is_file()
+            has_folds = self.members and (self.members[0].folder.parent / FOLD_OPTIONS).is_file()
             cure = f" For its out-of-fold predictions, score {self.name}/val." if has_folds else ""
             warn(
                 f"{self.name} was trained on {len(seen)} of these images or on their patients, "

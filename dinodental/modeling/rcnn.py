@@ -5,10 +5,12 @@ from typing import Any
 import torch
 from detectron2.modeling import META_ARCH_REGISTRY, PROPOSAL_GENERATOR_REGISTRY, GeneralizedRCNN
 from detectron2.modeling.proposal_generator import RPN
+from detectron2.modeling.proposal_generator.proposal_utils import find_top_rpn_proposals
 from detectron2.structures import BitMasks, Boxes, Instances, PolygonMasks
 from torch import Tensor
 
 from dinodental.modeling.roi_heads import ExactScoreROIHeads
+from dinodental.modeling.tracing import at_most
 from dinodental.modeling.unknown import unknown_classes
 
 IGNORED = -1  # Detectron2's label for an anchor or a proposal that is neither object nor background
@@ -49,7 +51,7 @@ def anchor_overlaps(boxes: Tensor, anchors: Tensor) -> Tensor:
 
 @PROPOSAL_GENERATOR_REGISTRY.register()
 class IgnoringRPN(RPN):
-    """An anchor on an ignored object learns nothing."""
+    """An anchor on an ignored object learns nothing. It also does less work than Detectron2's, for the same result."""
 
     def label_and_sample_anchors(self, anchors: list[Boxes], truth: list[Instances]) -> tuple[list[Tensor], ...]:
         everywhere, labels, matched = Boxes.cat(anchors), [], []
@@ -64,6 +66,24 @@ class IgnoringRPN(RPN):
             labels.append(self._subsample_labels(own))
             matched.append(boxes[nearest] if len(boxes) else torch.zeros_like(everywhere.tensor))
         return labels, matched
+
+    @torch.no_grad()
+    def predict_proposals(
+        self, anchors: list[Boxes], logits: list[Tensor], offsets: list[Tensor], sizes: list[tuple[int, int]]
+    ) -> list[Instances]:
+        """As Detectron2's, which decodes the box of every anchor before it keeps a few hundred."""
+        before, after = self.pre_nms_topk[self.training], self.post_nms_topk[self.training]
+        boxes, scores = [], []
+        for level, own_logits, own_offsets in zip(anchors, logits, offsets, strict=True):
+            best, chosen = own_logits.topk(at_most(own_logits.shape[1], before))
+            changes = own_offsets.gather(1, chosen[..., None].expand(-1, -1, 4)).flatten(0, 1)
+            boxes.append(
+                self.box2box_transform.apply_deltas(changes, level.tensor[chosen.flatten()]).view(len(sizes), -1, 4)
+            )
+            scores.append(best)
+        return find_top_rpn_proposals(
+            boxes, scores, sizes, self.nms_thresh, before, after, self.min_box_size, self.training
+        )
 
 
 def detect(model: GeneralizedRCNN, image: Tensor) -> Instances:

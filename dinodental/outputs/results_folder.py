@@ -1,35 +1,23 @@
 """The folder that ``predict`` writes: its lock, which files in it are ours, and replacing those and no others."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from dinodental.data.formats import unreviewed
 from dinodental.data.io.layout import MANIFEST, name_within, predicted_files
 from dinodental.errors import UserError
-from dinodental.files import write_json
+from dinodental.files import holding, write_json
 
 DATASET = "dataset"  # of --save-labels. The user corrects it, so it is never listed as ours nor replaced
 LOCK_SECONDS = 2  # that a killed predict may take to end
 
 
-@contextmanager
-def locked(out: Path) -> Iterator[None]:
-    """The lock ends with the process, however that ends."""
-    out.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(out / ".predict.lock", timeout=LOCK_SECONDS)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise UserError(f"{out}: another predict is writing there. Wait for that, or choose another --out.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+def locked(out: Path) -> AbstractContextManager[None]:
+    busy = "another predict is writing there. Wait for that, or choose another --out."
+    return holding(out / ".predict.lock", LOCK_SECONDS, busy)
 
 
 def own_outputs(out: Path, inputs: Sequence[str | Path]) -> Callable[[Path], bool]:

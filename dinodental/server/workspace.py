@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-from filelock import FileLock, Timeout
 from PIL import Image
 
 from dinodental.console import warn
@@ -26,7 +25,7 @@ from dinodental.data.formats.workspace import (
 )
 from dinodental.data.io.images import size_of
 from dinodental.errors import UserError, some
-from dinodental.files import write_json, write_text
+from dinodental.files import holding, write_json, write_text
 from dinodental.outputs.label_files import save_copy
 from dinodental.reporting.review import Entry, save_thumbnail, summary_of
 from dinodental.structures.reviews import Review
@@ -85,22 +84,11 @@ class Workspace:
     @classmethod
     @contextmanager
     def opened(cls, folder: Path, description: Description) -> Iterator[Self]:
-        """Keeps other servers out. The lock ends with the process, however that ends."""
-        lock = FileLock(folder / ".lock", timeout=0)
-        try:
-            if folder.exists() and not (folder / DESCRIPTION).exists() and any(folder.glob("[!.]*")):
-                raise UserError(f"{folder}: holds other files, and is not a workspace. Choose a new --workspace.")
-            lock.acquire()
-        except Timeout:
-            raise UserError(
-                f"{folder}: another `serve` is using it. Stop that, or choose another --workspace."
-            ) from None
-        except OSError as error:
-            raise UserError(f"{folder}: cannot be written ({error.strerror}). Choose another --workspace.") from None
-        try:
+        """Keeps other servers out."""
+        if folder.exists() and not (folder / DESCRIPTION).exists() and any(folder.glob("[!.]*")):
+            raise UserError(f"{folder}: holds other files, and is not a workspace. Choose a new --workspace.")
+        with holding(folder / ".lock", 0, "another `serve` is using it. Stop that, or choose another --workspace."):
             yield cls(folder, _prepare(folder, description))
-        finally:
-            lock.release()
 
     def entries(self) -> list[Entry]:
         with self._lock:

@@ -38,6 +38,13 @@ def test_a_folder_of_runs_gives_the_mean_and_holds_the_base_weights_once(tmp_pat
     assert shared == {key for key in first if key.startswith("encoder.") and "lora_" not in key}
 
 
+def test_unfinished_folds_are_said_to_be(tmp_path, runs, capsys):
+    shutil.copytree(runs("multilabel"), tmp_path / "fold1")
+    (tmp_path / "folds.json").write_text('{"folds": 3}')
+    dinodental.load(tmp_path)
+    assert "not finished, and only 1 vote" in capsys.readouterr().err
+
+
 def test_runs_of_different_tasks_are_no_ensemble(tmp_path, runs):
     for task in ("classify", "multilabel"):
         shutil.copytree(runs(task), tmp_path / task)

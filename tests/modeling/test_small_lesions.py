@@ -35,6 +35,16 @@ def test_anchors_are_labelled_as_detectron2_labels_them(objects):
     torch.testing.assert_close(*results)
 
 
+def test_proposals_are_detectron2s():
+    torch.manual_seed(0)
+    rpn, counts = build_network(config(TINY | RCNN | {"MODEL.RPN.PRE_NMS_TOPK_TRAIN": 20})).proposal_generator, (90, 9)
+    anchors, sizes = [Boxes(random_boxes(count)) for count in counts], [(128, 128), (100, 90)]
+    logits, offsets = [torch.randn(2, count) for count in counts], [torch.randn(2, count, 4) / 9 for count in counts]
+    ours, theirs = (kind.predict_proposals(rpn, anchors, logits, offsets, sizes) for kind in (type(rpn), RPN))
+    for a, b in zip(ours, theirs, strict=True):
+        assert len(a) > 9 and torch.equal(a.proposal_boxes.tensor, b.proposal_boxes.tensor)
+
+
 def test_jittered_boxes_give_a_lesion_its_share_of_the_proposals():
     tooth, lesion, cut = torch.tensor([[0.0, 0, 60, 60], [20, 20, 26, 26], [90, 90, 120, 120]])[:, None]
     boxes = Boxes(torch.cat([tooth, lesion, cut]))

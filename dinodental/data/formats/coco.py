@@ -16,7 +16,6 @@ from dinodental.errors import UserError
 from dinodental.files import read_json
 from dinodental.structures.names import fold
 from dinodental.structures.outlines import CLIPPED, checked_annotation, parse_segmentation
-from dinodental.structures.outlines import parse_box as parse_box
 from dinodental.structures.records import Annotation, Category, Dataset, Problem, Record, Size
 
 LABEL_WORDS = {"coco", "instances", "annotations", "labels"}
