@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 __all__ = ["UserError", "compare", "evaluate", "inspect", "load", "register_dataset", "train"]
 
 # Detectron2 uses what torch and setuptools have deprecated, also as it is imported and in the processes that we start.
-warnings.filterwarnings("ignore", message="torch.meshgrid|pkg_resources|TypedStorage")
+warnings.filterwarnings("ignore", message="torch.meshgrid|pkg_resources|TypedStorage|`torch.jit.(script|interface)`")
 # Detectron2's main makes torch log this, and no user can act on it. A level would not last: torch resets those.
 logging.getLogger("torch.fx._symbolic_trace").addFilter(lambda record: "is_fx_tracing" not in record.getMessage())
 

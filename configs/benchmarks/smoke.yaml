@@ -2,7 +2,7 @@
 title: Smoke test
 config: quick
 size: 256
-set: {SOLVER.MAX_ITER: 80, SOLVER.WARMUP_ITERS: 10, TEST.EVAL_PERIOD: 80}
+set: {SOLVER.MAX_ITER: 40, SOLVER.WARMUP_ITERS: 5, TEST.EVAL_PERIOD: 40}
 data:
   DentalAI, instance: {data: ./dentalai, task: instance}
   DentalAI, detect: {data: ./dentalai, task: detect}
@@ -13,4 +13,4 @@ models:
   DINOv2-S with LoRA: dinov2-s
   ResNet-50, fine-tuned: resnet50
 notes:
-  - Each cell trains for 80 steps at 256 pixels, far too few for its best score.
+  - Each cell trains for 40 steps at 256 pixels, far too few for its best score.

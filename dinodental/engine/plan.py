@@ -150,16 +150,14 @@ def _described(cfg: CfgNode, objects: Objects, names: Sequence[str], is_derived:
     else:
         window = "Windows would add little, so there are none." if is_derived else "The options ask for no windows."
         region = "The whole image is looked at once."
+    cost = f"A typical image takes {count} {'window' if count == 1 else 'windows'} and the whole view."
     lost = [f"{name} ({size * zoom:.0f} px)" for name, size in medians.items() if size * zoom < VANISHING]
     cure = "Raise --size." if is_derived else "Let the plan add windows: give no --size, and --set INPUT.PLAN=true."
     return {
         "scale": {"zoom": zoom, "median_sizes": medians, "reason": scale},
         "window": {"size": windows.SIZE if windows.ZOOM else None, "classes": list(windows.CLASSES), "reason": window},
         "region": {"box": list(windows.REGION), "hosts": list(windows.HOSTS), "reason": region},
-        "cost": {
-            "windows": count,
-            "reason": f"A typical image takes {count} windows and the whole view." if count else "",
-        },
+        "cost": {"windows": count, "reason": cost if count else ""},
         "warnings": [f"most objects of {some(lost)} are too small for the model to see. {cure}"] if lost else [],
     }
 
