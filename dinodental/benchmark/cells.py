@@ -32,6 +32,8 @@ from dinodental.run import Run
 from dinodental.structures.records import Category, Dataset
 
 PHOTOS = "pretraining-photos"  # the folder under the data root that pre-training reads
+# The weight files that the papers' suites name, and the backbones that are downloaded where the data root lacks them.
+DOWNLOADED = {"weights/mocov3.pth.tar": "mocov3", "weights/biomedclip.bin": "biomedclip"}
 
 
 @cache
@@ -152,6 +154,7 @@ class TrainingCell(Cell):
 
     def needs(self) -> list[str]:
         needed = [self.row.settings[key] for key in ("data", "weights") if key in self.row.settings]
+        needed = [name for name in needed if name not in DOWNLOADED]
         return [*needed, PHOTOS] if self.pretraining else needed
 
     def run(self, device: str, gpus: int) -> None:
@@ -161,7 +164,8 @@ class TrainingCell(Cell):
             pretrain([self.root / PHOTOS], self.pretrained, gpus=gpus, resume=True, **own)
         recipe = replace(self.recipe, device=device, init=self.pretrained)
         if "weights" in settings:
-            recipe = replace(recipe, backbone=self.root / settings["weights"])
+            file = self.root / settings["weights"]
+            recipe = replace(recipe, backbone=file if file.exists() else DOWNLOADED.get(settings["weights"], file))
         start_training(dataset, run, recipe, Devices(gpus), resume=True, patient=settings.get("patient"))
         if not self.is_done:
             self._score(Scorable(run.folder, device), dataset, run)

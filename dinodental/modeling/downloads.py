@@ -29,7 +29,9 @@ PUBLISHED_FILES = {
     "mscan_tiny": "https://download.openmmlab.com/mmsegmentation/v0.5/pretrain/segnext/mscan_t_20230227-119e8c9f.pth",
     "uniperceiver_base": "https://github.com/czczup/ViT-Adapter/releases/download/v0.3.1/"
     "uni-perceiver-base-L12-H768-224size-torch-pretrained_converted.pth",
+    "mocov3": "https://dl.fbaipublicfiles.com/moco-v3/vit-b-300ep/vit-b-300ep.pth.tar",
 }
+BIOMEDCLIP = "microsoft/BiomedCLIP-PubMedBERT_256-vit_base_patch16_224"
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
 OR_A_FILE = "or give a downloaded file with --backbone FILE."
 
@@ -41,13 +43,14 @@ def is_cached(repository: str) -> bool:
 def from_hub(repository: str) -> Path:
     if re.search(DINOV3_REPOSITORY, repository) and not is_cached(repository):
         say(f"Downloading {repository}. By using these weights you accept {DINOV3_LICENCE}")
-    for name in FILE_NAMES:
+    names = ("open_clip_pytorch_model.bin",) if repository == BIOMEDCLIP else FILE_NAMES
+    for name in names:
         try:
             return Path(hf_hub_download(repository, name))
         except Exception as error:  # each HTTP client under huggingface_hub has its own family of errors
             if isinstance(error, LocalEntryNotFoundError) or not isinstance(error, EntryNotFoundError):
                 raise UserError(_hub_advice(repository, error)) from error
-    raise UserError(f"{repository}: has no {' or '.join(FILE_NAMES)}. Give a weight file to --backbone.")
+    raise UserError(f"{repository}: has no {' or '.join(names)}. Give a weight file to --backbone.")
 
 
 def from_address(address: str) -> Path:

@@ -13,7 +13,7 @@ from timm.models import PretrainedCfg
 from dinodental.errors import UserError, suggestion
 from dinodental.files import read_json
 from dinodental.modeling import mscan, uniperceiver
-from dinodental.modeling.downloads import PUBLISHED_FILES, UNGATED, is_cached
+from dinodental.modeling.downloads import BIOMEDCLIP, PUBLISHED_FILES, UNGATED, is_cached
 from dinodental.modeling.weight_files import Weights, is_repository, locate, read_weights
 from dinodental.modeling.weight_layouts import to_timm_keys
 
@@ -49,10 +49,11 @@ SHORT_NAMES: dict[str, tuple[str, str | None]] = {
     "mscan-t": ("mscan_tiny", PUBLISHED_FILES["mscan_tiny"]),
     "uniperceiver-b": ("uniperceiver_base", PUBLISHED_FILES["uniperceiver_base"]),
 }
-# Encoders whose weights come from a user's file: the prefix of their keys there, and their pixel mean and deviation.
-FROM_FILE = {
-    "mocov3": ("base_encoder.", IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD),
-    "biomedclip": ("visual.trunk.", OPENAI_CLIP_MEAN, OPENAI_CLIP_STD),
+# Encoders that come within a larger model: the prefix of their keys there, the authors' ViT-B, and their pixel mean
+# and deviation.
+WRAPPED = {
+    "mocov3": ("base_encoder.", PUBLISHED_FILES["mocov3"], (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)),
+    "biomedclip": ("visual.trunk.", BIOMEDCLIP, (OPENAI_CLIP_MEAN, OPENAI_CLIP_STD)),
 }
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".pkl", ".tar")
 
@@ -94,12 +95,11 @@ def _look_up(name: str, weights: str = "") -> Choice:
         if repository in UNGATED and not is_cached(repository):  # who has Meta's copy needs no second one
             repository = UNGATED[repository]
         return Choice(architecture, repository or "")
-    if name.lower() in FROM_FILE:
-        if weights in ("", "random"):
-            raise UserError(
-                f"--backbone {name}: its weights are not on timm's hub. Download them, and give the file to --backbone."
-            )
-        return _recognise(weights)._replace(statistics=FROM_FILE[name.lower()][1:])
+    if name.lower() in WRAPPED:
+        _, published, statistics = WRAPPED[name.lower()]
+        is_own = weights not in ("", "random")
+        choice = _recognise(weights) if is_own else Choice("vit_base_patch16_224", published)
+        return choice._replace(statistics=statistics)
     for architecture, repository in SHORT_NAMES.values():
         if name == repository:
             return Choice(architecture, name)
@@ -150,7 +150,7 @@ def _recognise(source: str) -> Choice:
     if uniperceiver.is_published(stored):
         return Choice("uniperceiver_base", source)
     weights = to_timm_keys(stored)
-    statistics = next((tuple(s) for prefix, *s in FROM_FILE.values() if any(prefix in key for key in stored)), ())
+    statistics = next((own for prefix, _, own in WRAPPED.values() if any(prefix in key for key in stored)), ())
     if "layer1.0.conv1.weight" in weights:
         kind = ("layer1.0.conv3.weight" in weights, _count(weights, "layer3"))
         depths = {(False, 2): 18, (False, 6): 34, (True, 6): 50, (True, 23): 101, (True, 36): 152}

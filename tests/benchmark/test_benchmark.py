@@ -86,6 +86,7 @@ def test_every_shipped_cell_resolves_and_has_the_papers_figures(tmp_path, comman
     status, printed, _ = command("benchmark", name, "--data-root", tmp_path, "--out", tmp_path / "out", "--dry-run")
     rows = {"/".join(row.names.values()): row for row in read_suite(name).rows}
     assert status == 0 and printed.count(": missing: ") == len(rows) and not (tmp_path / "out").exists()
+    assert "weights/" not in printed
     assert all(row.paper for row in rows.values()) == (name != "smoke")
     for data, model, score, figure in FIGURES[name]:
         assert rows[f"{data}/{model}"].paper[score] == figure

@@ -1,10 +1,12 @@
 """Downloads, from a hub of the tests' own on the loopback address."""
 
 import hashlib
+import io
 import socket
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
+from urllib.parse import urlsplit
 
 import pytest
 import timm
@@ -14,7 +16,9 @@ from huggingface_hub import constants
 from safetensors.torch import save
 
 import dinodental
+from dinodental.defaults import default_config
 from dinodental.modeling import downloads
+from dinodental.modeling.encoder import build_encoder
 from dinodental.modeling.names import weights_for
 from dinodental.modeling.weight_files import locate
 
@@ -149,6 +153,26 @@ def test_a_published_file_is_checked_and_fetched_once(hub):
     hub.answers[name] = b"whole"
     assert [downloads.from_address(f"{hub.address}/{name}").read_bytes() for _ in range(2)] == [b"whole"] * 2
     assert len(hub.asked) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "prefix", "red"), [("mocov3", "module.base_encoder.", 0.485), ("biomedclip", "visual.trunk.", 0.481)]
+)
+def test_moco_and_biomedclip_come_from_their_authors(hub, monkeypatch, name, prefix, red):
+    sizes, file = {"embed_dim": 64, "depth": 2, "num_heads": 1}, io.BytesIO()
+    vit = timm.create_model("vit_base_patch16_224", **sizes)
+    torch.save({prefix + key: value for key, value in vit.state_dict().items()}, file)
+    hub.answers = dict.fromkeys(["moco-v3/", f"{downloads.BIOMEDCLIP}/resolve/main/open_clip_"], file.getvalue())
+    download = torch.hub.download_url_to_file
+    monkeypatch.setattr(
+        torch.hub, "download_url_to_file", lambda url, *rest: download(hub.address + urlsplit(url).path, *rest)
+    )
+    cfg = default_config()
+    cfg.MODEL.ENCODER.NAME, cfg.MODEL.ENCODER.TUNING = name, "frozen"
+    cfg.MODEL.ENCODER.ARGS.update(sizes)
+    encoder = build_encoder(cfg)
+    assert torch.equal(encoder.model.blocks[1].mlp.fc2.weight, vit.blocks[1].mlp.fc2.weight)
+    assert encoder.mean[0].item() == pytest.approx(red, abs=1e-3)
 
 
 def test_a_config_cannot_name_an_address_of_its_own(hub):
