@@ -14,7 +14,8 @@ from dinodental.structures.records import Rle, Size
 
 SAME_FROM = 0.5  # the IoU from which two views' findings are one
 ALIKE = 0.3  # the share of a piece's score that another piece of its object has at least
-SMALL_TO_LARGE, LARGE_WEIGHT = (0.1, 0.45), 0.3  # of a window's side, over which its weight falls to that
+# As an object grows in the whole view, between these shares of a window's side, the windows' weight falls to that.
+SMALL_TO_LARGE, LARGE_WEIGHT = (1 / 18, 1 / 4), 0.3
 EDGE = 0.01  # of a window: a box this near to a side where the image goes on is cut off
 
 
@@ -99,11 +100,11 @@ def _joined_pieces(found: Found, origin: np.ndarray, windows: np.ndarray, cut: n
 
 
 def _vote_weights(view: View, boxes: np.ndarray) -> np.ndarray:
-    """A plan's window outweighs the whole view on what is small, and gives way to it on what fills the window."""
+    """A plan's window outweighs the whole view on what is small there, and gives way to it on what is large."""
     if view.zoom == 1:
         return np.ones(len(boxes))
     share = np.sqrt(((boxes[:, 2:] - boxes[:, :2]) / (view.window[2:] - view.window[:2])).prod(1).clip(min=1e-9))
-    return np.exp(np.interp(np.log(share), np.log(SMALL_TO_LARGE), np.log([view.weight, LARGE_WEIGHT])))
+    return np.exp(np.interp(np.log(share / view.zoom), np.log(SMALL_TO_LARGE), np.log([view.weight, LARGE_WEIGHT])))
 
 
 def _voted(found: Found, origin: np.ndarray, sees: np.ndarray, weights: np.ndarray) -> Iterator[Found]:

@@ -67,3 +67,10 @@ def test_a_finding_outside_the_plans_region_gets_a_window_too():
     image[301:311, 501:511] = 255
     found = model_of(blob_finder, "detect", cfg, ["a"]).predict(image)
     np.testing.assert_allclose(found.boxes, [[501, 301, 511, 311]], atol=0.3)
+
+
+def test_a_whole_view_in_which_a_lesion_is_a_speck_hardly_lowers_its_score():
+    image = np.zeros((400, 600, 3), np.uint8)
+    image[20:50, 20:50] = 255  # a fifth of one window's side, and 7.5 pixels of the whole view
+    model = model_of(lambda pixels: blob_finder(pixels * (pixels.shape[1] == 140)), "detect", planned(), ["a"])
+    assert model.predict(image).scores.tolist() == pytest.approx([0.8 * 16 / 17])
