@@ -23,11 +23,22 @@ def resize_positions_as_dinov2(vit: Any) -> None:
     vit._pos_embed = partial(_add_positions, vit)
 
 
+def _bicubic(grid: Tensor, size: tuple[int, int]) -> Tensor:
+    if not torch.jit.is_tracing():
+        return F.interpolate(grid, size, mode="bicubic")
+    # As two matrix products, since onnxruntime's own resizing of so many channels takes a tenth of a prediction.
+    down, across = (
+        F.interpolate(torch.eye(old)[None, None], (new, old), mode="bicubic")
+        for new, old in zip(size, map(int, grid.shape[2:]), strict=True)
+    )
+    return down @ grid @ across.transpose(2, 3)
+
+
 def _add_positions(vit: Any, patches: Tensor) -> Tensor:
     count, height, width, _ = patches.shape
     prefix_positions = 0 if vit.no_embed_class else vit.num_prefix_tokens
     grid = vit.pos_embed[:, prefix_positions:].unflatten(1, vit.patch_embed.grid_size).permute(0, 3, 1, 2)
-    patches = patches + F.interpolate(grid, (height, width), mode="bicubic").permute(0, 2, 3, 1)
+    patches = patches + _bicubic(grid, (height, width)).permute(0, 2, 3, 1)
     if not vit.num_prefix_tokens:
         return patches.flatten(1, 2)
     prefix = torch.cat([token for token in (vit.cls_token, vit.reg_token) if token is not None], 1)
