@@ -144,6 +144,12 @@ class TrainingCell(Cell):
             return None
         return self.out / "cells" / folder_name([PRETRAIN], config_identity(_resolved(recipe)))
 
+    @property
+    def download(self) -> str | None:
+        """The backbone that takes the place of the row's weight file, if the data root lacks that."""
+        file = self.row.settings.get("weights")
+        return DOWNLOADED[file] if file in DOWNLOADED and not (self.root / file).exists() else None
+
     def name(self) -> str:
         settings, cfg = self.row.settings, _resolved(self.recipe)
         encoder = cfg.MODEL.ENCODER
@@ -153,8 +159,8 @@ class TrainingCell(Cell):
         return folder_name(words, config_identity(cfg), others, self.rules.content, start)
 
     def needs(self) -> list[str]:
-        needed = [self.row.settings[key] for key in ("data", "weights") if key in self.row.settings]
-        needed = [name for name in needed if name not in DOWNLOADED]
+        keys = ("data",) if self.download else ("data", "weights")
+        needed = [self.row.settings[key] for key in keys if key in self.row.settings]
         return [*needed, PHOTOS] if self.pretraining else needed
 
     def run(self, device: str, gpus: int) -> None:
@@ -164,8 +170,7 @@ class TrainingCell(Cell):
             pretrain([self.root / PHOTOS], self.pretrained, gpus=gpus, resume=True, **own)
         recipe = replace(self.recipe, device=device, init=self.pretrained)
         if "weights" in settings:
-            file = self.root / settings["weights"]
-            recipe = replace(recipe, backbone=file if file.exists() else DOWNLOADED.get(settings["weights"], file))
+            recipe = replace(recipe, backbone=self.download or self.root / settings["weights"])
         start_training(dataset, run, recipe, Devices(gpus), resume=True, patient=settings.get("patient"))
         if not self.is_done:
             self._score(Scorable(run.folder, device), dataset, run)

@@ -36,14 +36,19 @@ DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
 OR_A_FILE = "or give a downloaded file with --backbone FILE."
 
 
+def _file_names(repository: str) -> tuple[str, ...]:
+    """Those that its weights may have, the preferred one first."""
+    return ("open_clip_pytorch_model.bin",) if repository == BIOMEDCLIP else FILE_NAMES
+
+
 def is_cached(repository: str) -> bool:
-    return any(isinstance(try_to_load_from_cache(repository, name), str) for name in FILE_NAMES)
+    return any(isinstance(try_to_load_from_cache(repository, name), str) for name in _file_names(repository))
 
 
 def from_hub(repository: str) -> Path:
     if re.search(DINOV3_REPOSITORY, repository) and not is_cached(repository):
         say(f"Downloading {repository}. By using these weights you accept {DINOV3_LICENCE}")
-    names = ("open_clip_pytorch_model.bin",) if repository == BIOMEDCLIP else FILE_NAMES
+    names = _file_names(repository)
     for name in names:
         try:
             return Path(hf_hub_download(repository, name))

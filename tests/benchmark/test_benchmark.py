@@ -126,6 +126,26 @@ def test_a_later_key_names_a_cell_once_it_is_set(tmp_path):
     assert moved != default == unset
 
 
+def test_a_papers_weight_file_is_downloaded_only_where_the_data_root_lacks_it(tmp_path, monkeypatch):
+    def stop(dataset, run, recipe, *rest, **options):
+        raise LookupError(recipe.backbone)
+
+    def backbone(cell):
+        with pytest.raises(LookupError) as stopped:
+            cell.run("cpu", 1)
+        return stopped.value.args[0]
+
+    monkeypatch.setattr(cells, "start_training", stop)
+    coco_set(tmp_path / "set", [{"image_id": 0, "category_id": 1, "bbox": [10, 10, 30, 20]}])
+    models = {name: {"weights": f"weights/{name}"} for name in ("mocov3.pth.tar", "mine.pth")}
+    suite = read_suite(write(tmp_path / "mine.yaml", {"task": "detect", "data": ["set"], "models": models}))
+    moco, mine = cells_of(suite, tmp_path, tmp_path)
+    assert (moco.missing, backbone(moco)) == (None, "mocov3")
+    assert mine.missing == "weights/mine.pth is not under the data root"
+    file = write(tmp_path / "weights/mocov3.pth.tar", "")
+    assert backbone(moco) == file
+
+
 def test_a_row_of_predictions_is_scored_once_and_again_when_they_change(tmp_path):
     truth = [{"image_id": image, "category_id": 1, "bbox": [10, 10, 30, 20]} for image in (0, 1)]
     coco_set(tmp_path / "set/val", truth, categories=[(1, "Caries")])
