@@ -95,7 +95,8 @@ def cautions(about: Mapping[str, Any]) -> list[str]:
 
 def resampling(about: Mapping[str, Any]) -> str:
     known = "" if about["unit"] == "patient" else ", as patients are unknown (see --patient and --metadata)"
-    return f"95% intervals from {about['resamples']:,} resamples of {about['units']} {about['unit']}s{known}"
+    units = f"{about['units']} {about['unit']}{'' if about['units'] == 1 else 's'}"
+    return f"95% intervals from {about['resamples']:,} resamples of {units}{known}"
 
 
 def grid_text(grid: tables.Grid, with_notes: Sequence[str] | None = None) -> str:
