@@ -70,7 +70,7 @@ def _add_input(cfg: CfgNode) -> None:
     windows.REGION = (0.0, 0.0, 1.0, 1.0)  # x0, y0, x1, y1 that they cover, as fractions of the image
     windows.CLASSES = ()  # the lesions, which training windows are placed on; empty: all
     windows.HOSTS = ()  # the classes that those lie on; with any, windows go where the whole view finds something
-    windows.MIN_AREA = 0  # in a window's pixels; `semantic` drops the smaller regions of those classes
+    windows.MIN_AREA = 0  # in a window's pixels; `semantic` scores a smaller region of those classes under one half
     windows.SHARE = 0.5  # of the training steps
 
     split = cfg.SPLIT = CfgNode()  # the splits that a set lacks

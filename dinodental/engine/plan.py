@@ -27,7 +27,6 @@ MAX_ENLARGEMENT = 1.5  # of the image's own pixels
 MAX_WINDOWS = 24  # in a typical image
 HOSTED = 0.85  # the share of the lesions that must lie on larger objects, for those to guide the windows
 MARGIN = 0.04  # of the image, round the region of the labels
-SPECK = 0.5  # of the box of a lesion at the tenth percentile, below which a region is no lesion
 MEASURED_MASKS = 200
 
 
@@ -123,7 +122,8 @@ def make_plan(cfg: CfgNode, dataset: Dataset, settings: Mapping[str, Any]) -> di
         windows = cfg.INPUT.WINDOWS
         sizes = objects.sizes[np.isin(np.take(dataset.names, objects.labels), windows.CLASSES)]
         if len(sizes) and "INPUT.WINDOWS.MIN_AREA" not in given:
-            windows.MIN_AREA = round(SPECK * float(np.quantile(sizes, 0.1) * windows.ZOOM) ** 2)
+            speck = min(np.quantile(sizes, 0.1), np.median(sizes) / 2)  # the second, where lesions are alike in size
+            windows.MIN_AREA = round(float(speck * windows.ZOOM) ** 2)
         if windows.ZOOM:
             changes = {key: value for key, value in settings_with_windows(cfg).items() if key not in settings}
             override(cfg, changes, "INPUT.SET_WITH_WINDOWS")

@@ -1,4 +1,4 @@
-"""Removing regions that are far smaller than any labelled lesion from a map of probabilities."""
+"""Lowering the scores of regions that are smaller than nearly all labelled lesions, in a map of probabilities."""
 
 from collections.abc import Sequence
 
@@ -8,20 +8,23 @@ from detectron2.config import CfgNode
 from torch import Tensor
 
 from dinodental.data.loading.transforms import zoomed_size
+from dinodental.structures.pixel_scores import EVEN
 from dinodental.structures.records import Size
 
-LEVELS = (0.9, 0.7, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05)
+LEVELS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05)
 BELOW = 0.9  # of a level, which a speck's pixels are lowered to
 
 
 def lower_specks(plane: np.ndarray, min_area: float) -> None:
-    """An area opening, in place: at none of the levels is a region under ``min_area`` pixels left."""
+    """An area opening, in place. To reach a score of one half, a region needs ``min_area`` pixels, and for another
+    score more or fewer in proportion. So a lower threshold still finds the smallest lesions."""
     x, y, width, height = cv2.boundingRect((plane >= LEVELS[-1]).view(np.uint8))
     busy = plane[y : y + height, x : x + width]
     for level in LEVELS if busy.size else ():
         marked = busy >= level
         _, regions, stats, _ = cv2.connectedComponentsWithStats(marked.view(np.uint8), connectivity=8)
-        busy[marked] = np.where(stats[regions[marked], cv2.CC_STAT_AREA] < min_area, BELOW * level, busy[marked])
+        is_speck = stats[regions[marked], cv2.CC_STAT_AREA] < min_area * level / EVEN
+        busy[marked] = np.where(is_speck, BELOW * level, busy[marked])
 
 
 def without_specks(probabilities: Tensor, size: Size, cfg: CfgNode, classes: Sequence[str]) -> Tensor:

@@ -102,4 +102,4 @@ def test_a_users_file_is_obeyed_and_specks_follow_the_zoom(tmp_path):
     text = "_BASE_: quick/detect.yaml\nINPUT: {WINDOWS: {ZOOM: 2, SIZE: 256}}\nSOLVER: {MAX_ITER: 100}"
     cfg, _ = planned((3200, 1600), [(1600, 800, 1630, 830)], config=write(tmp_path / "mine.yaml", text))
     windows = cfg.INPUT.WINDOWS
-    assert (windows.ZOOM, windows.SIZE, windows.MIN_AREA, cfg.SOLVER.MAX_ITER) == (2, 256, 12 * 12 // 2, 100)
+    assert (windows.ZOOM, windows.SIZE, windows.MIN_AREA, cfg.SOLVER.MAX_ITER) == (2, 256, 6 * 6, 100)
