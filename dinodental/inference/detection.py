@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -147,10 +148,23 @@ def merge(views: Sequence[View], size: Size, classes: Sequence[str]) -> Found:
     return Found(*map(np.array, zip(*merged, strict=True))) if merged else Found(*(field[:0] for field in found))
 
 
-def fuse_findings(views: Sequence[View], size: Size, classes: Sequence[str], masks: bool, limit: int) -> Findings:
+def _without_repeats(found: Findings, lesions: Sequence[str]) -> Findings:
+    """Soft NMS (Bodla et al., 2017) in one pass, on findings with the best first: a lesion's score falls by its IoU
+    with a better one of its class. Its outline is vague, so it often gets two boxes that NMS takes for two objects."""
+    rivals = (found.labels[:, None] == found.labels) & np.isin(found.names, lesions)
+    overlaps = np.triu(box_overlaps(found.boxes, found.boxes) * rivals, 1)
+    scores = found.scores * (1 - overlaps.max(0, initial=0))
+    return replace(found, scores=scores).take(np.argsort(-scores, kind="stable"))
+
+
+def fuse_findings(
+    views: Sequence[View], size: Size, classes: Sequence[str], masks: bool, limit: int, lesions: Sequence[str]
+) -> Findings:
+    """``lesions`` are the classes that a plan has windows for."""
     found = merge(views, size, classes)
     boxes = found.boxes.clip(0, size * 2).round(2)
     order = np.argsort(-found.scores, kind="stable")
     kept = order[(boxes[order, 2:] > boxes[order, :2]).all(1)][:limit]
     rles = [paste_mask(found.masks[index], boxes[index], size) for index in kept] if masks else None
-    return Findings(classes, boxes[kept], found.scores[kept], found.labels[kept], rles)
+    findings = Findings(classes, boxes[kept], found.scores[kept], found.labels[kept], rles)
+    return _without_repeats(findings, lesions) if lesions else findings

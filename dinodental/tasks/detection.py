@@ -66,7 +66,8 @@ class Detection(Task[Findings, Match]):
         return outputs | ({"masks": found.pred_masks[:, 0].float()} if self.masks else {})
 
     def fusion(self, cfg: CfgNode, classes: Sequence[str]) -> Fusion[Findings]:
-        return partial(fuse_findings, classes=classes, masks=self.masks, limit=cfg.TEST.DETECTIONS_PER_IMAGE)
+        limit, lesions = cfg.TEST.DETECTIONS_PER_IMAGE, cfg.INPUT.WINDOWS.CLASSES if cfg.INPUT.WINDOWS.ZOOM else ()
+        return partial(fuse_findings, classes=classes, masks=self.masks, limit=limit, lesions=lesions)
 
     def above(self, prediction: Findings, thresholds: Mapping[str, float]) -> Findings:
         return prediction.above(thresholds)

@@ -74,3 +74,14 @@ def test_a_whole_view_in_which_a_lesion_is_a_speck_hardly_lowers_its_score():
     image[20:50, 20:50] = 255  # a fifth of one window's side, and 7.5 pixels of the whole view
     model = model_of(lambda pixels: blob_finder(pixels * (pixels.shape[1] == 140)), "detect", planned(), ["a"])
     assert model.predict(image).scores.tolist() == pytest.approx([0.8 * 16 / 17])
+
+
+@pytest.mark.parametrize(("zoom", "expected"), [(1.01, [0.9, 0.7, 0.6, 0.8 * 2 / 3]), (0, [0.9, 0.8, 0.7, 0.6])])
+def test_a_plan_lowers_a_second_box_on_a_lesion_and_leaves_neighbouring_teeth_alone(zoom, expected):
+    outputs = {
+        "boxes": torch.tensor([[10.0, 10, 30, 30], [20, 10, 40, 30]] * 2),  # an IoU of a third
+        "scores": torch.tensor([0.9, 0.8, 0.7, 0.6]),
+        "labels": torch.tensor([0, 0, 1, 1]),
+    }
+    model = model_of(lambda pixels: outputs, "detect", planned(ZOOM=zoom, CLASSES=["Caries"]), ["Caries", "Tooth"])
+    assert model.whole_view()(np.zeros((100, 150, 3), np.uint8)).scores.tolist() == pytest.approx(expected)
