@@ -16,7 +16,6 @@ from dinodental.structures.records import Box, Record, Size
 
 MOSAICS = 0.75  # of the samples; the others are one window, as in prediction
 ON_LESIONS = 0.65  # of the windows; the others lie on any tooth, or anywhere in the region
-ON_SITES = 2 / 3  # of those others, where no teeth are labelled: they lie where some image has a lesion
 ZOOM_RANGE = (0.8, 1.2)
 
 type Corner = tuple[int, int]
@@ -43,9 +42,6 @@ class WindowSampler:
             self.places.setdefault(record.unknown, []).append(Places(record, lesions, hosts or [region]))
         # The root keeps an image with many lesions from crowding the others out.
         self.weights = {key: np.sqrt([len(own.lesions) for own in places]) for key, places in self.places.items()}
-        # As fractions of an image. In another, most are sound teeth, while much of the region is bone.
-        unhosted = [own for places in self.places.values() for own in places if not windows.HOSTS]
-        self.sites = np.array([np.divide(box, own.record.size * 2) for own in unhosted for box in own.lesions])
 
     def _fits(self, record: Record, box: Box) -> bool:
         """Whether one of a mosaic's windows can hold it."""
@@ -72,8 +68,6 @@ class WindowSampler:
         else:
             record, _, boxes = places[rng.integers(len(places))]
             within = rng.random(2)
-            if len(self.sites) and rng.random() < ON_SITES:
-                boxes = [tuple(rng.choice(self.sites) * (record.size * 2))]
         resized = zoomed_size(record.size, self.cfg, rng.uniform(*ZOOM_RANGE))
         start, end = np.reshape(boxes[rng.integers(len(boxes))], (2, 2)) * np.divide(resized, record.size)
         size = min(size[0], resized[0]), min(size[1], resized[1])

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import torch
 from detectron2.structures import Boxes, Instances
@@ -8,11 +6,9 @@ from helpers import TINY, config, mask_set, read, write
 from dinodental.data.loading import batches as loading
 from dinodental.data.loading import cache
 from dinodental.data.loading.batches import Batches
-from dinodental.data.loading.windows import WindowSampler
 from dinodental.engine.building import build_network
 from dinodental.engine.task import get_task
 from dinodental.modeling.rcnn import _with_ignored
-from dinodental.structures.records import Annotation, Record
 
 SIZES = {"MIN_SIZE_TRAIN": [50], "MAX_SIZE_TRAIN": 75, "MIN_SIZE_TEST": 50, "MAX_SIZE_TEST": 75}
 PLAN = {"INPUT": {**SIZES, "WINDOWS": {"ZOOM": 4, "SIZE": 96, "SHARE": 1}}, "SOLVER.IMS_PER_BATCH": 2}
@@ -48,15 +44,6 @@ def test_every_lesion_in_a_mosaic_is_an_object_or_ignored_and_its_mask_fits(tmp_
 def test_a_mosaics_class_map_follows_its_pixels(tmp_path):
     for sample in (sample for step in range(8) for sample in spotted(tmp_path, "semantic")[step]):
         assert ((sample["image"][0] > 127) != (sample["sem_seg"] == 1)).float().mean() < 0.01
-
-
-def test_a_sound_image_is_mostly_looked_at_where_another_has_its_lesion():
-    lesion = Annotation(0, (240, 150, 250, 160))
-    ill, sound = (Record(Path(name), name, (300, 200), found) for name, found in (("a", (lesion,)), ("b", ())))
-    sampler, rng = WindowSampler(config(PLAN), [ill, sound], ["Caries"]), np.random.default_rng(0)
-    windows = [window for _ in range(200) for _, window in sampler.cells(sound, rng) if window.record is sound]
-    shows_site = [((window.box(lesion)[1] > 0) & (window.box(lesion)[0] < window.size)).all() for window in windows]
-    assert 0.55 < np.mean(shows_site) < 0.85
 
 
 def test_an_anchor_on_an_ignored_object_is_neither_object_nor_background():
