@@ -14,7 +14,7 @@ from dinodental.data.drawn import write_mouths
 from dinodental.engine.task import get_task
 from dinodental.errors import UserError
 
-COUNTS = {"train": 120, "val": 9, "test": 9}
+COUNTS = {"train": 102, "val": 9, "test": 9}
 
 
 def run_demo(out: Path | None, task: str) -> None:
