@@ -148,7 +148,7 @@ def merge(views: Sequence[View], size: Size, classes: Sequence[str]) -> Found:
     return Found(*map(np.array, zip(*merged, strict=True))) if merged else Found(*(field[:0] for field in found))
 
 
-def _without_repeats(found: Findings, lesions: Sequence[str]) -> Findings:
+def _soft_nms(found: Findings, lesions: Sequence[str]) -> Findings:
     """Soft NMS (Bodla et al., 2017) in one pass, on findings with the best first: a lesion's score falls by its IoU
     with a better one of its class. Its outline is vague, so it often gets two boxes that NMS takes for two objects."""
     rivals = (found.labels[:, None] == found.labels) & np.isin(found.names, lesions)
@@ -167,4 +167,4 @@ def fuse_findings(
     kept = order[(boxes[order, 2:] > boxes[order, :2]).all(1)][:limit]
     rles = [paste_mask(found.masks[index], boxes[index], size) for index in kept] if masks else None
     findings = Findings(classes, boxes[kept], found.scores[kept], found.labels[kept], rles)
-    return _without_repeats(findings, lesions) if lesions else findings
+    return _soft_nms(findings, lesions) if lesions else findings
