@@ -14,7 +14,8 @@ def test_a_speck_goes_to_the_class_beneath_it_and_a_thin_lesion_stays():
         probabilities[:, rows, columns] = torch.tensor([0.0, 0.95, 0.05]).view(3, 1, 1)
     cleaned = without_specks(probabilities, (640, 640), cfg, ["Caries", "Tooth"])
     assert (cleaned.argmax(0) == 1).nonzero().tolist() == [[30, column] for column in range(10, 22)]
-    assert cleaned[2, 6, 6] > 0.5 and torch.allclose(cleaned.sum(0), torch.ones(64, 64))
+    assert cleaned[:, 6, 6].tolist() == pytest.approx([0, 0.45, 0.55])  # nine pixels, where one half needs ten
+    assert torch.allclose(cleaned.sum(0), torch.ones(64, 64))
 
 
 @pytest.mark.parametrize(("area", "lowest", "highest"), [(3, 0.1, 0.2), (9, 0.4, 0.5), (10, 0.5, 0.6), (18, 0.95, 1)])
