@@ -54,6 +54,17 @@ def test_a_recipes_settings_for_windows_give_way_to_the_users(options, steps, ji
     )
 
 
+@pytest.mark.parametrize(("smallest", "area"), [(10, 8**2), (25, 12**2)])
+def test_a_speck_is_under_the_tenth_percentile_or_half_the_medians_side(smallest, area):
+    """At a zoom of 4, a window has 0.8 pixels for each of the image's."""
+    sides = [smallest] * 2 + [30] * 8
+    records = [Record(Path("a"), "a", (3200, 1600), (Annotation(0, (0, 0, side, side)),)) for side in sides]
+    dataset = Dataset("", "", [Category("Caries", 0)], {"train": records}, ("detect",))
+    cfg = build_config(Recipe(config="quick"), dataset, None)
+    make_plan(cfg, dataset, {})
+    assert (cfg.INPUT.WINDOWS.ZOOM, cfg.INPUT.WINDOWS.MIN_AREA) == (4, area)
+
+
 def test_a_larger_lesion_on_a_tooth_is_no_host():
     _, plan = planned((448, 448), [(50, 50, 58, 58), (40, 40, 140, 140), (45, 45, 100, 100)])
     assert plan["window"]["classes"] == ["Caries", "Cavity"] and plan["region"]["hosts"] == ["Tooth"]
