@@ -116,6 +116,7 @@ def _recipe(cfg: CfgNode) -> dict[str, Any]:
         "optimizer": {"adamw": "AdamW", "muon": "Muon and AdamW"}[cfg.SOLVER.OPTIMIZER],
         "rate": cfg.SOLVER.BASE_LR,
         "split": cfg.SPLIT.METHOD,
+        "flip": cfg.TEST.FLIP,
         "final": not cfg.TEST.KEEP_BEST,
         "init": bool(cfg.MODEL.WEIGHTS),
     }

@@ -16,6 +16,7 @@ from dinodental.inference.windows import windows_over
 from dinodental.modeling.encoder import TOKEN_STRIDE
 from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.records import Dataset, Record
+from dinodental.teeth.laterality import flipped_classes
 
 TOKENS_WIDE = 0.9  # that the median lesion is enlarged to
 SMALL = 0.75  # of that size, below which a class is small
@@ -128,6 +129,9 @@ def make_plan(cfg: CfgNode, dataset: Dataset, settings: Mapping[str, Any]) -> di
             changes = {key: value for key, value in settings_with_windows(cfg).items() if key not in settings}
             override(cfg, changes, "INPUT.SET_WITH_WINDOWS")
             cfg.INPUT.SET_WITH_WINDOWS = ()  # so that a training from this run keeps what its user chose
+    can_mirror = cfg.INPUT.RANDOM_FLIP == "horizontal" and len(flipped_classes(dataset.names)) == len(dataset.names)
+    if not can_mirror and "TEST.FLIP" not in settings:
+        cfg.TEST.FLIP = False
     return _described(cfg, objects, dataset.names, is_derived=cfg.INPUT.PLAN and "INPUT.WINDOWS.ZOOM" not in given)
 
 
@@ -150,7 +154,8 @@ def _described(cfg: CfgNode, objects: Objects, names: Sequence[str], is_derived:
     else:
         window = "Windows would add little, so there are none." if is_derived else "The options ask for no windows."
         region = "The whole image is looked at once."
-    cost = f"A typical image takes {count} {'window' if count == 1 else 'windows'} and the whole view."
+    mirrored = ", each also mirrored" if cfg.TEST.FLIP else ""
+    cost = f"A typical image takes {count} {'window' if count == 1 else 'windows'} and the whole view{mirrored}."
     lost = [f"{name} ({size * zoom:.0f} px)" for name, size in medians.items() if size * zoom < VANISHING]
     cure = "Raise --size." if is_derived else "Let the plan add windows: give no --size, and --set INPUT.PLAN=true."
     return {

@@ -24,6 +24,7 @@ from dinodental.engine.plan import make_plan, plan_text
 from dinodental.engine.recipes import build_config, own_keys, resumed_config, settings_of
 from dinodental.engine.task import PRETRAIN, get_task
 from dinodental.errors import UserError, some
+from dinodental.inference.augmentation import flipped_order
 from dinodental.inference.task import Localising
 from dinodental.run import Run, RunInfo, saved_weights
 from dinodental.structures.records import Dataset
@@ -95,6 +96,8 @@ def _prepare(
         say(plan_text(plan))
         for message in plan["warnings"]:
             warn(message)
+    if cfg.TEST.FLIP:
+        flipped_order(dataset.names, "TEST.FLIP")
 
     info = RunInfo(
         task=cfg.TASK,

@@ -85,10 +85,10 @@ class Model[P]:
             predictor = Windows(predictor, (width, height))
         return Resized(Screened(predictor, self.familiarity), partial(prediction_size, cfg=self.cfg))
 
-    def _planned(self, classes: list[str]) -> Predictor[P]:
+    def _planned(self, classes: list[str], mirrored: bool) -> Predictor[P]:
         predictor = self.whole_view()
         if self._has_windows:
-            predictor = Resized(Zoomed(self.base, predictor, self.cfg), self.used_size)
+            predictor = Resized(Zoomed(self.base, predictor, self.cfg, mirrored), self.used_size)
         elif self._reframes:
             predictor = Resized(Reframed(self.base, predictor, self.cfg), self.used_size)
         if self.classes != classes:
@@ -99,10 +99,11 @@ class Model[P]:
         """The network, or each member's, inside the wrappers that its config and these options ask for."""
         if tiles and not isinstance(self.definition, Localising):
             raise UserError(f"--tiles: a {self.task} run judges whole images. Leave --tiles out.")
-        predictor: Predictor[P] = Ensemble([model._planned(self.classes) for model in (self, *self.others)])
-        if flip:
+        members = self, *self.others
+        predictor: Predictor[P] = Ensemble([model._planned(self.classes, mirrored=False) for model in members])
+        if flip or all(model.cfg.TEST.FLIP for model in members):
             flipped_order(self.classes)
-            predictor = Flips(predictor)
+            predictor = Flips(predictor, Ensemble([model._planned(self.classes, mirrored=True) for model in members]))
         return Tiles(predictor) if tiles else predictor
 
     @overload

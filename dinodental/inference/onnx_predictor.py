@@ -45,6 +45,7 @@ def metadata(cfg: CfgNode, info: RunInfo, familiarity: Familiarity | None) -> di
         "most_findings": cfg.TEST.DETECTIONS_PER_IMAGE,
         "preprocessing": preprocessing,
         "plan": {key.lower(): value for key, value in cfg.INPUT.WINDOWS.items()},
+        "flip": cfg.TEST.FLIP,
         "frame": list(cfg.TEST.FRAME.BOX) if cfg.TEST.FRAME.ENABLED else None,
         "familiarity": familiarity and familiarity.to_json(),
         "versions": info.versions,
@@ -68,7 +69,8 @@ class OnnxPredictor[P](NetworkPredictor[P]):
         keys = {"MIN_SIZE_TEST": sizes["short_side"], "MAX_SIZE_TEST": sizes["long_side"], "STRETCH": sizes["stretch"]}
         keys |= {"CROP.ENABLED": True, "CROP.SIZE": sizes["window"]} if sizes["window"] else {}
         keys |= {f"WINDOWS.{key.upper()}": value for key, value in own.get("plan", {}).items()}
-        override(self.cfg, {"INPUT": keys, "TEST.DETECTIONS_PER_IMAGE": own["most_findings"]}, origin)
+        test = {"DETECTIONS_PER_IMAGE": own["most_findings"], "FLIP": own.get("flip", False)}
+        override(self.cfg, {"INPUT": keys, "TEST": test}, origin)
         if own.get("frame"):
             override(self.cfg, {"TEST.FRAME": {"ENABLED": True, "BOX": own["frame"]}}, origin)
 

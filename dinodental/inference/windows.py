@@ -76,9 +76,10 @@ def _hints(view: View) -> np.ndarray:
 class Zoomed[P](Wrapper[P]):
     """The plan's windows beside the whole image. They cover its region, and wherever the whole view finds something."""
 
-    def __init__(self, inner: Predictor[P], whole: Predictor[P], cfg: CfgNode) -> None:
+    def __init__(self, inner: Predictor[P], whole: Predictor[P], cfg: CfgNode, mirrored: bool) -> None:
         super().__init__(inner)
-        self.whole, self.cfg = whole, cfg
+        x0, y0, x1, y1 = cfg.INPUT.WINDOWS.REGION
+        self.whole, self.cfg, self.region = whole, cfg, (1 - x1, y0, 1 - x0, y1) if mirrored else (x0, y0, x1, y1)
 
     def views(self, image: np.ndarray) -> list[View]:
         plan, size = self.cfg.INPUT.WINDOWS, size_of(image)
@@ -89,7 +90,7 @@ class Zoomed[P](Wrapper[P]):
         if plan.HOSTS:
             windows = windows_over(hints, zoomed, plan.SIZE)
         else:
-            region = np.multiply([plan.REGION], zoomed * 2)
+            region = np.multiply([self.region], zoomed * 2)
             outside = hints[box_overlaps(hints, region, within=True)[:, 0] < 0.5]
             windows = windows_over(region, zoomed, plan.SIZE) + windows_over(outside, zoomed, plan.SIZE)
         for crop in windows:

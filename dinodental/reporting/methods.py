@@ -44,6 +44,8 @@ def _training(info: RunInfo) -> list[str]:
     )
     if info.plan and (window := info.plan["window"]["size"]):
         sentences.append(f"Windows of {window} pixels, enlarged {info.plan['scale']['zoom']:g} times, were fused in.")
+    if recipe.get("flip"):
+        sentences.append("Each image was also predicted mirrored, and the two results were fused.")
     if recipe.get("final"):
         sentences.append("The final weights were kept.")
     elif info.best:

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from helpers import DETR, train_tiny, write, yolo_set
+from helpers import DETR, refused, train_tiny, write, yolo_set
 
 import dinodental
 from dinodental.api.exporting import export
@@ -12,11 +12,11 @@ from dinodental.engine.recipes import build_config, own_keys
 from dinodental.structures.records import Annotation, Category, Dataset, Record
 
 
-def planned(image_size, boxes, **options):
+def planned(image_size, boxes, names=("Caries", "Tooth", "Cavity"), **options):
     """For ten images that each have a box of each class."""
     objects = tuple(Annotation(label, box) for label, box in enumerate(boxes))
     records = [Record(Path(str(n)), str(n), image_size, objects) for n in range(10)]
-    classes = [Category(name, number) for number, name in enumerate(["Caries", "Tooth", "Cavity"][: len(boxes)])]
+    classes = [Category(name, number) for number, name in enumerate(names[: len(boxes)])]
     dataset, recipe = (
         Dataset("", "", classes, {"train": records}, ("detect",)),
         Recipe(**{"config": "quick", **options}),
@@ -62,7 +62,23 @@ def test_a_speck_is_under_the_tenth_percentile_or_half_the_medians_side(smallest
     dataset = Dataset("", "", [Category("Caries", 0)], {"train": records}, ("detect",))
     cfg = build_config(Recipe(config="quick"), dataset, None)
     make_plan(cfg, dataset, {})
-    assert (cfg.INPUT.WINDOWS.ZOOM, cfg.INPUT.WINDOWS.MIN_AREA) == (4, area)
+    assert (4, area) == (cfg.INPUT.WINDOWS.ZOOM, cfg.INPUT.WINDOWS.MIN_AREA)
+
+
+@pytest.mark.parametrize(
+    ("options", "flips"),
+    [({}, True), ({"names": ["Caries left"]}, False), ({"overrides": {"INPUT.RANDOM_FLIP": "none"}}, False)],
+)
+def test_a_plan_mirrors_only_what_training_does(options, flips):
+    cfg, plan = planned((3200, 1600), [(1600, 800, 1630, 830)], **options)
+    assert (cfg.TEST.FLIP, "mirrored" in plan["cost"]["reason"]) == (flips, flips)
+
+
+def test_a_mirror_that_the_classes_lack_is_refused_before_training(tmp_path):
+    data = yolo_set(tmp_path / "set", ["0 .5 .5 .2 .2"] * 8, "[Caries left]")
+    with refused("TEST.FLIP: the mirror image of Caries left"):
+        train_tiny(data, tmp_path / "run", {"TEST.FLIP": True})
+    assert not (tmp_path / "run/run.json").exists()
 
 
 def test_a_larger_lesion_on_a_tooth_is_no_host():
@@ -96,7 +112,7 @@ def test_a_planned_run_trains_resumes_and_predicts_alike_as_onnx(tmp_path, capsy
     data = yolo_set(tmp_path / "set", ["0 .5 .5 .56 .5 .56 .62 .5 .62\n1 .3 .1 .8 .1 .8 .9 .3 .9"] * 8)
     sizes = {"MIN_SIZE_TRAIN": [32], "MAX_SIZE_TRAIN": 64, "MIN_SIZE_TEST": 32, "MAX_SIZE_TEST": 64, "PLAN": True}
     settings = {"INPUT": sizes | {"CROP.ENABLED": False}, "SOLVER.AMP.ENABLED": False, **(DETR if config else {})}
-    run = train_tiny(data, tmp_path / "run", settings, task=task, config=config, size=None)
+    run = train_tiny(data, tmp_path / "run", settings | {"TEST.FLIP": True}, task=task, config=config, size=None)
     assert "Windows of 64 px" in capsys.readouterr().out
     assert json.loads((run / "run.json").read_text())["plan"]["scale"]["zoom"] == 2.3
     dinodental.train(data, run, config=config, resume=True, overrides={"SOLVER.MAX_ITER": 4})
@@ -104,9 +120,9 @@ def test_a_planned_run_trains_resumes_and_predicts_alike_as_onnx(tmp_path, capsy
     assert model.cfg.INPUT.WINDOWS.ZOOM == 2.3 and model.info.steps == 4
     if task == "semantic":
         export(run, tmp_path / "model.onnx")
-        ours, theirs = model.predict(image), dinodental.load(tmp_path / "model.onnx").predict(image)
-        assert (ours.mask != theirs.mask).mean() < 0.01
-        assert dinodental.load(tmp_path / "model.onnx").cfg.INPUT.WINDOWS == model.cfg.INPUT.WINDOWS
+        exported = dinodental.load(tmp_path / "model.onnx")
+        assert (model.predict(image).mask != exported.predict(image).mask).mean() < 0.01
+        assert exported.cfg.INPUT.WINDOWS == model.cfg.INPUT.WINDOWS and exported.cfg.TEST.FLIP
 
 
 def test_a_users_file_is_obeyed_and_specks_follow_the_zoom(tmp_path):

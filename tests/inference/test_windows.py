@@ -69,6 +69,15 @@ def test_a_finding_outside_the_plans_region_gets_a_window_too():
     np.testing.assert_allclose(found.boxes, [[501, 301, 511, 311]], atol=0.3)
 
 
+@pytest.mark.parametrize(("always", "asked"), [(True, False), (False, True), (True, True)])
+def test_the_mirror_image_is_looked_at_once_and_in_the_same_region(always, asked):
+    cfg = planned(REGION=[0, 0, 0.2, 0.2])
+    cfg.TEST.FLIP = always
+    views = model_of(blob_finder, "detect", cfg, ["a"]).predictor(flip=asked).views(np.zeros((400, 600, 3), np.uint8))
+    assert [view.flipped for view in views] == [False, False, True, True]
+    assert [view.window.tolist() for view in views] == [[0, 0, 600, 400], [0, 0, 140, 140]] * 2
+
+
 def test_a_whole_view_in_which_a_lesion_is_a_speck_hardly_lowers_its_score():
     image = np.zeros((400, 600, 3), np.uint8)
     image[20:50, 20:50] = 255  # a fifth of one window's side, and 7.5 pixels of the whole view
