@@ -14,8 +14,8 @@ from dinodental.structures.pixel_scores import PixelScores, level_of, score_of
 from dinodental.structures.predictions import Findings, Segmentation
 from dinodental.structures.records import Record
 
-# The thresholds that are tried. A model that was trained for Dice puts most pixels near 0 or 1.
-GRID = (0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)
+# The thresholds that are tried. One view puts most pixels near 0 or 1, and views that disagree put lesions in between.
+GRID = (0.001, 0.003, 0.01, 0.02, *(step / 20 for step in range(1, 20)), 0.98, 0.99, 0.999)
 
 
 @dataclass(frozen=True)

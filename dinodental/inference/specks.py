@@ -11,8 +11,8 @@ from dinodental.data.loading.transforms import zoomed_size
 from dinodental.structures.pixel_scores import EVEN
 from dinodental.structures.records import Size
 
-LEVELS = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05)
-BELOW = 0.9  # of a level, which a speck's pixels are lowered to
+LEVELS = tuple(step / 20 for step in range(19, 0, -1))
+BELOW = 0.999  # of a level, which a speck is lowered to; any less would leave a broken ring of its rim's pixels
 
 
 def lower_specks(plane: np.ndarray, min_area: float) -> None:
@@ -23,8 +23,8 @@ def lower_specks(plane: np.ndarray, min_area: float) -> None:
     for level in LEVELS if busy.size else ():
         marked = busy >= level
         _, regions, stats, _ = cv2.connectedComponentsWithStats(marked.view(np.uint8), connectivity=8)
-        is_speck = stats[regions[marked], cv2.CC_STAT_AREA] < min_area * level / EVEN
-        busy[marked] = np.where(is_speck, BELOW * level, busy[marked])
+        ceilings = np.maximum(EVEN * stats[:, cv2.CC_STAT_AREA] / min_area, BELOW * level)
+        busy[marked] = np.minimum(busy[marked], ceilings[regions[marked]])
 
 
 def without_specks(probabilities: Tensor, size: Size, cfg: CfgNode, classes: Sequence[str]) -> Tensor:

@@ -1,7 +1,10 @@
+import cv2
 import numpy as np
 import pytest
 import torch
 from helpers import config
+from scipy import ndimage
+from scipy.special import expit
 
 from dinodental.inference.specks import lower_specks, without_specks
 
@@ -18,9 +21,23 @@ def test_a_speck_goes_to_the_class_beneath_it_and_a_thin_lesion_stays():
     assert torch.allclose(cleaned.sum(0), torch.ones(64, 64))
 
 
-@pytest.mark.parametrize(("area", "lowest", "highest"), [(3, 0.1, 0.2), (9, 0.4, 0.5), (10, 0.5, 0.6), (18, 0.95, 1)])
-def test_a_sure_regions_score_follows_its_area(area, lowest, highest):
+@pytest.mark.parametrize(("area", "score"), [(3, 0.15), (9, 0.45), (10, 0.5), (18, 0.9), (20, 0.99)])
+def test_a_sure_regions_score_follows_its_area(area, score):
     plane = np.zeros((5, 30), np.float32)
     plane[2, 4 : 4 + area] = 0.99
     lower_specks(plane, min_area=10)
-    assert np.count_nonzero((plane >= lowest) & (plane < highest)) == np.count_nonzero(plane) == area
+    assert np.count_nonzero((plane >= score) & (plane < score + 0.05)) == np.count_nonzero(plane) == area
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_at_any_threshold_a_region_stays_whole_or_goes_whole(seed):
+    rng = np.random.default_rng(seed)
+    before = expit(30 * cv2.GaussianBlur(rng.standard_normal((80, 80), np.float32), None, 3) - 3)
+    after, removed = before.copy(), 0
+    lower_specks(after, min_area=60)
+    for threshold in (step / 100 for step in range(5, 96)):
+        regions, count = ndimage.label(before >= threshold, np.ones((3, 3)))
+        kept, areas = (ndimage.sum(plane >= threshold, regions, range(1, count + 1)) for plane in (after, before))
+        assert ((kept == 0) | (kept == areas)).all() and kept[areas > 120 * threshold].all()
+        removed += (kept == 0).sum()
+    assert removed
