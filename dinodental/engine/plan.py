@@ -154,7 +154,7 @@ def _described(cfg: CfgNode, objects: Objects, names: Sequence[str], is_derived:
     else:
         window = "Windows would add little, so there are none." if is_derived else "The options ask for no windows."
         region = "The whole image is looked at once."
-    mirrored = ", each also mirrored" if cfg.TEST.FLIP else ""
+    mirrored = ", and is then mirrored for a second look" if cfg.TEST.FLIP else ""
     cost = f"A typical image takes {count} {'window' if count == 1 else 'windows'} and the whole view{mirrored}."
     lost = [f"{name} ({size * zoom:.0f} px)" for name, size in medians.items() if size * zoom < VANISHING]
     cure = "Raise --size." if is_derived else "Let the plan add windows: give no --size, and --set INPUT.PLAN=true."

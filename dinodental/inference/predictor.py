@@ -34,7 +34,7 @@ class View:
     resized: Size
     crop: Window  # in the pixels of the resized region
     flipped: bool = False
-    zoom: float = 1.0  # of a plan's window, to the whole view
+    zoom: float = 1.0  # the plan's, if this is one of its windows
     strangeness: float | None = None  # of its region: above 1 it is unfamiliar, and a blank one's is infinite
 
     @property

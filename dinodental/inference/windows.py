@@ -10,6 +10,7 @@ from detectron2.config import CfgNode
 
 from dinodental.data.io.images import resize, size_of
 from dinodental.data.loading.transforms import resize_part, zoomed_size
+from dinodental.data.loading.windows import ZOOM_RANGE
 from dinodental.inference.predictor import Predictor, View, Window, Wrapper
 from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.records import Size
@@ -74,16 +75,21 @@ def _hints(view: View) -> np.ndarray:
 
 
 class Zoomed[P](Wrapper[P]):
-    """The plan's windows beside the whole image. They cover its region, and wherever the whole view finds something."""
+    """The plan's windows beside the whole image. They cover its region, and wherever the whole view finds something.
+
+    A mirror image's windows have the least zoom that training shows, and an equal vote. Looks at two scales err less
+    alike than two at one.
+    """
 
     def __init__(self, inner: Predictor[P], whole: Predictor[P], cfg: CfgNode, mirrored: bool) -> None:
         super().__init__(inner)
         x0, y0, x1, y1 = cfg.INPUT.WINDOWS.REGION
         self.whole, self.cfg, self.region = whole, cfg, (1 - x1, y0, 1 - x0, y1) if mirrored else (x0, y0, x1, y1)
+        self.factor = min(ZOOM_RANGE) if mirrored else 1.0
 
     def views(self, image: np.ndarray) -> list[View]:
         plan, size = self.cfg.INPUT.WINDOWS, size_of(image)
-        views, zoomed = self.whole.views(image), zoomed_size(size, self.cfg)
+        views, zoomed = self.whole.views(image), zoomed_size(size, self.cfg, self.factor)
         scale = np.tile(np.divide(zoomed, size), 2)
         hints = np.concatenate([_hints(view) for view in views]) * scale
         hints += np.array([-1, -1, 1, 1]) * plan.SIZE * HINT_MARGIN

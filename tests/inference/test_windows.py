@@ -70,12 +70,25 @@ def test_a_finding_outside_the_plans_region_gets_a_window_too():
 
 
 @pytest.mark.parametrize(("always", "asked"), [(True, False), (False, True), (True, True)])
-def test_the_mirror_image_is_looked_at_once_and_in_the_same_region(always, asked):
+def test_the_mirror_image_is_looked_at_once_in_the_same_region_and_with_less_zoom(always, asked):
     cfg = planned(REGION=[0, 0, 0.2, 0.2])
     cfg.TEST.FLIP = always
     views = model_of(blob_finder, "detect", cfg, ["a"]).predictor(flip=asked).views(np.zeros((400, 600, 3), np.uint8))
     assert [view.flipped for view in views] == [False, False, True, True]
-    assert [view.window.tolist() for view in views] == [[0, 0, 600, 400], [0, 0, 140, 140]] * 2
+    whole = [0, 0, 600, 400]
+    assert [view.window.tolist() for view in views] == [whole, [0, 0, 140, 140], whole, [0, 0, 175, 175]]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_lesion_on_the_edge_of_the_mirror_images_windows_comes_out_once_and_whole(seed):
+    rng, image = np.random.default_rng(seed), np.zeros((400, 600, 3), np.uint8)
+    size = rng.integers(6, 17, 2)
+    edge = 600 - round(rng.choice(window_starts(480, 140, ZOOMED_OVERLAP)[1:]) / 0.8)
+    x, y = edge - rng.integers(1, size[0]), rng.integers(0, 400 - size[1])
+    image[y : y + size[1], x : x + size[0]] = 255
+    found = model_of(blob_finder, "instance", planned(), ["a"]).predict(image, threshold=0.3, flip=True)
+    np.testing.assert_allclose(found.boxes, [[x, y, x + size[0], y + size[1]]], atol=0.5)
+    assert found.scores[0] > 0.75  # so both looks have voted for it
 
 
 def test_a_whole_view_in_which_a_lesion_is_a_speck_hardly_lowers_its_score():
