@@ -25,6 +25,8 @@ MIN_OBJECTS = 5  # of a class, for its median to count
 MIN_ZOOM, MAX_ZOOM = 1.25, 16
 FAR_ZOOM = 3  # from which the whole view shows nothing of the lesions, and only finds the large classes
 MAX_ENLARGEMENT = 1.5  # of the image's own pixels
+ALONE = 4 / 3  # times the zoom, where no class is large and so none has to fit into a window
+LOOSE_MATCH = {"MODEL.ROI_HEADS.IOU_THRESHOLDS": [0.3]}  # a box a few pixels off a lesion is no background
 MAX_WINDOWS = 24  # in a typical image
 HOSTED = 0.85  # the share of the lesions that must lie on larger objects, for those to guide the windows
 MARGIN = 0.04  # of the image, round the region of the labels
@@ -102,9 +104,10 @@ def _derive(cfg: CfgNode, objects: Objects, names: Sequence[str], target: float)
         boxes = objects.boxes[is_lesion]
         region = np.append(np.quantile(boxes[:, :2], 0.002, 0) - MARGIN, np.quantile(boxes[:, 2:], 0.998, 0) + MARGIN)
         windows.REGION = tuple(region.clip(0, 1).round(2).tolist())
-    wanted = target / min(medians[label] for label in small)
-    windows.ZOOM = round(float(min(wanted, MAX_ENLARGEMENT / np.median(objects.scales[is_small]), MAX_ZOOM)), 1)
-    windows.SHARE = (0.5 if windows.ZOOM < FAR_ZOOM else 0.75) if medians.keys() - small else 0.875
+    has_large = bool(medians.keys() - small)
+    wanted = min(target / min(medians[label] for label in small), MAX_ENLARGEMENT / np.median(objects.scales[is_small]))
+    windows.ZOOM = round(float(min(wanted if has_large else wanted * ALONE, MAX_ZOOM)), 1)
+    windows.SHARE = (0.5 if windows.ZOOM < FAR_ZOOM else 0.75) if has_large else 0.875
     while _window_count(objects, windows) > MAX_WINDOWS:
         windows.ZOOM = round(windows.ZOOM - 0.1, 1)
     if windows.ZOOM < MIN_ZOOM:
@@ -129,6 +132,9 @@ def make_plan(cfg: CfgNode, dataset: Dataset, settings: Mapping[str, Any]) -> di
             changes = {key: value for key, value in settings_with_windows(cfg).items() if key not in settings}
             override(cfg, changes, "INPUT.SET_WITH_WINDOWS")
             cfg.INPUT.SET_WITH_WINDOWS = ()  # so that a training from this run keeps what its user chose
+            heads, measured = cfg.MODEL.ROI_HEADS, {dataset.names[label] for label in objects.medians()}
+            if heads.JITTERED_BOXES and heads.IOU_AWARE and measured and measured <= set(windows.CLASSES):
+                override(cfg, {key: value for key, value in LOOSE_MATCH.items() if key not in settings}, "the plan")
     can_mirror = cfg.INPUT.RANDOM_FLIP == "horizontal" and len(flipped_classes(dataset.names)) == len(dataset.names)
     if not can_mirror and "TEST.FLIP" not in settings:
         cfg.TEST.FLIP = False

@@ -44,7 +44,13 @@ RESUMABLE_KEYS = (
     "TEST.EVAL_PERIOD",
 )
 # What a plan fills in, and what the shipped recipes have gained since the first release.
-PLANNED_KEYS = ("INPUT.PLAN", "INPUT.WINDOWS.", "MODEL.PROPOSAL_GENERATOR.NAME", "TEST.MASK_THRESHOLDS")
+PLANNED_KEYS = (
+    "INPUT.PLAN",
+    "INPUT.WINDOWS.",
+    "MODEL.PROPOSAL_GENERATOR.NAME",
+    "MODEL.ROI_HEADS.IOU_THRESHOLDS",
+    "TEST.MASK_THRESHOLDS",
+)
 LENGTH_KEYS = ("SOLVER.MAX_ITER", "SOLVER.EPOCH", "TEST.EVAL_PERIOD")  # which a plan leaves to a user who sets a length
 
 

@@ -30,9 +30,23 @@ def test_large_classes_keep_the_recipe():
     assert plan["window"]["size"] is None and not cfg.INPUT.WINDOWS.ZOOM and cfg.SOLVER.MAX_ITER == 1600
 
 
+@pytest.mark.parametrize(
+    ("others", "overrides", "zoom", "iou"),
+    [
+        ([], {}, 5.3, 0.3),
+        ([(1500, 600, 1800, 1000)], {}, 4, 0.5),
+        ([], {"MODEL.ROI_HEADS.IOU_THRESHOLDS": [0.4]}, 5.3, 0.4),
+        ([], {"MODEL.ROI_HEADS.IOU_AWARE": False}, 5.3, 0.5),
+    ],
+)
+def test_lesions_with_no_large_class_get_more_zoom_and_a_looser_match(others, overrides, zoom, iou):
+    cfg, _ = planned((3200, 1600), [(1600, 800, 1630, 830), *others], overrides=overrides)
+    assert (zoom, iou) == (cfg.INPUT.WINDOWS.ZOOM, *cfg.MODEL.ROI_HEADS.IOU_THRESHOLDS)
+
+
 def test_small_lesions_are_enlarged_to_a_token_within_their_region():
     cfg, plan = planned((3200, 1600), [(1600, 800, 1630, 830)])  # 6 pixels at 640, and a token stands for 26.7
-    assert plan["scale"]["zoom"] == 4 and plan["region"]["box"] == [0.46, 0.46, 0.55, 0.56]
+    assert plan["scale"]["zoom"] == 5.3 and plan["region"]["box"] == [0.46, 0.46, 0.55, 0.56]
     assert plan["cost"]["windows"] == 1 and not plan["warnings"] and cfg.SOLVER.MAX_ITER > 1600
 
 
@@ -54,15 +68,15 @@ def test_a_recipes_settings_for_windows_give_way_to_the_users(options, steps, ji
     )
 
 
-@pytest.mark.parametrize(("smallest", "area"), [(10, 8**2), (25, 12**2)])
+@pytest.mark.parametrize(("smallest", "area"), [(10, 112), (25, 253)])
 def test_a_speck_is_under_the_tenth_percentile_or_half_the_medians_side(smallest, area):
-    """At a zoom of 4, a window has 0.8 pixels for each of the image's."""
+    """At a zoom of 5.3, a window has 1.06 pixels for each of the image's: sides of 10.6 and 15.9."""
     sides = [smallest] * 2 + [30] * 8
     records = [Record(Path("a"), "a", (3200, 1600), (Annotation(0, (0, 0, side, side)),)) for side in sides]
     dataset = Dataset("", "", [Category("Caries", 0)], {"train": records}, ("detect",))
     cfg = build_config(Recipe(config="quick"), dataset, None)
     make_plan(cfg, dataset, {})
-    assert (4, area) == (cfg.INPUT.WINDOWS.ZOOM, cfg.INPUT.WINDOWS.MIN_AREA)
+    assert (5.3, area) == (cfg.INPUT.WINDOWS.ZOOM, cfg.INPUT.WINDOWS.MIN_AREA)
 
 
 @pytest.mark.parametrize(
