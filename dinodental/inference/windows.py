@@ -61,7 +61,7 @@ class Resized[P](Wrapper[P]):
 
     def views(self, image: np.ndarray) -> list[View]:
         size = size_of(image)
-        views = self.inner.views(image if self.new_size(size) == size else resize(image, self.new_size(size)))
+        views = self.inner.views(resize(image, self.new_size(size)))
         return [replace(view, region=(0, 0, *size)) for view in views]
 
 

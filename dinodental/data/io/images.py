@@ -208,4 +208,6 @@ def size_of(array: np.ndarray) -> Size:
 
 
 def resize(image: np.ndarray, size: Size) -> np.ndarray:
+    if size_of(image) == size:
+        return image
     return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR, reducing_gap=3))
