@@ -87,11 +87,12 @@ def _window_count(objects: Objects, windows: CfgNode) -> int:
     return round(np.median(counts)) if counts else 0
 
 
-def _derive(cfg: CfgNode, objects: Objects, names: Sequence[str], target: float) -> None:
+def _derive(cfg: CfgNode, objects: Objects, names: Sequence[str], target: float) -> bool:
+    """Sets INPUT.WINDOWS. Returns whether there are windows, and no class is large."""
     windows, medians = cfg.INPUT.WINDOWS, objects.medians()
     small = [label for label, size in medians.items() if size < SMALL * target]
     if not small:
-        return
+        return False
     is_small = np.isin(objects.labels, small)
     rare = [label for label in medians if (objects.labels == label).sum() <= is_small.sum()]  # or they would crowd in
     hosted = [label for label in rare if _lie_on_others(objects, objects.labels == label)]
@@ -112,6 +113,8 @@ def _derive(cfg: CfgNode, objects: Objects, names: Sequence[str], target: float)
         windows.ZOOM = round(windows.ZOOM - 0.1, 1)
     if windows.ZOOM < MIN_ZOOM:
         cfg.INPUT.WINDOWS = default_config().INPUT.WINDOWS
+        return False
+    return not has_large
 
 
 def make_plan(cfg: CfgNode, dataset: Dataset, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -121,7 +124,7 @@ def make_plan(cfg: CfgNode, dataset: Dataset, settings: Mapping[str, Any]) -> di
     given = {key: value for key, value in settings.items() if key.startswith("INPUT.WINDOWS.")}
     if cfg.INPUT.PLAN:
         cfg.INPUT.WINDOWS = default_config().INPUT.WINDOWS
-        _derive(cfg, objects, dataset.names, TOKENS_WIDE * TOKEN_STRIDE / cfg.MODEL.ENCODER.SCALE)
+        all_small = _derive(cfg, objects, dataset.names, TOKENS_WIDE * TOKEN_STRIDE / cfg.MODEL.ENCODER.SCALE)
         override(cfg, given, "--set")
         windows = cfg.INPUT.WINDOWS
         sizes = objects.sizes[np.isin(np.take(dataset.names, objects.labels), windows.CLASSES)]
@@ -132,8 +135,7 @@ def make_plan(cfg: CfgNode, dataset: Dataset, settings: Mapping[str, Any]) -> di
             changes = {key: value for key, value in settings_with_windows(cfg).items() if key not in settings}
             override(cfg, changes, "INPUT.SET_WITH_WINDOWS")
             cfg.INPUT.SET_WITH_WINDOWS = ()  # so that a training from this run keeps what its user chose
-            heads, measured = cfg.MODEL.ROI_HEADS, {dataset.names[label] for label in objects.medians()}
-            if heads.JITTERED_BOXES and heads.IOU_AWARE and measured and measured <= set(windows.CLASSES):
+            if all_small and cfg.MODEL.ROI_HEADS.JITTERED_BOXES and cfg.MODEL.ROI_HEADS.IOU_AWARE:
                 override(cfg, {key: value for key, value in LOOSE_MATCH.items() if key not in settings}, "the plan")
     can_mirror = cfg.INPUT.RANDOM_FLIP == "horizontal" and len(flipped_classes(dataset.names)) == len(dataset.names)
     if not can_mirror and "TEST.FLIP" not in settings:
