@@ -10,12 +10,12 @@ import numpy as np
 from dinodental.data.io.class_maps import UNSCORED, class_map
 from dinodental.evaluation.cases import Outcome
 from dinodental.evaluation.regions import Lesions, as_findings, marked_regions
-from dinodental.structures.pixel_scores import PixelScores, level_of, score_of
+from dinodental.structures.pixel_scores import EVEN, THRESHOLDS, PixelScores, level_of, score_of
 from dinodental.structures.predictions import Findings, Segmentation
 from dinodental.structures.records import Record
 
 # The thresholds that are tried. One view puts most pixels near 0 or 1, and views that disagree put lesions in between.
-GRID = (0.001, 0.003, 0.01, 0.02, *(step / 20 for step in range(1, 20)), 0.98, 0.99, 0.999)
+GRID = (0.001, 0.003, 0.01, 0.02, *THRESHOLDS, 0.98, 0.99, 0.999)
 
 
 @dataclass(frozen=True)
@@ -135,11 +135,12 @@ class MaskMatch:
                 continue
             lesions, plane = Lesions.of(self.record, label, truth), scores.enlarged(layer)
             plane[truth == UNSCORED] = 0
+            likeliest, peak = (scores.likeliest == label + 1) & (truth != UNSCORED), int(plane.max())
             for step, threshold in enumerate(GRID):
-                marked = plane >= level_of(threshold)
+                if threshold != EVEN and level_of(threshold) > peak:
+                    continue
+                marked = likeliest if threshold == EVEN else plane >= level_of(threshold)
                 found, regions, true = lesions.judge(marked, overlap)
-                if not len(true):
-                    break
                 hits = np.count_nonzero(marked & lesions.pixels)
                 counts[label, step] = regions.areas.sum(), hits, found.sum(), len(true) - true.sum()
         return counts

@@ -8,19 +8,18 @@ from detectron2.config import CfgNode
 from torch import Tensor
 
 from dinodental.data.loading.transforms import zoomed_size
-from dinodental.structures.pixel_scores import EVEN
+from dinodental.structures.pixel_scores import EVEN, THRESHOLDS
 from dinodental.structures.records import Size
 
-LEVELS = tuple(step / 20 for step in range(19, 0, -1))
 BELOW = 0.999  # of a level, which a speck is lowered to; any less would leave a broken ring of its rim's pixels
 
 
 def lower_specks(plane: np.ndarray, min_area: float) -> None:
     """An area opening, in place. To reach a score of one half, a region needs ``min_area`` pixels, and for another
     score more or fewer in proportion. So a lower threshold still finds the smallest lesions."""
-    x, y, width, height = cv2.boundingRect((plane >= LEVELS[-1]).view(np.uint8))
+    x, y, width, height = cv2.boundingRect((plane >= THRESHOLDS[0]).view(np.uint8))
     busy = plane[y : y + height, x : x + width]
-    for level in LEVELS if busy.size else ():
+    for level in reversed(THRESHOLDS) if busy.size else ():
         marked = busy >= level
         _, regions, stats, _ = cv2.connectedComponentsWithStats(marked.view(np.uint8), connectivity=8)
         ceilings = np.maximum(EVEN * stats[:, cv2.CC_STAT_AREA] / min_area, BELOW * level)

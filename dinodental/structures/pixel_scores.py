@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 EVEN = 0.5  # the threshold at which the likeliest class wins
+THRESHOLDS = tuple(step / 20 for step in range(1, 20))  # at which regions are sized, and masks are tried
 MIDDLE, STEPS = 128, 16  # a score is kept in a byte, as MIDDLE + STEPS * its log odds
 TINY = 1e-12
 

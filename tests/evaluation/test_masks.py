@@ -4,12 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from scipy import ndimage
 
 from dinodental.evaluation import bootstrap
 from dinodental.evaluation.masks import GRID, MaskMatch
 from dinodental.evaluation.regions import Regions
 from dinodental.evaluation.segmentation import SemSegEvaluator
+from dinodental.inference.segmentation import likeliest_classes
 from dinodental.structures.pixel_scores import PixelScores
 from dinodental.structures.predictions import Segmentation
 from dinodental.structures.records import Annotation, Record
@@ -62,6 +64,19 @@ def test_thresholds_and_froc_by_hand():
     assert lesions == pytest.approx([100, 1, (3 * 50 + 4 * 100) / 7])
     for step, threshold in enumerate(GRID):
         assert evaluator.sweep[2, 0, 0, step] == evaluator.totals(np.array([threshold])).found[0, 0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_sweep_counts_what_each_thresholds_mask_marks_from_a_coarse_output(seed):
+    plane = np.random.default_rng(seed).beta(0.1, 1, (10, 20))
+    probabilities = np.array([1 - plane, plane], np.float32)
+    mask = likeliest_classes(torch.from_numpy(probabilities), (100, 50))
+    record = Record(Path(), "", (100, 50), tuple(Annotation(0, (x, 10, x + 5, 15)) for x in range(0, 100, 10)))
+    match = MaskMatch.of(record, Segmentation("a", mask, PixelScores.of(probabilities, mask)), "a")
+    for swept, threshold in zip(match.sweep(None)[0], GRID, strict=True):
+        counts = match.counts([threshold], None)
+        _, found, marked, true = counts.regions[0]
+        assert swept.tolist() == [counts.confusion[:, 1].sum(), counts.confusion[1, 1], found, marked - true]
 
 
 def test_with_an_iou_a_region_is_matched_by_its_box():
