@@ -15,12 +15,12 @@ from dinodental.config import override
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, open_dataset
 from dinodental.defaults import default_config
-from dinodental.engine.task import get_task
 from dinodental.errors import UserError
 from dinodental.inference.model import Model
 from dinodental.inference.predictor import NetworkPredictor
 from dinodental.modeling.weight_files import locate
 from dinodental.run import RunInfo
+from dinodental.training.task import get_task
 
 REPOSITORY = Path(__file__).parents[1]
 TASKS = ("detect", "instance", "semantic", "classify", "multilabel")

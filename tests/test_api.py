@@ -8,7 +8,7 @@ from helpers import refused, yolo_set
 import dinodental
 from dinodental.arguments.checking import checked
 from dinodental.data.formats.opening import DataOptions, open_dataset
-from dinodental.data.io.images import ImageSource
+from dinodental.images.reading import ImageSource
 
 
 def test_dir_lists_the_api_and_each_name_loads():

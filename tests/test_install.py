@@ -11,7 +11,7 @@ import torch
 from helpers import REPOSITORY, config, read
 
 from dinodental.data.loading.batches import Batches
-from dinodental.engine.task import get_task
+from dinodental.training.task import get_task
 
 INSTALLER = runpy.run_path(str(REPOSITORY / "tools/install_detectron2.py"))
 

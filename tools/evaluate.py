@@ -7,9 +7,7 @@ this script and register them at its top.
 
 import typer
 
-from dinodental.cli import short_errors
-from dinodental.cli.evaluate import evaluate
+from dinodental.cli import evaluate
 
 if __name__ == "__main__":
-    with short_errors():
-        typer.run(evaluate)
+    typer.run(evaluate)

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from dinodental.arguments import takes
 from dinodental.arguments.scoring import AgreementArguments
-from dinodental.engine.readers import read_readers
 from dinodental.evaluation.agreement import agreement_scores
 from dinodental.evaluation.detection import FOUND_FROM
 from dinodental.evaluation.evaluator import Scores
 from dinodental.files import require_ours
 from dinodental.reporting.agreement import FILES, report_agreement
+from dinodental.studies.readers import read_readers
 
 
 @takes(AgreementArguments)

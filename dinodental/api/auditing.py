@@ -5,12 +5,12 @@ from pathlib import Path
 from dinodental.arguments import takes
 from dinodental.arguments.scoring import AuditArguments
 from dinodental.data.formats.opening import DataOptions, open_dataset
-from dinodental.engine.scoring import rules_for
-from dinodental.engine.unseen import assess_unseen
 from dinodental.evaluation.audit import doubts
 from dinodental.files import require_ours
 from dinodental.reporting.audit import FILES, report_audit
 from dinodental.run import find_run
+from dinodental.studies.scoring import rules_for
+from dinodental.studies.unseen import assess_unseen
 
 
 @takes(AuditArguments)

@@ -5,11 +5,11 @@ from pathlib import Path
 from dinodental.arguments import takes
 from dinodental.arguments.scoring import CompareArguments
 from dinodental.data.formats.opening import DataOptions, open_dataset
-from dinodental.engine.scoring import Scorable, assess, rules_for, teeth_model
 from dinodental.evaluation.evaluator import Scores
 from dinodental.files import require_ours
 from dinodental.reporting.comparison import FILES, report_comparison
 from dinodental.run import find_run
+from dinodental.studies.scoring import Scorable, assess, rules_for, teeth_model
 
 
 @takes(CompareArguments)

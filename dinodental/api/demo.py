@@ -11,8 +11,8 @@ from dinodental.api.predicting import predict_folder
 from dinodental.api.training import train
 from dinodental.console import say
 from dinodental.data.drawn import write_mouths
-from dinodental.engine.task import get_task
 from dinodental.errors import UserError
+from dinodental.training.task import get_task
 
 COUNTS = {"train": 102, "val": 9, "test": 9}
 

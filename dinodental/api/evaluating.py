@@ -6,8 +6,6 @@ from dinodental.arguments import takes
 from dinodental.arguments.scoring import EvaluateArguments
 from dinodental.console import say, warn
 from dinodental.data.formats.opening import DataOptions, open_dataset
-from dinodental.engine.out_of_fold import folds_beside
-from dinodental.engine.scoring import Scorable, assess, rules_for, run_of, teeth_model
 from dinodental.errors import UserError
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.evaluator import Scores
@@ -15,6 +13,8 @@ from dinodental.evaluation.thresholds import OperatingPoint, matching
 from dinodental.files import require_ours
 from dinodental.reporting.report import FILES, report
 from dinodental.run import Run, find_run, saved_weights
+from dinodental.studies.out_of_fold import folds_beside
+from dinodental.studies.scoring import Scorable, assess, rules_for, run_of, teeth_model
 
 
 @takes(EvaluateArguments)
@@ -38,9 +38,9 @@ def evaluate(arguments: EvaluateArguments) -> Scores:
     (assessment,) = assess(scorables, dataset, arguments.split, *shared, arguments.columns, teeth)
     if not (sensitivity or arguments.save_thresholds):
         return report(assessment, OperatingPoint.of(assessment), out, run)
-    on_val = arguments.split is None or assessment.sample.split == "val" or assessment.folds
+    on_val = arguments.split is None or assessment.cohort.split == "val" or assessment.folds
     chooser = assessment if on_val else assess(scorables, dataset, None, *shared)[0]
-    point = OperatingPoint.chosen_on(chooser, sensitivity, bool({*chooser.sample.paths} & {*assessment.sample.paths}))
+    point = OperatingPoint.chosen_on(chooser, sensitivity, bool({*chooser.cohort.paths} & {*assessment.cohort.paths}))
     if not point.thresholds:
         warn(f"{model} has no scores to choose thresholds by, so its masks are scored as they are.")
     if arguments.save_thresholds:
@@ -51,7 +51,7 @@ def evaluate(arguments: EvaluateArguments) -> Scores:
 def _save(point: OperatingPoint, chooser: Assessment, sensitivity: float, model: Path) -> None:
     run, weights = saved_weights(model)
     thresholds = {name: point.thresholds[name] for name in run.info().classes if name in point.thresholds}
-    name = f"{chooser.sample.data}, {chooser.sample.description}{matching(chooser)}"
+    name = f"{chooser.cohort.data}, {chooser.cohort.description}{matching(chooser)}"
     chosen_on = {"name": name, "digests": sorted(chooser.digests)}
     run.save_thresholds(weights, thresholds=thresholds, sensitivity=sensitivity, chosen_on=chosen_on)
     say(f"The new thresholds of {weights.name} are saved in {run.info_file}")

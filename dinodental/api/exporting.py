@@ -4,10 +4,10 @@ from pathlib import Path
 
 from dinodental.arguments import takes
 from dinodental.arguments.predicting import ExportArguments
-from dinodental.engine.building import load_model
 from dinodental.errors import UserError
 from dinodental.inference.export import write_onnx
 from dinodental.inference.onnx_predictor import is_exported
+from dinodental.training.building import load_model
 
 
 @takes(ExportArguments)

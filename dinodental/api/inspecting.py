@@ -13,12 +13,12 @@ from dinodental.data.checks import check
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, open_with_problems
 from dinodental.data.splits.grouping import Grouping
-from dinodental.engine.plan import Objects, make_plan, plan_text
-from dinodental.engine.recipes import build_config
-from dinodental.engine.task import get_task
 from dinodental.inference.task import Localising
 from dinodental.reporting.inspection import Inspection, show, write_inspection
 from dinodental.structures.records import Dataset, Problem
+from dinodental.training.plan import Objects, make_plan, plan_text
+from dinodental.training.recipes import build_config
+from dinodental.training.task import get_task
 
 
 def _object_sizes(dataset: Dataset, cfg: CfgNode) -> dict[int, list[float]]:

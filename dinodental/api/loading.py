@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from dinodental.arguments.checking import checked
-from dinodental.engine.building import load_model
 from dinodental.inference.model import Model
+from dinodental.training.building import load_model
 
 
 @checked

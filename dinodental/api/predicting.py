@@ -9,10 +9,8 @@ from detectron2.utils import comm
 from dinodental.arguments import takes
 from dinodental.arguments.predicting import PredictArguments
 from dinodental.console import say, warn
-from dinodental.data.io.inputs import InputImage, find_images
-from dinodental.engine.building import load_model
-from dinodental.engine.devices import Devices, join_torchrun
 from dinodental.errors import Stopped, UserError
+from dinodental.images.inputs import InputImage, find_images
 from dinodental.inference.charting import Charting, require_teeth
 from dinodental.inference.folder import FolderJob
 from dinodental.inference.image_files import structure_drawer
@@ -21,6 +19,8 @@ from dinodental.inference.task import Localising, Thresholded
 from dinodental.outputs import images_file
 from dinodental.outputs.results_folder import DATASET, own_outputs
 from dinodental.teeth.numbers import fdi_numbers
+from dinodental.training.building import load_model
+from dinodental.training.devices import Devices, join_torchrun
 
 
 @takes(PredictArguments)

@@ -9,14 +9,14 @@ from dinodental.arguments import takes
 from dinodental.arguments.predicting import PredictArguments
 from dinodental.arguments.training import PretrainArguments
 from dinodental.console import say
-from dinodental.data.io.images import image_size
-from dinodental.data.io.inputs import find_images
-from dinodental.engine.devices import Devices
-from dinodental.engine.preparation import start_training
-from dinodental.engine.task import PRETRAIN
 from dinodental.errors import UserError, some
+from dinodental.images.inputs import find_images
+from dinodental.images.reading import image_size
 from dinodental.run import Run, saved_weights
 from dinodental.structures.records import Dataset, Record
+from dinodental.training.devices import Devices
+from dinodental.training.preparation import start_training
+from dinodental.training.task import PRETRAIN
 
 DEFAULT_RECIPE = "caries-detr"
 PICTURES = 12

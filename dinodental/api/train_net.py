@@ -12,16 +12,16 @@ from dinodental.config import find_config, load_config, override
 from dinodental.data.formats import catalog
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, join_datasets, open_dataset
-from dinodental.engine.building import open_model
-from dinodental.engine.devices import Devices, join_torchrun
-from dinodental.engine.preparation import start_training
-from dinodental.engine.recipes import DEFAULT_RECIPE
-from dinodental.engine.scoring import Scorable, assess
 from dinodental.errors import UserError
 from dinodental.evaluation.thresholds import OperatingPoint
 from dinodental.reporting.report import report
 from dinodental.run import Run, saved_weights
 from dinodental.structures.records import Dataset
+from dinodental.studies.scoring import Scorable, assess
+from dinodental.training.building import open_model
+from dinodental.training.devices import Devices, join_torchrun
+from dinodental.training.preparation import start_training
+from dinodental.training.recipes import DEFAULT_RECIPE
 
 SCORING_KEYS = ("INPUT.", "TEST.", "MODEL.ROI_HEADS.", "MODEL.RPN.", "MODEL.ENCODER.WEIGHTS", "SOLVER.AMP.")
 

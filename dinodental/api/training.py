@@ -7,12 +7,12 @@ from dinodental.arguments import takes
 from dinodental.arguments.training import TrainArguments
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, open_datasets
-from dinodental.engine.devices import Devices
-from dinodental.engine.folds import train_folds, with_kept_options
-from dinodental.engine.preparation import start_training
-from dinodental.engine.recipes import recipe_of
 from dinodental.run import Run, member_runs
 from dinodental.structures.records import Dataset
+from dinodental.studies.folds import train_folds, with_kept_options
+from dinodental.training.devices import Devices
+from dinodental.training.preparation import start_training
+from dinodental.training.recipes import recipe_of
 
 
 @takes(TrainArguments)

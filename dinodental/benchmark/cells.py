@@ -16,20 +16,20 @@ from dinodental.config import override
 from dinodental.data.formats import public_catalog
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, open_dataset
-from dinodental.data.io.layout import list_files
 from dinodental.defaults import default_config
-from dinodental.engine.devices import Devices
-from dinodental.engine.preparation import start_training
-from dinodental.engine.recipes import build_config
-from dinodental.engine.scoring import Scorable, assess
-from dinodental.engine.task import PRETRAIN, get_task
 from dinodental.errors import UserError
 from dinodental.evaluation.evaluator import Scores
 from dinodental.evaluation.thresholds import OperatingPoint
 from dinodental.files import read_json
+from dinodental.images.layout import list_files
 from dinodental.reporting.report import report
 from dinodental.run import Run
 from dinodental.structures.records import Category, Dataset
+from dinodental.studies.scoring import Scorable, assess
+from dinodental.training.devices import Devices
+from dinodental.training.preparation import start_training
+from dinodental.training.recipes import build_config
+from dinodental.training.task import PRETRAIN, get_task
 
 PHOTOS = "pretraining-photos"  # the folder under the data root that pre-training reads
 # The weight files that the papers' suites name, and the backbones that are downloaded where the data root lacks them.

@@ -10,8 +10,7 @@ import numpy as np
 
 from dinodental.benchmark.cells import Cell
 from dinodental.benchmark.suite import Row, Suite
-from dinodental.data.io.tables import write_table
-from dinodental.engine.task import get_task
+from dinodental.data.tables.table import write_table
 from dinodental.errors import some, suggestion
 from dinodental.evaluation.evaluator import ABOUT, INTERVALS, Scores
 from dinodental.files import replacing, write_text
@@ -19,6 +18,7 @@ from dinodental.reporting import tables
 from dinodental.reporting.pages import data_url, markdown, write_page
 from dinodental.reporting.plots import plot_resolution
 from dinodental.reporting.score_files import is_optimistic
+from dinodental.training.task import get_task
 
 READING = (
     "Ours: the mean over the finished seeds and folds. In brackets, the mean of their 95% intervals, which are "

@@ -1,4 +1,4 @@
-"""One model's predictions held against the labels of a sample, and what leaks between that and its training."""
+"""One model's predictions held against the labels of a cohort, and what leaks between that and its training."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,8 +11,8 @@ from PIL.Image import Image
 from dinodental.data.splits.patients import patient_in
 from dinodental.evaluation.by_tooth import Teeth, labelled_teeth
 from dinodental.evaluation.cases import CaseEvaluator
+from dinodental.evaluation.cohort import Cohort
 from dinodental.evaluation.evaluator import Evaluator, Headline
-from dinodental.evaluation.sample import Sample
 from dinodental.evaluation.study import Study
 from dinodental.run import RunInfo
 from dinodental.structures.records import Record
@@ -31,7 +31,7 @@ class Assessment:
     task: str
     headline: Headline
     classes: list[str]
-    sample: Sample
+    cohort: Cohort
     records: list[Record]
     matches: Sequence[Any]  # the task's, one a record; only the main process has them
     build_evaluator: Callable[[Sequence[Any]], Evaluator]
@@ -57,12 +57,12 @@ class Assessment:
         if not isinstance(self.evaluator, CaseEvaluator):
             return self.evaluator
         teeth = [self.found_teeth.get(record.path) or labelled_teeth(record, self.classes) for record in self.records]
-        return Study(self.evaluator, self.sample.patients(self.records), teeth)
+        return Study(self.evaluator, self.cohort.patients(self.records), teeth)
 
     def subset(self, images: Sequence[int]) -> "Assessment":
         records, matches = [self.records[index] for index in images], [self.matches[index] for index in images]
-        sample = replace(self.sample, paths=[record.path for record in records])
-        return replace(self, sample=sample, records=records, matches=matches, subgroups={})
+        cohort = replace(self.cohort, paths=[record.path for record in records])
+        return replace(self, cohort=cohort, records=records, matches=matches, subgroups={})
 
     @cached_property
     def by_fold(self) -> dict[str, list[int]]:
@@ -75,29 +75,29 @@ class Assessment:
     @cached_property
     def splits(self) -> list[str]:
         """The splits in which the run had those of the images that it knows."""
-        return list(self.sample.grouping.splits_in_run(self.records, self.info).values())
+        return list(self.cohort.grouping.splits_in_run(self.records, self.info).values())
 
     @cached_property
     def digests(self) -> set[str]:
-        return {self.sample.grouping.fingerprints[path].digest for path in self.sample.paths}
+        return {self.cohort.grouping.fingerprints[path].digest for path in self.cohort.paths}
 
     @cached_property
     def trained_on(self) -> list[str]:
         """The images that the run, or one that it started from, was trained on; or whose patients it was."""
         if not self.folds:
-            return [record.name for record in seen_by(self.info, self.records, self.sample)]
+            return [record.name for record in seen_by(self.info, self.records, self.cohort)]
         shares = ([self.records[index] for index in images] for images in self.by_fold.values())
-        return [record.name for own in shares for record in seen_by(self.folds[own[0].path].info, own, self.sample)]
+        return [record.name for own in shares for record in seen_by(self.folds[own[0].path].info, own, self.cohort)]
 
 
-def seen_by(info: RunInfo | None, records: Sequence[Record], sample: Sample) -> list[Record]:
+def seen_by(info: RunInfo | None, records: Sequence[Record], cohort: Cohort) -> list[Record]:
     """The records that a run was trained on, or on whose patients it was."""
-    known = sample.grouping.splits_in_run(records, info, inherited=True)
+    known = cohort.grouping.splits_in_run(records, info, inherited=True)
     if not info or not known:  # another set's patient 1 is someone else
         return []
 
     def patient_of(name: str) -> str | None:
-        return patient_in(name, sample.patient) if sample.patient else sample.patients_by_name.get(name)
+        return patient_in(name, cohort.patient) if cohort.patient else cohort.patients_by_name.get(name)
 
     patients = {patient_of(image["file"]) for image in info.inherited + info.images if image["split"] == "train"}
     patients.discard(None)

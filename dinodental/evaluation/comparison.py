@@ -7,7 +7,7 @@ import numpy as np
 
 from dinodental.evaluation import bootstrap
 from dinodental.evaluation.evaluator import FALSE_PER_IMAGE, Evaluator, Scores, is_count
-from dinodental.structures.names import fold
+from dinodental.structures.names import name_key
 
 
 def _support(evaluator: Evaluator, units: np.ndarray, key: str) -> int:
@@ -28,10 +28,10 @@ def differences(evaluators: Sequence[Evaluator], thresholds: Sequence[np.ndarray
     draws_a, draws_b = (bootstrap.resample(*model, units, bootstrap.COMPARISON_RESAMPLES) for model in models)
     result: Scores = {}
     for group in (group for group in a if group in b):
-        spelling = {fold(key): key for key in b[group]}
+        spelling = {name_key(key): key for key in b[group]}
         families: dict[str, list[dict[str, Any]]] = {}
         for key, other in (
-            (key, spelling[fold(key)]) for key in a[group] if fold(key) in spelling and not is_count(key)
+            (key, spelling[name_key(key)]) for key in a[group] if name_key(key) in spelling and not is_count(key)
         ):
             first, second, draws = a[group][key], b[group][other], draws_b[group][other] - draws_a[group][key]
             support = _support(evaluators[0], units, key)

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from dinodental.data.io.class_maps import UNSCORED, class_map
 from dinodental.evaluation.cases import Outcome
 from dinodental.evaluation.regions import Lesions, as_findings, marked_regions
+from dinodental.images.class_maps import UNSCORED, class_map
 from dinodental.structures.pixel_scores import EVEN, THRESHOLDS, PixelScores, level_of, score_of
 from dinodental.structures.predictions import Findings, Segmentation
 from dinodental.structures.records import Record

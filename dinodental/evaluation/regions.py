@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from dinodental.data.io.images import size_of
-from dinodental.data.io.mask_files import values_in
+from dinodental.images.mask_files import values_in
+from dinodental.images.reading import size_of
 from dinodental.structures.outlines import box_overlaps, encode_patch, shape_of, to_rle
 from dinodental.structures.pixel_scores import EVEN, score_of
 from dinodental.structures.predictions import Findings, Segmentation

@@ -1,4 +1,4 @@
-"""The content of ``scores.json``: of the whole sample, and in the same form of each subgroup and fold."""
+"""The content of ``scores.json``: of the whole cohort, and in the same form of each subgroup and fold."""
 
 from dataclasses import replace
 from typing import Any
@@ -39,7 +39,7 @@ def counted(assessment: Assessment, thresholds: np.ndarray) -> dict[str, Any]:
     }
     if teeth := breakdown.teeth:
         found = sum(
-            len(assessment.found_teeth[path][1]) for path in assessment.found_teeth.keys() & assessment.sample.paths
+            len(assessment.found_teeth[path][1]) for path in assessment.found_teeth.keys() & assessment.cohort.paths
         )
         facts["teeth"] = {
             "labelled": len(teeth.names) - found,
@@ -51,7 +51,7 @@ def counted(assessment: Assessment, thresholds: np.ndarray) -> dict[str, Any]:
 
 
 def _scores(assessment: Assessment, point: OperatingPoint) -> Scores:
-    thresholds, units = point.array(assessment), assessment.sample.units
+    thresholds, units = point.array(assessment), assessment.cohort.units
     resampling = {"resamples": bootstrap.RESAMPLES, "seed": bootstrap.SEED, "few": too_few(assessment.evaluator, units)}
     scores = {
         **bootstrap.point_scores(assessment.study, thresholds),

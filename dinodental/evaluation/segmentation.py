@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from dinodental.data.io.class_maps import BACKGROUND
 from dinodental.evaluation import evaluator
 from dinodental.evaluation.cases import Cases, LesionEvaluator, Outcome
 from dinodental.evaluation.evaluator import (
@@ -21,6 +20,7 @@ from dinodental.evaluation.evaluator import (
     ratio,
 )
 from dinodental.evaluation.masks import GRID, MaskCounts, MaskMatch
+from dinodental.images.class_maps import BACKGROUND
 
 
 class Totals:

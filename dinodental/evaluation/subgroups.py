@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dinodental.console import say, warn
-from dinodental.data.io.tables import column_key
+from dinodental.data.tables.table import column_key
 from dinodental.errors import UserError, some, suggestion
 from dinodental.evaluation.evaluator import INTERVALS, Scores, is_count
 from dinodental.evaluation.exact import combined_interval

@@ -34,7 +34,7 @@ class OperatingPoint:
             if short := [name for name in thresholds if reached[f"sensitivity-{name}"][0] < 100 * sensitivity - 1e-6]:
                 warn(f"a sensitivity of {sensitivity:.0%} is out of reach for {some(short, 6)}; each finds all it can.")
         if len(assessment.by_fold) < 2 or not thresholds:
-            return cls(thresholds, f"{aim} on {assessment.sample.description}{matching(assessment)}", optimistic)
+            return cls(thresholds, f"{aim} on {assessment.cohort.description}{matching(assessment)}", optimistic)
         by_fold = {}
         for name, images in assessment.by_fold.items():
             others = assessment.subset(np.setdiff1d(range(len(assessment.records)), images).tolist())
@@ -89,7 +89,7 @@ def about(assessment: Assessment, point: OperatingPoint) -> dict[str, Any]:
     return {
         "model": assessment.name,
         "task": assessment.task,
-        **assessment.sample.about,
+        **assessment.cohort.about,
         "folds": len(assessment.by_fold),
         "thresholds": point.how if point.thresholds else None,
         "match_iou": evaluator.overlap,

@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from dinodental.data.io.images import size_of
 from dinodental.errors import UserError, some
+from dinodental.images.reading import size_of
 from dinodental.inference.predictor import Predictor, View, Wrapper
 from dinodental.teeth.laterality import flipped_classes
 

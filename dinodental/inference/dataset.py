@@ -7,11 +7,11 @@ import numpy as np
 from detectron2.utils import comm
 
 from dinodental.console import track
-from dinodental.data.io.images import read_image, resize
 from dinodental.data.loading.cache import ImageCache
 from dinodental.evaluation.assessment import Assessment
+from dinodental.evaluation.cohort import Cohort
 from dinodental.evaluation.evaluator import Evaluator
-from dinodental.evaluation.sample import Sample
+from dinodental.images.reading import read_pixels, resize
 from dinodental.inference.model import Model
 from dinodental.inference.task import PredictionTask
 from dinodental.reporting.overlays import Overlay
@@ -33,8 +33,8 @@ def match_all[M](
 
     def read(record: Record) -> np.ndarray:
         if cache and (size := cache.sizes.get(record.path)):
-            return cache.read(record.path, lambda: resize(read_image(record.path), size))
-        return read_image(record.path)
+            return cache.read(record.path, lambda: resize(read_pixels(record.path), size))
+        return read_pixels(record.path)
 
     rank, count = (comm.get_rank(), comm.get_world_size()) if shared else (0, 1)
     share, matches = list(enumerate(records))[rank::count], []
@@ -51,7 +51,7 @@ def assessment_of[M](
     task: PredictionTask[Any, M],
     matches: Sequence[M],
     classes: list[str],
-    sample: Sample,
+    cohort: Cohort,
     records: list[Record],
     info: RunInfo | None,
     match_iou: float | None = None,
@@ -63,4 +63,4 @@ def assessment_of[M](
     def draw(record: Record, match: M, thresholds: Mapping[str, float]) -> tuple[Overlay, Overlay]:
         return task.draw_match(example_picture(record), record, match, classes, thresholds, match_iou)
 
-    return Assessment(name, task.name, task.headline, classes, sample, records, matches, evaluator, draw, info)
+    return Assessment(name, task.name, task.headline, classes, cohort, records, matches, evaluator, draw, info)

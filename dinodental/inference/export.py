@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from dinodental.console import say
 from dinodental.data.drawn import draw_mouth
-from dinodental.data.io.images import resize
 from dinodental.errors import UserError
 from dinodental.files import replacing
+from dinodental.images.reading import resize
 from dinodental.inference.model import Model
 from dinodental.inference.onnx_graphs import Graph, quantised, require, side_by_side
 from dinodental.inference.onnx_predictor import ensemble_metadata, metadata, open_exported

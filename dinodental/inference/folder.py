@@ -17,10 +17,10 @@ from detectron2.utils import comm
 
 from dinodental.arguments.predicting import PredictArguments
 from dinodental.console import progress, say
-from dinodental.data.io.images import read_image
-from dinodental.data.io.inputs import InputImage
-from dinodental.data.io.layout import MANIFEST
 from dinodental.errors import UserError
+from dinodental.images.inputs import InputImage
+from dinodental.images.layout import MANIFEST
+from dinodental.images.reading import read_pixels
 from dinodental.inference.charting import Charting
 from dinodental.inference.image_files import ImageFiles
 from dinodental.outputs.images_file import UNREADABLE
@@ -127,7 +127,7 @@ class FolderJob[P]:
     def _read(self, work: Work) -> Work:
         path, folder = work.image.path, self.staging.folder_of(work.number)
         try:
-            read = replace(work, value=read_image(path))
+            read = replace(work, value=read_pixels(path))
         except UserError as error:
             return replace(work, failure=str(error).removeprefix(f"{path}: "))
         return read.then(lambda pixels: self.files.prepare(work.image, pixels, folder))

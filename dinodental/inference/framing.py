@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from detectron2.config import CfgNode
 
-from dinodental.data.io.images import size_of
 from dinodental.data.loading.transforms import prediction_size, resize_part
+from dinodental.images.reading import size_of
 from dinodental.inference.predictor import Predictor, View, Wrapper
 from dinodental.structures.records import Size
 

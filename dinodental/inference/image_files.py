@@ -10,11 +10,11 @@ import torch
 from PIL import Image
 
 from dinodental.arguments.predicting import PredictArguments
-from dinodental.data.io.images import resize, size_of
-from dinodental.data.io.inputs import InputImage
-from dinodental.data.io.tables import table_text
 from dinodental.data.loading.transforms import prediction_size
+from dinodental.data.tables.table import table_text
 from dinodental.files import write_text
+from dinodental.images.inputs import InputImage
+from dinodental.images.reading import resize, size_of
 from dinodental.inference.charting import Charting
 from dinodental.inference.model import Model
 from dinodental.inference.torch_predictor import TorchPredictor

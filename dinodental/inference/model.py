@@ -10,10 +10,10 @@ from detectron2.config import CfgNode
 from PIL import Image
 
 from dinodental.arguments.checking import checked
-from dinodental.data.io.images import ImageSource, read_image
 from dinodental.data.loading.transforms import prediction_size, zoomed_size
 from dinodental.errors import UserError
 from dinodental.evaluation.evaluator import DEFAULT_THRESHOLD
+from dinodental.images.reading import ImageSource, read_pixels
 from dinodental.inference.augmentation import Flips, Tiles, flipped_order
 from dinodental.inference.ensemble import Ensemble, Reordered
 from dinodental.inference.familiarity import Familiarity, Screened
@@ -24,7 +24,7 @@ from dinodental.inference.windows import Resized, Windows, Zoomed
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import draw_odontogram
 from dinodental.run import RunInfo
-from dinodental.structures.names import fold
+from dinodental.structures.names import name_key
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Size
 from dinodental.teeth.odontogram import Odontogram, find_teeth, tooth_labels
@@ -92,7 +92,9 @@ class Model[P]:
         elif self._reframes:
             predictor = Resized(Reframed(self.base, predictor, self.cfg), self.used_size)
         if self.classes != classes:
-            predictor = Reordered(predictor, [list(map(fold, classes)).index(fold(name)) for name in self.classes])
+            predictor = Reordered(
+                predictor, [list(map(name_key, classes)).index(name_key(name)) for name in self.classes]
+            )
         return predictor
 
     def predictor(self, tiles: bool = False, flip: bool = False) -> Predictor[P]:
@@ -135,8 +137,8 @@ class Model[P]:
         """
         predictor = self.predictor(tiles, flip)
         if isinstance(image, list | tuple):
-            return [self._finished(predictor(pixels), threshold) for pixels in ahead(read_image, image)]
-        return self._finished(predictor(read_image(cast(ImageSource, image))), threshold)
+            return [self._finished(predictor(pixels), threshold) for pixels in ahead(read_pixels, image)]
+        return self._finished(predictor(read_pixels(cast(ImageSource, image))), threshold)
 
     def predict_reduced(self, image: np.ndarray, size: Size) -> P:
         """What ``predict`` gives for an image of ``size``, from its copy at ``used_size``."""
@@ -156,7 +158,7 @@ class Model[P]:
     @checked
     def draw(self, image: ImageSource, prediction: P, *, threshold: float | None = None) -> Image.Image:
         """The picture that the ``predict`` command would make of ``prediction``."""
-        picture, thresholds = Picture.of(read_image(image)), self.thresholds(threshold)
+        picture, thresholds = Picture.of(read_pixels(image)), self.thresholds(threshold)
         if not isinstance(prediction, self.definition.prediction_type):
             raise UserError("draw(): prediction should be what this model's predict() gave for that image.")
         if self.finds_teeth and isinstance(prediction, Findings):

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dinodental.data.io.images import size_of
+from dinodental.images.reading import size_of
 from dinodental.structures.records import Size
 
 type Window = tuple[int, int, int, int]  # x0, y0, x1, y1

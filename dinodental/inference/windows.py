@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from detectron2.config import CfgNode
 
-from dinodental.data.io.images import resize, size_of
 from dinodental.data.loading.transforms import resize_part, zoomed_size
 from dinodental.data.loading.windows import ZOOM_RANGE
+from dinodental.images.reading import resize, size_of
 from dinodental.inference.predictor import Predictor, View, Window, Wrapper
 from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.records import Size

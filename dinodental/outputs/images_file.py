@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dinodental.console import warn
-from dinodental.data.io.tables import read_table, write_table
+from dinodental.data.tables.table import read_table, write_table
 from dinodental.errors import UserError, some
 from dinodental.outputs.matching import match_names
 from dinodental.structures.records import Dataset, Record

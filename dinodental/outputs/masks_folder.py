@@ -6,12 +6,12 @@ from pathlib import Path
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from dinodental.data.io.class_maps import BACKGROUND
-from dinodental.data.io.images import is_image, size_of
-from dinodental.data.io.layout import list_files, name_within
-from dinodental.data.io.mask_files import read_mask, translate, values_in
 from dinodental.errors import UserError, some
 from dinodental.files import read_json, replacing, write_json
+from dinodental.images.class_maps import BACKGROUND
+from dinodental.images.layout import list_files, name_within
+from dinodental.images.mask_files import read_mask, translate, values_in
+from dinodental.images.reading import is_image, size_of
 from dinodental.outputs.images_file import unassessed
 from dinodental.outputs.matching import match_names, require_all
 from dinodental.structures.predictions import Segmentation

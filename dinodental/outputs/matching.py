@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from dinodental.data.io.layout import folded_parts, shared_ending
 from dinodental.errors import UserError, some
+from dinodental.images.layout import folded_parts, shared_ending
 from dinodental.structures.records import Record
 
 

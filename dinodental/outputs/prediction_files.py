@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dinodental.data.io.images import is_image
-from dinodental.data.io.layout import list_files
 from dinodental.errors import UserError
 from dinodental.files import read_json
+from dinodental.images.layout import list_files
+from dinodental.images.reading import is_image
 from dinodental.outputs.findings_file import FindingsFile
 from dinodental.outputs.masks_folder import MasksFolder
 from dinodental.outputs.matching import match_names

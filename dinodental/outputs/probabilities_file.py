@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dinodental.data.io.columns import column_key
-from dinodental.data.io.tables import read_table, write_table
+from dinodental.data.tables.columns import column_key
+from dinodental.data.tables.table import read_table, write_table
 from dinodental.errors import UserError
 from dinodental.evaluation.classification import PRESENT_FROM
 from dinodental.outputs.images_file import unassessed

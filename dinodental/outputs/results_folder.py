@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 
 from dinodental.data.formats import unreviewed
-from dinodental.data.io.layout import MANIFEST, name_within, predicted_files
 from dinodental.errors import UserError
 from dinodental.files import holding, write_json
+from dinodental.images.layout import MANIFEST, name_within, predicted_files
 
 DATASET = "dataset"  # of --save-labels. The user corrects it, so it is never listed as ours nor replaced
 LOCK_SECONDS = 2  # that a killed predict may take to end

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from dinodental.console import say, warn
-from dinodental.data.io.inputs import InputImage
 from dinodental.errors import UserError
 from dinodental.files import read_json, write_json
+from dinodental.images.inputs import InputImage
 from dinodental.outputs.images_file import UNREADABLE
 from dinodental.outputs.results_folder import files_in, move, replace_results
 

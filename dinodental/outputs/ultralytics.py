@@ -11,9 +11,9 @@ import numpy as np
 from dinodental.console import say, warn
 from dinodental.data.formats.coco import image_key
 from dinodental.data.formats.yolo import NAME_FILES, parse_row, row_numbers
-from dinodental.data.io.layout import list_files, name_within
 from dinodental.errors import UserError, some
 from dinodental.files import read_text
+from dinodental.images.layout import list_files, name_within
 from dinodental.outputs.findings_file import FindingsFile
 from dinodental.outputs.matching import match_names
 from dinodental.structures.outlines import bounds, to_rle

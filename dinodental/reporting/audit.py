@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from dinodental.console import say, track
-from dinodental.data.io.images import read_image, resize, size_of
-from dinodental.data.io.tables import write_table
+from dinodental.data.tables.table import write_table
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.audit import CLASS, MISSING, SHAPE, SPURIOUS, Doubt
+from dinodental.images.reading import read_pixels, resize, size_of
 from dinodental.reporting.canvas import Colour
 from dinodental.reporting.pages import inline, write_page
 from dinodental.structures.outlines import xywh
@@ -73,7 +73,7 @@ def _cards(doubts: Sequence[Doubt], assessment: Assessment) -> list[Card]:
     cards = []
     for image, ranks in track(by_image.items(), "Drawing"):
         record = assessment.records[image]
-        pixels = read_image(record.path)
+        pixels = read_pixels(record.path)
         for rank in ranks:
             doubt = doubts[rank]
             seen = "" if doubt.seen_label is None else assessment.classes[doubt.seen_label]
@@ -113,5 +113,5 @@ def report_audit(doubts: Sequence[Doubt], assessment: Assessment, image_count: i
     summary = f"{len(doubts)} possible faults in {checked}: {kinds}." if doubts else f"No likely fault in {checked}."
     notes, cards = _notes(assessment, image_count), _cards(doubts[:MAX_SHOWN], assessment)
     content = {"summary": summary, "notes": notes, "cards": cards, "more": len(doubts) - len(cards)}
-    write_page(out / "report.html", "audit.html", model=assessment.name, data=assessment.sample.data, **content)
+    write_page(out / "report.html", "audit.html", model=assessment.name, data=assessment.cohort.data, **content)
     say("\n".join([summary, *notes, f"To see them, open {out / 'report.html'}. They are also in audit.csv beside it."]))

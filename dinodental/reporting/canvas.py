@@ -10,7 +10,7 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from dinodental.data.io.images import resize, size_of
+from dinodental.images.reading import resize, size_of
 from dinodental.reporting.tags import TagLayout, leader
 from dinodental.structures.records import Box, Polygons, Size
 

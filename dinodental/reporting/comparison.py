@@ -88,18 +88,18 @@ def _examples(pair: Sequence[Assessment], points: Sequence[OperatingPoint]) -> l
 
 
 def _compared(pair: Sequence[Assessment], points: Sequence[OperatingPoint], names: tuple[str, str]) -> Comparison:
-    sample, thresholds = pair[0].sample, [point.array(one) for one, point in zip(pair, points, strict=True)]
-    result = Comparison(differences([one.study for one in pair], thresholds, sample.units))
+    cohort, thresholds = pair[0].cohort, [point.array(one) for one, point in zip(pair, points, strict=True)]
+    result = Comparison(differences([one.study for one in pair], thresholds, cohort.units))
     a, b = (about(one, point) for one, point in zip(pair, points, strict=True))
     group, key = pair[0].headline.shown[0]
     result[ABOUT] = facts = {
         "a": names[0],
         "b": names[1],
         "task": pair[0].task,
-        **sample.about,
+        **cohort.about,
         "match_iou": a["match_iou"],
         "resamples": bootstrap.COMPARISON_RESAMPLES,
-        "few": too_few(pair[0].evaluator, sample.units),
+        "few": too_few(pair[0].evaluator, cohort.units),
         **{fact: list(dict.fromkeys(a[fact] + b[fact])) for fact in ("optimistic", "trained_on", "unfamiliar")},
         "unfair": [letter for letter, one in zip("AB", pair, strict=True) if one.trained_on],
         "blind": a["blind"] or b["blind"],

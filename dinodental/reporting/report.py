@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dinodental.console import say
-from dinodental.data.io.images import read_image
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.evaluator import ABOUT, FOLDS, SUBGROUPS, Scores
 from dinodental.evaluation.scores import score
 from dinodental.evaluation.thresholds import OperatingPoint
 from dinodental.files import write_json
+from dinodental.images.reading import read_pixels
 from dinodental.reporting import figures, score_files, tables, wording
 from dinodental.reporting.advice import likely_causes
 from dinodental.reporting.canvas import Picture
@@ -53,7 +53,7 @@ class Result(dict[str, Any]):
 
 
 def example_picture(record: Record) -> Picture:
-    return Picture.of(read_image(record.path, at_least=(EXAMPLE_SIDE, EXAMPLE_SIDE)), EXAMPLE_SIDE, record.size)
+    return Picture.of(read_pixels(record.path, at_least=(EXAMPLE_SIDE, EXAMPLE_SIDE)), EXAMPLE_SIDE, record.size)
 
 
 def draw_example(assessment: Assessment, point: OperatingPoint, index: int) -> tuple[Overlay, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dinodental.data.io.tables import write_table
+from dinodental.data.tables.table import write_table
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.bootstrap import plain
 from dinodental.evaluation.cases import Cases
@@ -76,7 +76,7 @@ def _subgroup_rows(scores: Scores) -> Iterator[Row]:
 
 def _case_rows(assessment: Assessment, cases: Cases, teeth: Sequence[str] = ()) -> Iterator[Row]:
     """A row a case and class, but for a class that the image's set does not label."""
-    records, patients = assessment.records, assessment.sample.patients(assessment.records)
+    records, patients = assessment.records, assessment.cohort.patients(assessment.records)
     columns = dict.fromkeys(column for record in records for column in record.metadata if column != "patient")
     unfamiliar = set(assessment.evaluator.unfamiliar)
     for case, label in np.argwhere(cases.known):

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from dinodental.data.io.class_maps import BACKGROUND
 from dinodental.evaluation.evaluator import (
     ABOUT,
     COUNTS,
@@ -21,6 +20,7 @@ from dinodental.evaluation.evaluator import (
     is_count,
 )
 from dinodental.evaluation.study import SIZES
+from dinodental.images.class_maps import BACKGROUND
 
 OVERALL, WITH_BACKGROUND = "all classes", "all, with the background"
 MAIN = "main"  # the section of the task's own scores; each other group is a section

@@ -11,9 +11,9 @@ from pydantic import BaseModel, Field
 
 from dinodental.arguments.serving import ServeArguments
 from dinodental.data.formats.workspace import Description
-from dinodental.data.io import dicom
-from dinodental.data.io.images import read_image, size_of
 from dinodental.errors import UserError
+from dinodental.images import dicom
+from dinodental.images.reading import read_pixels, size_of
 from dinodental.inference.charting import Charting
 from dinodental.inference.model import Model
 from dinodental.reporting.review import model_name, review_of
@@ -64,7 +64,7 @@ def read_upload(file: BinaryIO, name: str) -> np.ndarray:
         with path.open("wb") as copy:
             shutil.copyfileobj(file, copy)
         try:
-            return read_image(path)
+            return read_pixels(path)
         except UserError as error:
             raise Unreadable(str(error).replace(str(path), name)) from None
 

@@ -23,9 +23,9 @@ from dinodental.data.formats.workspace import (
     read_stored,
     review_files,
 )
-from dinodental.data.io.images import size_of
 from dinodental.errors import UserError, some
 from dinodental.files import holding, write_json, write_text
+from dinodental.images.reading import size_of
 from dinodental.outputs.label_files import save_copy
 from dinodental.reporting.review import Entry, save_thumbnail, summary_of
 from dinodental.structures.reviews import Review

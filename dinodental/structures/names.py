@@ -10,10 +10,10 @@ from dinodental.errors import UserError
 
 def natural(name: str) -> list[str]:
     """A key that sorts ``T2`` before ``T10``."""
-    return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", fold(name))]
+    return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", name_key(name))]
 
 
-def fold(text: str) -> str:
+def name_key(text: str) -> str:
     """The form in which names of files and classes are compared: no case, one kind of space, one kind of accent."""
     return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 

@@ -3,9 +3,9 @@
 Importing this package registers them.
 """
 
-from dinodental.engine.task import TASKS
 from dinodental.tasks.classification import MultiLabel, SingleLabel
 from dinodental.tasks.detection import Detection, InstanceSegmentation
 from dinodental.tasks.semantic import Semantic
+from dinodental.training.task import TASKS
 
 TASKS |= {task.name: task for task in (Detection(), InstanceSegmentation(), Semantic(), SingleLabel(), MultiLabel())}

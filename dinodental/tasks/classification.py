@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from dinodental.console import warn
 from dinodental.data.loading.batches import Sample
 from dinodental.data.loading.transforms import TransformedRecord
-from dinodental.engine.task import Task
 from dinodental.errors import UserError
 from dinodental.evaluation.classification import PRESENT_FROM, ClassificationEvaluator
 from dinodental.evaluation.evaluator import Headline
@@ -23,6 +22,7 @@ from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, draw_classification
 from dinodental.structures.predictions import Classification
 from dinodental.structures.records import Category, Dataset, Record, Size
+from dinodental.training.task import Task
 
 type Match = tuple[Record, Classification]
 

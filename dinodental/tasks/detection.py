@@ -10,13 +10,12 @@ from detectron2.config import CfgNode
 from detectron2.modeling import GeneralizedRCNN
 from torch import Tensor, nn
 
-from dinodental.data.io.class_maps import with_objects
 from dinodental.data.loading.batches import Sample
 from dinodental.data.loading.targets import objects_in
 from dinodental.data.loading.transforms import TransformedRecord
-from dinodental.engine.task import Task
 from dinodental.evaluation.detection import FOUND_FROM, DetectionEvaluator, labelled_findings, wrong
 from dinodental.evaluation.evaluator import Headline
+from dinodental.images.class_maps import with_objects
 from dinodental.inference.detection import fuse_findings
 from dinodental.inference.predictor import Fusion, Outputs
 from dinodental.modeling.rcnn import detect
@@ -25,6 +24,7 @@ from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, caption, draw_findings
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Category, Dataset, Record
+from dinodental.training.task import Task
 
 type Match = tuple[Record, Findings]
 

@@ -8,28 +8,28 @@ import torch
 from detectron2.config import CfgNode
 from torch import Tensor, nn
 
-from dinodental.data.io.class_maps import BACKGROUND, UNSCORED, class_map
-from dinodental.data.io.images import size_of
 from dinodental.data.loading.batches import Sample
 from dinodental.data.loading.targets import class_map_in
 from dinodental.data.loading.transforms import TransformedRecord
-from dinodental.engine.task import Task
 from dinodental.errors import UserError
 from dinodental.evaluation.evaluator import FOREGROUND, Headline
 from dinodental.evaluation.masks import MaskMatch
 from dinodental.evaluation.regions import marked_regions
 from dinodental.evaluation.segmentation import SemSegEvaluator
+from dinodental.images.class_maps import BACKGROUND, UNSCORED, class_map
+from dinodental.images.reading import size_of
 from dinodental.inference.predictor import Fusion, Outputs, View
 from dinodental.inference.segmentation import fuse_probabilities, likeliest_classes
 from dinodental.inference.specks import without_specks
 from dinodental.outputs.masks_folder import MasksWriter
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, caption, draw_findings, draw_segmentation
-from dinodental.structures.names import fold
+from dinodental.structures.names import name_key
 from dinodental.structures.outlines import resize_labels
 from dinodental.structures.pixel_scores import PixelScores
 from dinodental.structures.predictions import Findings, Segmentation
 from dinodental.structures.records import Category, Dataset, Record, Size
+from dinodental.training.task import Task
 
 TAGS = 8
 
@@ -44,7 +44,7 @@ class Semantic(Task[Segmentation, MaskMatch]):
     shown_note = "A percentage is the score of a region's surest pixel, not the chance of disease."
 
     def prepare(self, dataset: Dataset) -> Dataset:
-        if BACKGROUND in map(fold, dataset.names):
+        if BACKGROUND in map(name_key, dataset.names):
             raise UserError(
                 f"{dataset.source}: has a class named {BACKGROUND}, which is implied. Drop it with --classes."
             )

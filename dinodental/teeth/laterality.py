@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dinodental.structures.names import fold
+from dinodental.structures.names import name_key
 
 FDI = re.compile(r"(?<!\d)([1-4][1-8]|[5-8][1-5])(?!\d)")
 NUMBERED = re.compile(r"(?:tooth|teeth|quadrant|class|value|t|q)?[\s_#-]*\d+")
@@ -19,7 +19,7 @@ def flipped_classes(names: Sequence[str]) -> dict[int, int]:
     A sided class whose counterpart is missing has no entry, nor has one that is numbered in another system than FDI:
     images that show such a class must not be flipped.
     """
-    folded = [fold(name) for name in names]
+    folded = [name_key(name) for name in names]
     numbered = [name for name in folded if NUMBERED.fullmatch(name)]
     other_system = sum(not FDI.search(name) for name in numbered) >= 4  # quadrants, or Universal numbers
     mirror = {}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dinodental.structures.names import fold
+from dinodental.structures.names import name_key
 from dinodental.teeth.laterality import FDI
 
 NUMBER = re.compile(r"(?:tooth|fdi|t)?[\s_#-]*(\d+)")
@@ -22,10 +22,10 @@ UNIVERSAL = {number: str(place) for place, number in enumerate(ARCHES[0] + ARCHE
 
 def fdi_numbers(classes: Sequence[str]) -> dict[int, int]:
     """The number of each class that is one. None is, if any numbered class cannot be FDI's, as Universal 9 cannot."""
-    digits = {label: match[1] for label, name in enumerate(classes) if (match := NUMBER.fullmatch(fold(name)))}
+    digits = {label: match[1] for label, name in enumerate(classes) if (match := NUMBER.fullmatch(name_key(name)))}
     return {label: int(text) for label, text in digits.items()} if all(map(FDI.fullmatch, digits.values())) else {}
 
 
 def plain_teeth(classes: Sequence[str]) -> list[int]:
     """The classes that stand for any tooth."""
-    return [label for label, name in enumerate(classes) if fold(name) in ("tooth", "teeth")]
+    return [label for label, name in enumerate(classes) if name_key(name) in ("tooth", "teeth")]

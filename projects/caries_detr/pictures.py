@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 
-from dinodental.data.io.images import resize, size_of
+from dinodental.images.reading import resize, size_of
 from dinodental.reporting.canvas import PALETTE, Canvas, Picture
 
 PANEL = 640  # pixels on the longer side

@@ -16,7 +16,6 @@ from torch import Tensor, nn
 from dinodental.config import flatten, override
 from dinodental.data.loading.batches import Sample
 from dinodental.data.loading.transforms import TransformedRecord
-from dinodental.engine.task import PRETRAIN, TASKS, Task
 from dinodental.errors import UserError
 from dinodental.evaluation.bootstrap import point_scores
 from dinodental.evaluation.evaluator import Evaluator, Headline, Scores, Values
@@ -28,6 +27,7 @@ from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay
 from dinodental.structures.predictions import Prediction
 from dinodental.structures.records import Category, Record, Size
+from dinodental.training.task import PRETRAIN, TASKS, Task
 
 from .features import Features, build_deformable_encoder
 from .model import CariesDETR

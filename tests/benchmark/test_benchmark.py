@@ -7,7 +7,7 @@ from helpers import TINY, coco_set, refused, write
 from dinodental.benchmark import cells
 from dinodental.benchmark.running import cells_of, run_suite
 from dinodental.benchmark.suite import read_suite, shipped_suites
-from dinodental.engine.trainer import Trainer
+from dinodental.training.trainer import Trainer
 
 # A few of each table's figures, as the papers print them.
 FIGURES = {

@@ -13,7 +13,6 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 import dinodental
-from dinodental.engine import scoring
 from dinodental.evaluation import bootstrap
 from dinodental.evaluation.cases import Tally
 from dinodental.evaluation.evaluator import Evaluator
@@ -21,6 +20,7 @@ from dinodental.evaluation.exact import combined_interval, exact_interval
 from dinodental.reporting.advice import likely_causes
 from dinodental.run import Run
 from dinodental.structures.predictions import Classification, Findings, Segmentation
+from dinodental.studies import scoring
 
 COUNTS = ("TP", "FP", "FN", "TN")
 TEETH = [[0, 0, 20, 30], [30, 0, 20, 30], [60, 0, 20, 30]]

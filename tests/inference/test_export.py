@@ -15,7 +15,7 @@ import dinodental
 from dinodental.api import exporting
 from dinodental.api.predicting import predict_folder
 from dinodental.data.drawn import draw_mouth
-from dinodental.data.io.images import resize
+from dinodental.images.reading import resize
 from dinodental.modeling import internals
 
 FP32 = {"SOLVER.AMP.ENABLED": False}

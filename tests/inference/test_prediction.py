@@ -13,7 +13,7 @@ from pycocotools import mask as coco_mask
 
 import dinodental
 from dinodental.api.predicting import predict_folder
-from dinodental.data.io.layout import list_files
+from dinodental.images.layout import list_files
 from dinodental.inference.detection import paste_mask
 from dinodental.inference.segmentation import fuse_probabilities, likeliest_classes
 from dinodental.inference.windows import Windows

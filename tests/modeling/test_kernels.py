@@ -5,11 +5,11 @@ import torch
 from detectron2.layers import ROIAlign
 from helpers import TINY, config
 
-from dinodental.engine.muon import orthogonalised
 from dinodental.modeling.encoder import build_encoder
 from dinodental.modeling.roi_align import RowROIAlign
 from dinodental.modeling.tuning import merge_adapters
 from dinodental.modeling.upernet import GridPool
+from dinodental.training.muon import orthogonalised
 
 
 @pytest.mark.parametrize("samples", [0, 1, 2])

@@ -10,13 +10,13 @@ from helpers import TASKS, TINY_HEADS, TINY_VIT, config, read, refused
 
 from dinodental.config import find_config, load_config
 from dinodental.data.loading.batches import Batches
-from dinodental.engine.building import build_network
-from dinodental.engine.task import get_task
-from dinodental.engine.trainer import Trainer
 from dinodental.modeling import precision
 from dinodental.modeling.roi_heads import IouAwareOutputLayers
 from dinodental.modeling.saved import find_encoder
 from dinodental.modeling.upernet import dice_loss
+from dinodental.training.building import build_network
+from dinodental.training.task import get_task
+from dinodental.training.trainer import Trainer
 
 VIT = {"embed_dim": 32, "depth": 2, "num_heads": 2}
 SWIN = {"embed_dim": 8, "depths": [2, 2, 2, 2], "num_heads": [1, 1, 2, 2]}

@@ -7,9 +7,9 @@ from detectron2.structures import Boxes, Instances, pairwise_iou
 from detectron2.utils.events import EventStorage
 from helpers import TINY, config
 
-from dinodental.engine.building import build_network
 from dinodental.modeling.rcnn import IGNORED, anchor_overlaps
 from dinodental.modeling.upernet import dice_loss, lesion_weights
+from dinodental.training.building import build_network
 
 RCNN = {"MODEL.META_ARCHITECTURE": "RCNN", "MODEL.PROPOSAL_GENERATOR.NAME": "IgnoringRPN", "MODEL.DEVICE": "cpu"}
 

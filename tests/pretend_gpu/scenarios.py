@@ -13,16 +13,16 @@ from pathlib import Path
 from unittest import mock
 
 import torch
-from engine.steps import MODELS, SETTINGS, take_step, tiny_trainer
 from helpers import DETR, noise, read
 from pretend_gpu import device
+from training.steps import MODELS, SETTINGS, take_step, tiny_trainer
 
 import dinodental
 from dinodental.api.pretraining import pretrain
 from dinodental.data.drawn import write_mouths
-from dinodental.engine import fitting
-from dinodental.engine.trainer import Trainer
 from dinodental.modeling.saved import find_encoder
+from dinodental.training import fitting
+from dinodental.training.trainer import Trainer
 
 FOLDER = Path(sys.argv[1])
 DATA = FOLDER / "mouths"

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from engine.steps import MODELS
 from helpers import REPOSITORY
+from training.steps import MODELS
 
 HERE = Path(__file__).parent
 TORCH = "2.10"  # whose private interfaces the pretend GPU is written against

@@ -15,12 +15,12 @@ from timing import Contest, recipe, require
 
 from dinodental.data import drawn
 from dinodental.data.formats import catalog
-from dinodental.data.io.images import resize
 from dinodental.data.loading.batches import Batches
-from dinodental.engine.task import get_task
+from dinodental.images.reading import resize
 from dinodental.inference.detection import paste_mask
 from dinodental.structures.outlines import bounds
 from dinodental.structures.records import Annotation, Record
+from dinodental.training.task import get_task
 
 SIZE = (5472, 3648)
 FOLDER = tempfile.TemporaryDirectory()

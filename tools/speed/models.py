@@ -13,11 +13,11 @@ from transformers.models.deformable_detr.modeling_deformable_detr import MultiSc
 from dinodental.config import load_project
 from dinodental.data import drawn
 from dinodental.data.loading.batches import Batches
-from dinodental.engine.building import build_network
-from dinodental.engine.cpu import tuned_cpu
-from dinodental.engine.task import get_task
-from dinodental.engine.trainer import Trainer
 from dinodental.modeling.precision import has_fast_bf16
+from dinodental.training.building import build_network
+from dinodental.training.cpu import tuned_cpu
+from dinodental.training.task import get_task
+from dinodental.training.trainer import Trainer
 
 PRECISION = "bf16" if has_fast_bf16(torch.device("cpu")) else "fp32, as this CPU has no fast bf16"
 SIZES = {"MIN_SIZE_TRAIN": [512], "MAX_SIZE_TRAIN": 768, "MIN_SIZE_TEST": 512, "MAX_SIZE_TEST": 768}

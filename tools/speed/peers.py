@@ -30,13 +30,13 @@ from timing import predicting, recipe
 import dinodental
 from dinodental.data.formats.opening import DataOptions, open_dataset
 from dinodental.data.loading.batches import Batches
-from dinodental.engine.building import build_network
-from dinodental.engine.cpu import tuned_cpu
-from dinodental.engine.plan import make_plan
-from dinodental.engine.task import get_task
-from dinodental.engine.trainer import Trainer
 from dinodental.inference.model import Model
 from dinodental.structures.records import Dataset
+from dinodental.training.building import build_network
+from dinodental.training.cpu import tuned_cpu
+from dinodental.training.plan import make_plan
+from dinodental.training.task import get_task
+from dinodental.training.trainer import Trainer
 
 type Timed = Callable[[str], float]  # from an image's path, or "step", to CPU seconds
 

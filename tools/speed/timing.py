@@ -10,12 +10,12 @@ from torch import nn
 
 import dinodental.tasks  # noqa: F401
 from dinodental.arguments.training import Recipe
-from dinodental.engine.building import as_model
-from dinodental.engine.recipes import build_config
 from dinodental.inference.model import Model
 from dinodental.modeling.tuning import merge_adapters
 from dinodental.run import RunInfo
 from dinodental.structures.records import Category, Dataset
+from dinodental.training.building import as_model
+from dinodental.training.recipes import build_config
 
 
 @dataclass(frozen=True)

@@ -26,10 +26,10 @@ from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.options import DataOptions
 from dinodental.data.formats.shapes import MALFORMED, describe
 from dinodental.data.formats.source import Source
-from dinodental.data.io.images import is_image, passed_over
-from dinodental.data.io.layout import LABEL_FOLDERS, list_files
-from dinodental.data.io.tables import OTHER_WORKBOOKS, TABLE_SUFFIXES
+from dinodental.data.tables.table import OTHER_WORKBOOKS, TABLE_SUFFIXES
 from dinodental.errors import UserError, some
+from dinodental.images.layout import LABEL_FOLDERS, list_files
+from dinodental.images.reading import is_image, passed_over
 from dinodental.structures.records import Dataset
 
 PER_IMAGE = (supervisely, labelme, voc)

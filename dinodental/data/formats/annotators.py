@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dinodental.errors import UserError, some
-from dinodental.structures.names import fold, natural
+from dinodental.structures.names import name_key, natural
 from dinodental.structures.problems import Problem
 
 # The columns and keys that name a reader, as `column_key` spells them.
@@ -25,13 +25,13 @@ class Annotators:
 
     @property
     def order(self) -> list[str]:
-        return [fold(name) for name in (self.wanted or "").split(",") if name.strip()]
+        return [name_key(name) for name in (self.wanted or "").split(",") if name.strip()]
 
     def choose[T](self, image: Path, readings: Mapping[str, T]) -> T | None:
         """One of the image's readings, which go by their readers' names; or None, if it is to be left out."""
         self.seen |= readings.keys() - {""}
         if self.wanted and any(readings):
-            by_name = {fold(name): reading for name, reading in readings.items()}
+            by_name = {name_key(name): reading for name, reading in readings.items()}
             chosen = next((by_name[name] for name in self.order if name in by_name), None)
             if chosen is None:
                 self.left_out.append(image)
@@ -57,7 +57,7 @@ class Annotators:
         names = sorted(self.seen, key=natural)
         if self.wanted and not names:
             return [Problem(root, "warning", "its labels name no readers, so --reader does not apply.")]
-        if unknown := [name for name in self.order if name not in map(fold, names)]:
+        if unknown := [name for name in self.order if name not in map(name_key, names)]:
             raise UserError(f"--reader {unknown[0]}: the readers in {root} are {some(names, 20)}.")
         problems = []
         if self.disputed:

@@ -9,10 +9,10 @@ from dinodental.data.formats.annotators import READER_KEYS
 from dinodental.data.formats.shapes import Collector, ImageLabels, Shape
 from dinodental.data.formats.source import Source, split_of_file
 from dinodental.data.formats.yolo import LARGEST_FRACTION
-from dinodental.data.io.columns import LABEL_COLUMNS, METADATA_COLUMNS, OTHER_COLUMNS, UNKNOWN
-from dinodental.data.io.tables import Row, Table, read_table, whole
+from dinodental.data.tables.columns import LABEL_COLUMNS, METADATA_COLUMNS, OTHER_COLUMNS, UNKNOWN
+from dinodental.data.tables.table import Row, Table, read_table, whole
 from dinodental.errors import UserError, some
-from dinodental.structures.names import fold
+from dinodental.structures.names import name_key
 from dinodental.structures.records import Dataset, Size
 
 # Pairs of columns, as `column_key` spells them, and without a `bbox` or `box` before them.
@@ -130,7 +130,7 @@ def _number(cell: str) -> float:
 def _shape(entry: tuple[Columns, list[str]], frame: Size) -> Shape:
     columns, cells = entry
     name = UNNAMED if columns.name is None else whole(cells[columns.name])
-    if fold(name) in UNKNOWN:
+    if name_key(name) in UNKNOWN:
         raise ValueError(f"the class {name!r} says that it is unknown. Name it, or remove the row")
     scales = frame * 2 if columns.are_fractions else (1, 1, 1, 1)
     x, y, a, b = (_number(cells[column]) * scale for column, scale in zip(columns.box, scales, strict=True))
@@ -151,10 +151,12 @@ def _only[T](values: set[T], what: str) -> T:
 
 def _labels(table: Table, columns: Columns, rows: list[Row], split: str | None) -> ImageLabels:
     """A row with no coordinates says that its image was looked at, and has nothing."""
-    boxes = [(line, cells) for line, cells in rows if any(fold(cells[i]) not in ("", *UNKNOWN) for i in columns.box)]
+    boxes = [
+        (line, cells) for line, cells in rows if any(name_key(cells[i]) not in ("", *UNKNOWN) for i in columns.box)
+    ]
     sizes = {tuple(_number(cells[column] or "0") for column in columns.image_size) or (0, 0) for _, cells in rows}
     width, height = _only(sizes - {(0, 0)} or sizes, "size")
-    patient = _only({fold(table.patient(cells) or "") for _, cells in rows} - {""} or {""}, "patient")
+    patient = _only({name_key(table.patient(cells) or "") for _, cells in rows} - {""} or {""}, "patient")
     return ImageLabels(
         (width, height),
         [(columns, cells) for _, cells in boxes],

@@ -9,11 +9,11 @@ from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
 from dinodental.data.formats.source import MASK_TASKS, object_tasks
-from dinodental.data.io.class_maps import BACKGROUND, UNSCORED, with_objects
-from dinodental.data.io.images import image_size, size_of
-from dinodental.data.io.layout import split_named
-from dinodental.data.io.mask_files import read_mask, values_in
 from dinodental.errors import UserError
+from dinodental.images.class_maps import BACKGROUND, UNSCORED, with_objects
+from dinodental.images.layout import split_named
+from dinodental.images.mask_files import read_mask, values_in
+from dinodental.images.reading import image_size, size_of
 from dinodental.structures.outlines import checked_annotation, parse_segmentation, shape_of
 from dinodental.structures.records import IGNORED, Annotation, Category, Dataset, MaskFile, Problem, Record
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from dinodental.data.io.mask_files import COLOUR
 from dinodental.errors import UserError, some, suggestion
 from dinodental.files import read_yaml
+from dinodental.images.mask_files import COLOUR
 from dinodental.run import Run
-from dinodental.structures.names import fold
+from dinodental.structures.names import name_key
 from dinodental.structures.records import Category, Dataset
 
 
@@ -31,13 +31,13 @@ def numbered(names: Sequence[str]) -> list[Category]:
 def join_classes(first: Sequence[Category], second: Sequence[Category]) -> tuple[list[Category], dict[int, int]]:
     """``first`` followed by the classes that only ``second`` has, and the place there of each of ``second``."""
     joined = list(first)
-    places = {fold(category.name): index for index, category in enumerate(joined)}
+    places = {name_key(category.name): index for index, category in enumerate(joined)}
     for category in second:
-        if fold(category.name) not in places:
+        if name_key(category.name) not in places:
             taken = {other.id for other in joined}
-            places[fold(category.name)] = len(joined)
+            places[name_key(category.name)] = len(joined)
             joined.append(Category(category.name, max(taken) + 1) if category.id in taken else category)
-    return joined, {index: places[fold(category.name)] for index, category in enumerate(second)}
+    return joined, {index: places[name_key(category.name)] for index, category in enumerate(second)}
 
 
 def align(dataset: Dataset, classes: Sequence[Category]) -> Dataset:
@@ -101,13 +101,13 @@ class ClassRules:
         if not isinstance(merge, dict):
             raise UserError(f"{self.origin}: `merge` should have lines like `new name: [one class, another]`.")
         pairs = [*rename.items(), *((old, new) for new, olds in merge.items() for old in self._list(olds, "merge"))]
-        if len({fold(old) for old, _ in pairs}) < len({(fold(old), new) for old, new in pairs}):
+        if len({name_key(old) for old, _ in pairs}) < len({(name_key(old), new) for old, new in pairs}):
             raise UserError(f"{self.origin}: gives one class two new names. Keep one.")
         return pairs
 
     def _require(self, names: Sequence[str], known: Sequence[str]) -> None:
         for name in names:
-            if self.strict and fold(name) not in map(fold, (*known, *self.elsewhere)):
+            if self.strict and name_key(name) not in map(name_key, (*known, *self.elsewhere)):
                 hint = suggestion(name, known) or f" It has {some(known, 10)}."
                 raise UserError(f"{self.origin}: the data has no class named {name!r}.{hint}")
 
@@ -124,7 +124,7 @@ class ClassRules:
         return replace(self, content={**self.content, "named": named})
 
     def _background(self) -> set[int]:
-        return {number for number, name in self.names.items() if fold(name) == "background"}
+        return {number for number, name in self.names.items() if name_key(name) == "background"}
 
     def map(self, classes: Sequence[Category]) -> tuple[list[Category], dict[int, int]]:
         """Under ``settled`` rules: the new classes, and the place there of each old one that is kept.
@@ -135,11 +135,11 @@ class ClassRules:
         names = [self.content.get("named", {}).get(category.name, category.name) for category in classes]
         self._require([old for old, _ in renames], names)
         self._require(drop, names + [new for _, new in renames])
-        new_names, dropped = {fold(old): new for old, new in renames}, set(map(fold, drop))
+        new_names, dropped = {name_key(old): new for old, new in renames}, set(map(name_key, drop))
         kept = {
-            index: Category(new_names.get(fold(name), name), category.id)
+            index: Category(new_names.get(name_key(name), name), category.id)
             for index, (name, category) in enumerate(zip(names, classes, strict=True))
-            if not {fold(name), fold(new_names.get(fold(name), name))} & dropped
+            if not {name_key(name), name_key(new_names.get(name_key(name), name))} & dropped
         }
         joined, places = join_classes([], list(kept.values()))
         return joined, {old: places[position] for position, old in enumerate(kept)}

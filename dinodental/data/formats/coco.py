@@ -10,11 +10,11 @@ from dinodental.data.formats import coco_dialects as dialects
 from dinodental.data.formats.classes import join_classes
 from dinodental.data.formats.shapes import describe
 from dinodental.data.formats.source import Source, annotated, group_label_files, object_tasks, split_of_file, stem_key
-from dinodental.data.io.images import is_image
-from dinodental.data.io.layout import is_structural, split_named, words
 from dinodental.errors import UserError
 from dinodental.files import read_json
-from dinodental.structures.names import fold
+from dinodental.images.layout import is_structural, split_named, words
+from dinodental.images.reading import is_image
+from dinodental.structures.names import name_key
 from dinodental.structures.outlines import CLIPPED, checked_annotation, parse_segmentation
 from dinodental.structures.records import Annotation, Category, Dataset, Problem, Record, Size
 
@@ -42,7 +42,7 @@ def _is_coco(path: Path, among_sidecars: bool) -> bool:
 
 def find(top: Path, files: list[Path]) -> list[Source]:
     """Files that are named after an image are another format's, and too many to parse."""
-    pictures = {fold(name) for path in files if is_image(path) for name in (path.stem, path.name)}
+    pictures = {name_key(name) for path in files if is_image(path) for name in (path.stem, path.name)}
     candidates = [path for path in files if path.suffix.lower() == ".json"]
     sidecars = {path for path in candidates if stem_key(path)[1] in pictures and not split_named(path.stem)}
     folders = {path.parent for path in sidecars}  # where a damaged file is more likely one image's than a set's

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dinodental.data.formats.annotators import READER_KEYS
-from dinodental.data.io.columns import column_key
+from dinodental.data.tables.columns import column_key
 from dinodental.structures.outlines import EDGE_TOLERANCE, bounds, box_overlaps, parse_box, turned_box
 from dinodental.structures.records import Box, Polygons, Rle, Size
 

@@ -19,10 +19,10 @@ from dinodental.data.formats.shapes import (
     points_of,
 )
 from dinodental.data.formats.source import Source, group_label_files, split_of_file
-from dinodental.data.io.layout import SPLITS, split_named
 from dinodental.errors import UserError, some
 from dinodental.files import JSON_MEGABYTES, read_start, read_xml
-from dinodental.structures.names import fold
+from dinodental.images.layout import SPLITS, split_named
+from dinodental.structures.names import name_key
 from dinodental.structures.outlines import ellipse, join_outlines, turned_box
 from dinodental.structures.records import Dataset, Polygons, Rle, Size
 
@@ -113,7 +113,7 @@ def _declared(root: Element, is_tagged: bool) -> list[str]:
     kinds = ("any", "tag") if is_tagged else ("any", "rectangle", *WITH_OUTLINE)
     labels = [label for label in root.iterfind("meta/*/labels/label") if (label.findtext("type") or "any") in kinds]
     names = [" ".join(label.findtext("name", "").split()) for label in labels]
-    return [name for name in names if name and fold(name) not in SPLITS]
+    return [name for name in names if name and name_key(name) not in SPLITS]
 
 
 def read(source: Source) -> Dataset:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from dinodental.data.formats.classes import join_classes, numbered
 from dinodental.data.formats.source import Source
-from dinodental.data.io.images import is_image
-from dinodental.data.io.layout import common_folder, is_structural, set_root, split_of
+from dinodental.images.layout import common_folder, is_structural, set_root, split_of
+from dinodental.images.reading import is_image
 from dinodental.structures.records import Dataset
 
 

@@ -8,10 +8,10 @@ from dinodental.data.formats.annotators import READER_KEYS
 from dinodental.data.formats.classes import join_classes, numbered
 from dinodental.data.formats.shapes import tag_tasks
 from dinodental.data.formats.source import Source, split_of_file
-from dinodental.data.io.columns import FLAGS, LABEL_COLUMNS, OTHER_COLUMNS, UNKNOWN
-from dinodental.data.io.tables import Table, read_table, whole
+from dinodental.data.tables.columns import FLAGS, LABEL_COLUMNS, OTHER_COLUMNS, UNKNOWN
+from dinodental.data.tables.table import Table, read_table, whole
 from dinodental.errors import UserError
-from dinodental.structures.names import fold
+from dinodental.structures.names import name_key
 from dinodental.structures.records import Category, Dataset
 
 LIST_ITEM = re.compile(r"(?:\([^()]*\)|[^,;|\n])+")  # a comma within brackets is part of a name: m-M3(L+, R-)
@@ -32,7 +32,7 @@ def _from_lists(source: Source, table: Table, column: int) -> tuple[list[str], l
     rows = []
     for line, cells in table.rows:
         cell = cells[column]
-        if fold(cell) in UNKNOWN:
+        if name_key(cell) in UNKNOWN:
             source.error(table.path, f"row {line}: the label {cell!r} says that it is unknown. Remove the row.")
         items = LIST_ITEM.findall(cell[1:-1] if cell.startswith("[") and cell.endswith("]") else cell)
         rows.append([name for item in items if (name := whole(" ".join(item.strip(" '\"").split())))])
@@ -47,7 +47,7 @@ def _from_flags(source: Source, table: Table, columns: list[int]) -> tuple[list[
     rows: list[list[str]] = [[] for _ in table.rows]
     for column in columns:
         for (line, cells), labels in zip(table.rows, rows, strict=True):
-            flag = FLAGS.get(whole(fold(cells[column])))
+            flag = FLAGS.get(whole(name_key(cells[column])))
             if flag is None:
                 source.error(table.path, f"row {line}: {table.header[column]} is {cells[column]!r}. Write 0 or 1.")
             elif flag:
@@ -59,9 +59,9 @@ def _read_labels(source: Source, table: Table) -> tuple[list[str], list[list[str
     """The names of the classes, each row's classes, and whether they came from 0/1 columns."""
     keys = table.keys
     columns = [index for index, key in enumerate(keys) if key not in (*OTHER_COLUMNS, *READER_KEYS)]
-    if len({fold(table.header[index]) for index in columns}) < len(columns):
+    if len({name_key(table.header[index]) for index in columns}) < len(columns):
         raise UserError(f"{table.path}: has two columns of one name. Rename or remove one.")
-    values = {index: [whole(fold(cells[index])) for _, cells in table.rows] for index in columns}
+    values = {index: [whole(name_key(cells[index])) for _, cells in table.rows] for index in columns}
     named = [index for index in columns if keys[index] in LABEL_COLUMNS]
     flags = [index for index in columns if 2 * sum(value in FLAGS for value in values[index]) >= len(table.rows)]
     if not named and len(columns) == 1 and any(value not in (*FLAGS, "") for value in values[columns[0]]):
@@ -98,7 +98,7 @@ def read(source: Source) -> Dataset:
                 if splits.setdefault(image, split) != split or (flagged and tags != found):
                     raise LookupError(f"{image.name} is listed before, with another split or other labels. Keep one")
                 tags.update(found)
-                patients[image] = fold(table.patient(cells) or "") or patients.get(image)
+                patients[image] = name_key(table.patient(cells) or "") or patients.get(image)
             except LookupError as error:
                 source.error(path, f"row {line}: {error}.")
     source.warn_of([image for image in source.images if image not in readings], "images have no row, and were left out")

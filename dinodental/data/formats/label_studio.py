@@ -10,7 +10,7 @@ from dinodental.console import track
 from dinodental.data.formats.label_studio_regions import Value, is_region, named_regions, names_in, shape
 from dinodental.data.formats.shapes import MALFORMED, Collector, ImageLabels, describe
 from dinodental.data.formats.source import Source, group_label_files, split_of_file
-from dinodental.data.io.columns import (
+from dinodental.data.tables.columns import (
     FLAGS,
     LABEL_COLUMNS,
     METADATA_COLUMNS,
@@ -19,12 +19,12 @@ from dinodental.data.io.columns import (
     SPLIT_COLUMNS,
     column_key,
 )
-from dinodental.data.io.images import IMAGE_SUFFIXES
-from dinodental.data.io.layout import SPLITS, url_path
-from dinodental.data.io.tables import TABLE_SUFFIXES, Table, read_table, whole
+from dinodental.data.tables.table import TABLE_SUFFIXES, Table, read_table, whole
 from dinodental.errors import UserError, some
 from dinodental.files import read_json
-from dinodental.structures.names import fold
+from dinodental.images.layout import SPLITS, url_path
+from dinodental.images.reading import IMAGE_SUFFIXES
+from dinodental.structures.names import name_key
 from dinodental.structures.records import Dataset
 
 OWN_COLUMNS = ("annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement", "history")
@@ -181,7 +181,7 @@ def _labels(reading: Reading, vague: set[str], split: str | None) -> ImageLabels
     values = [value for _, value in reading.results]
     sizes = [(float(value.get("original_width") or 0), float(value.get("original_height") or 0)) for value in values]
     tags = [f"{control}: {name}" if name in vague else name for control, name in _choices(reading)]
-    data = {column_key(name): whole(fold(str(cell))) for name, cell in reading.data.items() if cell is not None}
+    data = {column_key(name): whole(name_key(str(cell))) for name, cell in reading.data.items() if cell is not None}
     return ImageLabels(
         next((size for size in sizes if min(size) > 1), (0, 0)),
         named_regions(values),
@@ -198,7 +198,7 @@ def _vague_choices(readings: list[Reading]) -> set[str]:
         for control, name in _choices(reading):
             controls.setdefault(name, set()).add(control)
     several = len(set().union(*controls.values())) > 1
-    return {name for name, own in controls.items() if len(own) > 1 or (several and fold(name) in FLAGS)}
+    return {name for name, own in controls.items() if len(own) > 1 or (several and name_key(name) in FLAGS)}
 
 
 def _image_name(data: dict[str, Any]) -> str:

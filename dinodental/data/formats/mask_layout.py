@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from dinodental.data.io.layout import FILLER_WORDS, IMAGE_FOLDERS, SPLITS, folder_split, spaced
-from dinodental.structures.names import fold
+from dinodental.images.layout import FILLER_WORDS, IMAGE_FOLDERS, SPLITS, folder_split, spaced
+from dinodental.structures.names import name_key
 
 MASK_WORDS = (  # best first
     *("masks", "mask", "labels", "label", "annotations", "segmentationclass", "annotation", "ann", "annot", "gt"),
@@ -130,13 +130,13 @@ class ImageNames:
         self.exact: dict[str, list[Path]] = {}
         self.loose: dict[str, list[Path]] = {}
         for image in images:
-            for name in {fold(image.stem), fold(image.name)}:
+            for name in {name_key(image.stem), name_key(image.name)}:
                 self.exact.setdefault(name, []).append(image)
-            self.loose.setdefault(_without(IMAGE_IN_STEM, fold(image.stem)), []).append(image)
+            self.loose.setdefault(_without(IMAGE_IN_STEM, name_key(image.stem)), []).append(image)
 
     def owners(self, mask: Path) -> list[Path]:
         """For ``a.png``, ``a_mask.png`` or ``a_mask_2.png``, the image ``a``; for ``mask_1.png``, ``image_1``."""
-        stem = fold(mask.stem)
+        stem = name_key(mask.stem)
         words = list(MASK_IN_STEM.finditer(stem))
         before = stem[: words[-1].start()].rstrip(" _.-") if words else stem
         return self.exact.get(stem) or self.exact.get(before) or self.loose.get(_without(MASK_IN_STEM, stem), [])
@@ -144,8 +144,8 @@ class ImageNames:
 
 def masks_among(pictures: Sequence[Path]) -> set[Path]:
     """Those that are named as masks, and lie with their images."""
-    named = {picture for picture in pictures if MASK_IN_STEM.search(fold(picture.stem))}
-    sure = {picture for picture in named if MASK_SUFFIX.search(fold(picture.stem))}
+    named = {picture for picture in pictures if MASK_IN_STEM.search(name_key(picture.stem))}
+    sure = {picture for picture in named if MASK_SUFFIX.search(name_key(picture.stem))}
     by_folder: dict[Path, list[Path]] = {picture.parent: [] for picture in named}
     for picture in pictures:
         if picture.parent in by_folder and picture not in named:

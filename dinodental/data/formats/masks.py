@@ -9,9 +9,10 @@ from pathlib import Path
 from dinodental.console import track
 from dinodental.data.formats.mask_layout import ImageNames, MaskFolders, masks_among
 from dinodental.data.formats.source import MASK_TASKS, Source
-from dinodental.data.io.images import is_image, size_of
-from dinodental.data.io.layout import common_folder, list_files, paired_root, set_root
-from dinodental.data.io.mask_files import (
+from dinodental.errors import UserError, some
+from dinodental.files import read_json, read_text
+from dinodental.images.layout import common_folder, list_files, paired_root, set_root
+from dinodental.images.mask_files import (
     COLOUR,
     FOREGROUND,
     is_inverted,
@@ -21,8 +22,7 @@ from dinodental.data.io.mask_files import (
     value_name,
     values_in,
 )
-from dinodental.errors import UserError, some
-from dinodental.files import read_json, read_text
+from dinodental.images.reading import is_image, size_of
 from dinodental.structures.records import IGNORED, Category, Dataset, MaskFile, Record
 
 NAME_ROW = re.compile(r'^[ "]*(\d+)[ "]*[,;\t][ "]*(\w[^"\r\n]*?)[ ",;\t]*\r?$', re.MULTILINE)

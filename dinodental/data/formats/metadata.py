@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dinodental.data.io.columns import FILE_COLUMNS, PATIENT_COLUMNS, SPLIT_COLUMNS, UNKNOWN
-from dinodental.data.io.images import IMAGE_SUFFIXES
-from dinodental.data.io.layout import SPLITS, ImageIndex, common_folder, words
-from dinodental.data.io.tables import Table, read_table, whole
+from dinodental.data.tables.columns import FILE_COLUMNS, PATIENT_COLUMNS, SPLIT_COLUMNS, UNKNOWN
+from dinodental.data.tables.table import Table, read_table, whole
 from dinodental.errors import UserError, some
-from dinodental.structures.names import fold, patient_in
+from dinodental.images.layout import SPLITS, ImageIndex, common_folder, words
+from dinodental.images.reading import IMAGE_SUFFIXES
+from dinodental.structures.names import name_key, patient_in
 from dinodental.structures.records import Dataset, Problem, Record
 
 KEY_COLUMNS = (*FILE_COLUMNS, *PATIENT_COLUMNS)
@@ -29,7 +29,7 @@ def _values(table: Table, cells: list[str]) -> dict[str, str]:
     values = {}
     for column, (name, key, cell) in enumerate(zip(table.header, table.keys, cells, strict=True)):
         names_image = column == table.file_column and key in FILE_COLUMNS
-        if name and not names_image and key not in PATIENT_COLUMNS and fold(cell) not in ("", *UNKNOWN):
+        if name and not names_image and key not in PATIENT_COLUMNS and name_key(cell) not in ("", *UNKNOWN):
             values[name] = whole(" ".join(cell.split()))
     if patient := table.patient(cells):
         values["patient"] = patient
@@ -54,7 +54,7 @@ def _by_file(table: Table, records: Sequence[Record], uploaded: bool) -> tuple[R
     rows: Rows = {}
     strays = []
     for line, cells in table.rows:
-        name, split = cells[table.file_column], SPLITS.get(fold(table.cell(cells, SPLIT_COLUMNS)))
+        name, split = cells[table.file_column], SPLITS.get(name_key(table.cell(cells, SPLIT_COLUMNS)))
         found = index.best(name, table.path, split, uploaded) or index.best(whole(name), table.path, split)
         if len(found) > 1:
             raise UserError(f"{table.path}: row {line}: {name} could be {some(found, 2)}. Write its folder too.")
@@ -70,12 +70,12 @@ def _by_patient(table: Table, records: Sequence[Record], pattern: str | None) ->
     patients: dict[str, list[str]] = {}
     for line, cells in table.rows:
         if patient := table.patient(cells):
-            _keep(patients, fold(patient), table, line, cells)
+            _keep(patients, name_key(patient), table, line, cells)
     rows: Rows = {}
     for record in records:
         told = patient_in(record.name, pattern) if pattern else record.patient
         names = [told] if told else reversed(Path(record.name).parent.parts)
-        if own := next((patients[fold(name)] for name in names if fold(name) in patients), None):
+        if own := next((patients[name_key(name)] for name in names if name_key(name) in patients), None):
             rows[record.path] = own
     used = {table.patient(cells) for cells in rows.values()}
     return rows, [patient for cells in patients.values() if (patient := table.patient(cells)) and patient not in used]
@@ -120,7 +120,7 @@ def with_metadata(dataset: Dataset, path: Path, pattern: str | None) -> tuple[Da
         if record.path not in rows:
             return record
         values = _values(table, rows[record.path])
-        values = {name: spellings.setdefault((name, fold(value)), value) for name, value in values.items()}
+        values = {name: spellings.setdefault((name, name_key(value)), value) for name, value in values.items()}
         return replace(record, metadata=values, patient=values.get("patient", record.patient))
 
     dataset = replace(dataset, splits={split: list(map(joined, own)) for split, own in dataset.splits.items()})

@@ -10,9 +10,9 @@ from dinodental.data.formats import catalog, public_catalog
 from dinodental.data.formats.classes import ClassRules, align, join_classes
 from dinodental.data.formats.metadata import with_metadata
 from dinodental.data.formats.options import DataOptions
-from dinodental.data.io.mask_files import value_name
 from dinodental.errors import UserError, some
-from dinodental.structures.names import fold
+from dinodental.images.mask_files import value_name
+from dinodental.structures.names import name_key
 from dinodental.structures.problems import by_kind, summarise
 from dinodental.structures.records import Category, Dataset, Problem, Record
 
@@ -117,7 +117,7 @@ def join_datasets(datasets: Sequence[Dataset]) -> Dataset:
         classes, _ = join_classes(classes, dataset.classes)
     splits: dict[str, list[Record]] = {}
     for dataset in datasets:
-        unknown = frozenset(i for i, c in enumerate(classes) if fold(c.name) not in map(fold, dataset.names))
+        unknown = frozenset(i for i, c in enumerate(classes) if name_key(c.name) not in map(name_key, dataset.names))
         if unknown:
             names = some((classes[index].name for index in sorted(unknown)), 6)
             say(f"{dataset.source} does not label {names}: in its images they are unknown, not absent.")

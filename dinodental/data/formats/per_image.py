@@ -9,10 +9,10 @@ from typing import Any
 from dinodental.console import track
 from dinodental.data.formats.shapes import MALFORMED, Collector, ImageLabels, Shape, describe
 from dinodental.data.formats.source import Source, stem_key
-from dinodental.data.io.images import is_image
-from dinodental.data.io.layout import common_folder, list_files, set_root, split_of
 from dinodental.errors import UserError
-from dinodental.structures.names import fold
+from dinodental.images.layout import common_folder, list_files, set_root, split_of
+from dinodental.images.reading import is_image
+from dinodental.structures.names import name_key
 from dinodental.structures.records import Dataset, Size
 
 LABEL_FILE_FOLDERS = ("annotations", "ann", "labels", "label", "annotation", "xml", "xmls", "json", "jsons")
@@ -41,9 +41,9 @@ class PerImageFormat:
         pairs |= source.pair([image for image in source.images if image not in pairs], folders, label_files)
         placed = {path.parent for path in pairs.values()} | folders.keys()
         loose = [path for path in label_files.values() if path.parent not in placed]
-        uses = Counter(fold(path.stem) for path in (*source.images, *loose))
-        alone = {fold(path.stem): path for path in loose if uses[fold(path.stem)] == 2}
-        return {image: alone[fold(image.stem)] for image in source.images if fold(image.stem) in alone} | pairs
+        uses = Counter(name_key(path.stem) for path in (*source.images, *loose))
+        alone = {name_key(path.stem): path for path in loose if uses[name_key(path.stem)] == 2}
+        return {image: alone[name_key(image.stem)] for image in source.images if name_key(image.stem) in alone} | pairs
 
     def find(self, top: Path, files: list[Path], read: Callable[[Source], Dataset]) -> list[Source]:
         label_files = [path for path in files if path.suffix.lower() == self.suffix]

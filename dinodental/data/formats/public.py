@@ -9,10 +9,10 @@ from pathlib import Path
 from dinodental.data.formats import coco, dentex, folders, masks, supervisely, voc, yolo
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.source import Part, Source
-from dinodental.data.io.layout import set_root, split_of
 from dinodental.errors import UserError
 from dinodental.files import JSON_MEGABYTES, read_bytes, read_text
-from dinodental.structures.names import fold
+from dinodental.images.layout import set_root, split_of
+from dinodental.structures.names import name_key
 from dinodental.structures.records import Dataset, Problem, Record
 
 
@@ -126,7 +126,7 @@ def _cariesxrays(download: Download, variant: str) -> Iterator[Source]:
 
 def _alphadent_patients(merge: bool, dataset: Dataset) -> Dataset:
     if merge:
-        rules = {"merge": {"Caries": [name for name in dataset.names if fold(name).startswith("caries")]}}
+        rules = {"merge": {"Caries": [name for name in dataset.names if name_key(name).startswith("caries")]}}
         dataset = dataset.relabel(*ClassRules(content=rules).map(dataset.classes))
     matches = {record.path: re.match(r"(p\d+)_", record.path.name) for record in dataset.records}
     if odd := tuple(path for path, match in matches.items() if not match):
@@ -154,7 +154,7 @@ def _dentalai(download: Download, variant: str) -> Iterator[Source]:
         if _mentions(files[0], *words):
             yield Source(coco.read, root, files)
     for root in download.above(download.matching(r"train/\d+_jpg\.rf\.\w+_mask\.png"), 1):
-        if {*map(fold, masks.listed_names(root).values())} >= {*map(fold, DENTALAI_CLASSES)}:
+        if {*map(name_key, masks.listed_names(root).values())} >= {*map(name_key, DENTALAI_CLASSES)}:
             yield Source(masks.read, root)
         elif "dentalai" in root.name.lower() and not masks.listed_names(root):
             doubt = "has no _classes.csv, so values 1 to 4 are taken for Caries, Cavity, Crack, Tooth. Check 2 and 3."

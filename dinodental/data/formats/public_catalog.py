@@ -13,8 +13,8 @@ from dinodental.data.formats import catalog
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.public import PUBLIC_SETS, Download, PublicSet
 from dinodental.data.formats.source import Source
-from dinodental.data.io.layout import list_files
 from dinodental.errors import UserError, some
+from dinodental.images.layout import list_files
 from dinodental.structures.records import Dataset
 
 ROOT_VARIABLE = "DETECTRON2_DATASETS"

@@ -11,8 +11,8 @@ from PIL import Image
 
 from dinodental.data.formats.classes import join_classes, numbered
 from dinodental.data.formats.source import Source, annotated, object_tasks
-from dinodental.data.io.layout import SPLITS
-from dinodental.structures.names import fold, natural
+from dinodental.images.layout import SPLITS
+from dinodental.structures.names import name_key, natural
 from dinodental.structures.outlines import CLIPPED, checked_annotation, encode_patch
 from dinodental.structures.records import Annotation, Box, Dataset, Polygons, Record, Rle, Size
 
@@ -82,9 +82,9 @@ class Collector:
             self.missized.append(path)
             if any(CLIPPED in problem.message for problem in source.problems[before:]):
                 source.error(path, "declares another size than its image has, and its objects do not fit the image.")
-        splits = [SPLITS[fold(name)] for name, on in labels.tags.items() if on and fold(name) in SPLITS]
+        splits = [SPLITS[name_key(name)] for name, on in labels.tags.items() if on and name_key(name) in SPLITS]
         for name in labels.tags:
-            if fold(name) not in SPLITS:
+            if name_key(name) not in SPLITS:
                 self.tags.setdefault(name, len(self.tags))
         tags = tuple(self.tags[name] for name, on in labels.tags.items() if on and name in self.tags)
         record = annotated(replace(record, tags=tags, patient=labels.patient), objects, frame)
@@ -124,8 +124,8 @@ class Collector:
         seen, others = (self.tags, self.names) if is_tagged else (self.names, self.tags)
         declared = [name for name in declared if name in seen or name not in others]
         classes, _ = join_classes([], numbered(list(dict.fromkeys([*declared, *sorted(seen, key=natural)]))))
-        places = {fold(category.name): index for index, category in enumerate(classes)}
-        new = {number: places[fold(name)] for name, number in seen.items()}
+        places = {name_key(category.name): index for index, category in enumerate(classes)}
+        new = {number: places[name_key(name)] for name, number in seen.items()}
         records = [record.relabel(new) for record in records]
         tasks = tag_tasks(records, source) if is_tagged else object_tasks(records, source.root, source.problems)
         return source.dataset(format, classes, zip((split for split, _ in self.records), records, strict=True), tasks)

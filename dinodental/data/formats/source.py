@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from dinodental.data.formats.annotators import Annotators
 from dinodental.data.formats.classes import ClassRules
-from dinodental.data.io.images import is_image, read_header
-from dinodental.data.io.layout import (
+from dinodental.errors import UserError
+from dinodental.images.layout import (
     SPLITS,
     ImageIndex,
     label_folder,
@@ -19,9 +19,9 @@ from dinodental.data.io.layout import (
     split_named,
     split_of,
 )
-from dinodental.data.io.orientation import turn_annotation
-from dinodental.errors import UserError
-from dinodental.structures.names import fold
+from dinodental.images.orientation import turn_annotation
+from dinodental.images.reading import is_image, read_header
+from dinodental.structures.names import name_key
 from dinodental.structures.records import Annotation, Category, Dataset, Problem, Record, Size
 
 OBJECT_TASKS = ("instance", "detect", "semantic", "multilabel")
@@ -89,12 +89,12 @@ class Source:
     def record(self, image: Path) -> Record | None:
         """The image's record, as yet without labels; or None, and an error, if it is unreadable."""
         try:
-            size, orientation, patient = read_header(image)
+            facts = read_header(image)
         except UserError as error:
             self.fail(image, error)
             return None
         name = name_within(image, self.image_folder or self.root)
-        return Record(image, name, size, orientation=orientation, header_patient=patient)
+        return Record(image, name, facts.size, orientation=facts.exif_orientation, header_patient=facts.patient)
 
     def frame(self, record: Record, declared: tuple[float, float]) -> Size:
         """The size of the frame that the labels are in: the upright image, or the stored one where only that fits.
@@ -131,7 +131,7 @@ class Source:
         owners: dict[Path, Path] = {}
         for image in images:
             folder = folders[image.parent]
-            file = files.get((folder, fold(image.name))) or files.get((folder, fold(image.stem)))
+            file = files.get((folder, name_key(image.name))) or files.get((folder, name_key(image.stem)))
             if file and owners.setdefault(file, image) != image:
                 self.error(
                     file, f"could belong to {owners[file].name} or to {image.name}. Rename or remove one of them."
@@ -169,7 +169,7 @@ def annotated(record: Record, annotations: Iterable[Annotation | None], frame: S
 
 def stem_key(path: Path) -> tuple[Path, str]:
     """What pairs an image with its label: the folder and the stem, never a position in a list."""
-    return path.parent, fold(path.stem)
+    return path.parent, name_key(path.stem)
 
 
 def split_of_file(path: Path, root: Path) -> str | None:

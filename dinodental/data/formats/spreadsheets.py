@@ -7,11 +7,11 @@ from dinodental.data.formats import box_csv, label_csv, label_studio
 from dinodental.data.formats.annotators import READER_KEYS
 from dinodental.data.formats.metadata import KEY_COLUMNS, is_named_as_metadata
 from dinodental.data.formats.source import Source, group_label_files
-from dinodental.data.io.columns import LABEL_COLUMNS, METADATA_COLUMNS, OTHER_COLUMNS
-from dinodental.data.io.images import IMAGE_SUFFIXES
-from dinodental.data.io.tables import TABLE_SUFFIXES, WORKBOOK_SUFFIXES, Table, read_table
+from dinodental.data.tables.columns import LABEL_COLUMNS, METADATA_COLUMNS, OTHER_COLUMNS
+from dinodental.data.tables.table import TABLE_SUFFIXES, WORKBOOK_SUFFIXES, Table, read_table
 from dinodental.errors import UserError
 from dinodental.files import read_start
+from dinodental.images.reading import IMAGE_SUFFIXES
 from dinodental.structures.records import Dataset
 
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from dinodental.data.formats import cvat, label_studio, spreadsheets
 from dinodental.data.formats.mask_layout import MASK_IN_STEM, ImageNames
 from dinodental.data.formats.metadata import KEY_COLUMNS, is_named_as_metadata
-from dinodental.data.io.columns import FILE_COLUMNS, LABEL_COLUMNS, PATIENT_COLUMNS
-from dinodental.data.io.images import IMAGE_SUFFIXES, is_image
-from dinodental.data.io.layout import LABEL_FOLDERS, words
-from dinodental.data.io.mask_files import looks_like_mask
-from dinodental.data.io.tables import OTHER_WORKBOOKS, TABLE_SUFFIXES, WORKBOOK_SUFFIXES, Table, read_table
-from dinodental.data.io.workbooks import read_sheets
+from dinodental.data.tables.columns import FILE_COLUMNS, LABEL_COLUMNS, PATIENT_COLUMNS
+from dinodental.data.tables.table import OTHER_WORKBOOKS, TABLE_SUFFIXES, WORKBOOK_SUFFIXES, Table, read_table
+from dinodental.data.tables.workbooks import read_sheets
 from dinodental.errors import UserError, some
 from dinodental.files import JSON_MEGABYTES, read_json, read_start, read_xml
-from dinodental.structures.names import fold
+from dinodental.images.layout import LABEL_FOLDERS, words
+from dinodental.images.mask_files import looks_like_mask
+from dinodental.images.reading import IMAGE_SUFFIXES, is_image
+from dinodental.structures.names import name_key
 from dinodental.structures.problems import Problem
 
 CLASS_FOLDERS = "folders"  # as the value of --labels
@@ -64,7 +64,7 @@ def _terms(path: Path) -> set[str]:
     except UserError:
         return set()
     text = "\n".join(cell for rows in sheets for row in rows for cell in row)
-    terms = {fold(term) for term in re.split(r"""[\\/,;\t\r\n"'<>=]""", text)}
+    terms = {name_key(term) for term in re.split(r"""[\\/,;\t\r\n"'<>=]""", text)}
     return terms | {word for term in terms for word in term.split()}
 
 
@@ -101,11 +101,11 @@ class _Suspects:
     """Tells which files could be the labels of these images, which lie in these folders."""
 
     def __init__(self, images: Sequence[Path], folders: Sequence[str]) -> None:
-        self.names, self.stems = {fold(image.name) for image in images}, {fold(image.stem) for image in images}
-        self.folders = set(map(fold, folders))
+        self.names, self.stems = {name_key(image.name) for image in images}, {name_key(image.stem) for image in images}
+        self.folders = set(map(name_key, folders))
 
     def _is_an_images(self, path: Path) -> bool:
-        stem = re.sub(r"\.(nii|seg)$", "", fold(path.stem))
+        stem = re.sub(r"\.(nii|seg)$", "", name_key(path.stem))
         return stem in self.names or not self.stems.isdisjoint((stem, MASK_IN_STEM.sub("", stem).strip(" _.-")))
 
     def _lists_them(self, terms: set[str], is_table: bool) -> bool:
@@ -120,7 +120,7 @@ class _Suspects:
     def _is_a_plain_list(self, path: Path) -> bool:
         """Of images, with nothing beside their names."""
         lines = [line for line in read_start(path).splitlines()[:-1] if line.strip()]  # the last may be cut
-        return bool(lines) and all(fold(re.split(r"[/\\]", line)[-1]) in self.names for line in lines)
+        return bool(lines) and all(name_key(re.split(r"[/\\]", line)[-1]) in self.names for line in lines)
 
     def includes(self, path: Path) -> bool:
         suffix, own_words = path.suffix.lower(), set(words(path.stem))
@@ -131,7 +131,7 @@ class _Suspects:
         if self._is_an_images(path):
             return True
         if table := _table(path):
-            if self.folders & {fold(table.patient(cells) or "") for _, cells in table.rows}:
+            if self.folders & {name_key(table.patient(cells) or "") for _, cells in table.rows}:
                 return True
             if not spreadsheets.has_labels(table):
                 return False
@@ -156,7 +156,7 @@ def _masks(images: Sequence[Path]) -> Iterator[Path]:
     index = ImageNames(images)
     kinds: dict[tuple[Path, str], list[tuple[Path, Path]]] = {}
     for picture in images:
-        stem = fold(picture.stem)
+        stem = name_key(picture.stem)
         starts = [stem[: match.start()] for match in re.finditer(r"[ _.-]|$", stem)]
         for start in starts:
             partners = [other for other in index.exact.get(start, [])[:4] if other != picture]
@@ -172,7 +172,7 @@ def _masks(images: Sequence[Path]) -> Iterator[Path]:
 def _mask_folder(images: Sequence[Path], top: Path) -> Iterator[Path]:
     """Those in a folder that is named for masks, whatever they are called themselves."""
     for folder, picture in {image.parent: image for image in images}.items():
-        named = any(MASK_IN_STEM.search(fold(part)) for part in folder.relative_to(top).parts)
+        named = any(MASK_IN_STEM.search(name_key(part)) for part in folder.relative_to(top).parts)
         if named and looks_like_mask(picture):
             yield picture
 

@@ -4,9 +4,9 @@ import hashlib
 from dataclasses import replace
 from pathlib import Path
 
-from dinodental.data.io.layout import list_files
 from dinodental.files import TEXT_MEGABYTES, read_bytes, read_text, write_text
-from dinodental.structures.names import fold
+from dinodental.images.layout import list_files
+from dinodental.structures.names import name_key
 from dinodental.structures.records import Dataset, Problem
 
 LIST = "unreviewed.sha256"
@@ -35,15 +35,15 @@ def write_list(folder: Path) -> None:
 def _key(path: Path, folder: Path) -> tuple[str, ...]:
     """What an image and its label file have in common."""
     return tuple(
-        fold(part) for part in path.relative_to(folder).with_suffix("").parts if part not in ("images", "labels")
+        name_key(part) for part in path.relative_to(folder).with_suffix("").parts if part not in ("images", "labels")
     )
 
 
 def _unchanged(listing: Path) -> set[tuple[str, ...]]:
     """The keys of the files that are as listed. One that is gone from its place is known by its name and digest."""
     folder, rows = listing.parent, (line.split(maxsplit=1) for line in read_text(listing).splitlines())
-    listed = {fold(row[1]): row[0].lower() for row in rows if len(row) == 2}
-    files = {fold(_written(file.relative_to(folder).as_posix())): file for file in _label_files(folder)}
+    listed = {name_key(row[1]): row[0].lower() for row in rows if len(row) == 2}
+    files = {name_key(_written(file.relative_to(folder).as_posix())): file for file in _label_files(folder)}
     moved = {(name.rpartition("/")[2], digest) for name, digest in listed.items() if name not in files}
     keys = set()
     for name, file in files.items():

@@ -9,9 +9,9 @@ import numpy as np
 from dinodental.data.formats.per_image import PerImageFormat
 from dinodental.data.formats.shapes import ImageLabels, Shape, number_in
 from dinodental.data.formats.source import Source
-from dinodental.data.io.layout import SPLITS, folded_parts
 from dinodental.files import read_text, read_xml
-from dinodental.structures.names import fold
+from dinodental.images.layout import SPLITS, folded_parts
+from dinodental.structures.names import name_key
 from dinodental.structures.outlines import turned_box
 from dinodental.structures.records import Box, Dataset, Size
 
@@ -55,7 +55,7 @@ def _listed_splits(source: Source) -> dict[str, str]:
     """The split of each stem or name. A list that repeats another whole, as ``test.txt`` often does, is passed over."""
     root = source.root.parent if source.label_folder else source.root
     files = {path.stem.lower(): path for path in root.glob("imagesets/main/*.txt", case_sensitive=False)}
-    present = {fold(name) for image in source.images for name in (image.stem, image.name)}
+    present = {name_key(name) for image in source.images for name in (image.stem, image.name)}
     splits: dict[str, str] = {}
     for word, split in {**SPLITS, "trainval": "train"}.items():
         if path := files.get(word):
@@ -70,4 +70,4 @@ def _listed_splits(source: Source) -> dict[str, str]:
 
 def read(source: Source) -> Dataset:
     splits = _listed_splits(source)
-    return FORMAT.read(source, listed=lambda image: splits.get(fold(image.stem), splits.get(fold(image.name))))
+    return FORMAT.read(source, listed=lambda image: splits.get(name_key(image.stem), splits.get(name_key(image.name))))

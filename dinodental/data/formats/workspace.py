@@ -17,7 +17,7 @@ from pydantic import AwareDatetime, Field, PositiveInt, ValidationError, model_v
 from dinodental.data.formats.source import Source, object_tasks
 from dinodental.errors import UserError
 from dinodental.files import read_json
-from dinodental.structures.names import fold
+from dinodental.structures.names import name_key
 from dinodental.structures.outlines import checked_annotation, encode_patch, rasterise
 from dinodental.structures.records import Annotation, Category, Dataset, Polygons, Record, Rle, Size
 from dinodental.structures.reviews import Checked, Mark, Review
@@ -137,7 +137,7 @@ def _record(source: Source, path: Path, stored: StoredImage, description: Descri
     if record.size != stored.size:
         source.error(record.path, f"is not the image that {path.name} describes, as its size differs. Restore it.")
         return None
-    record = replace(record, name=stored.name, patient=fold(stored.review.patient) or None)
+    record = replace(record, name=stored.name, patient=name_key(stored.review.patient) or None)
     marks = _labelled(stored.review, description.names)
     if description.task in WHOLE_IMAGE_TASKS:
         return replace(record, tags=tuple(sorted({label for label, _ in marks})))
@@ -173,7 +173,7 @@ def read(source: Source) -> Dataset:
         source.error(source.root, "has no reviewed image. In `dinodental serve`, mark some as reviewed.")
     elif waiting:
         source.warn(source.root, f"{waiting} of its images are not marked as reviewed, and were left out.")
-    uses = Counter(fold(record.name) for record in records)
-    records = [r if uses[fold(r.name)] == 1 else replace(r, name=f"{r.path.stem}/{r.name}") for r in records]
+    uses = Counter(name_key(record.name) for record in records)
+    records = [r if uses[name_key(r.name)] == 1 else replace(r, name=f"{r.path.stem}/{r.name}") for r in records]
     tasks = _tasks(description.task, records, source)
     return source.dataset("workspace", description.classes, [("train", record) for record in records], tasks)

@@ -13,11 +13,11 @@ import numpy as np
 from dinodental.console import track
 from dinodental.data.formats.classes import parse_names
 from dinodental.data.formats.source import Source, object_tasks, stem_key
-from dinodental.data.io.images import is_image
-from dinodental.data.io.layout import SPLITS, label_folder, list_files, paired_root, split_named
 from dinodental.errors import UserError
 from dinodental.files import read_text, read_yaml
-from dinodental.structures.names import fold
+from dinodental.images.layout import SPLITS, label_folder, list_files, paired_root, split_named
+from dinodental.images.reading import is_image
+from dinodental.structures.names import name_key
 from dinodental.structures.outlines import CLIPPED, checked_annotation
 from dinodental.structures.records import Annotation, Box, Category, Dataset, Polygons, Record, Size
 
@@ -46,7 +46,9 @@ def find_bare(top: Path, files: list[Path]) -> list[Source]:
     texts = {stem_key(path) for path in files if path.suffix.lower() == ".txt"}
     images = [path for path in files if is_image(path)]
     folders = {folder: label_folder(folder, top, LABEL_FOLDERS) for folder in {image.parent for image in images}}
-    labelled = {i.parent for i in images if any((folders[i.parent], fold(name)) in texts for name in (i.stem, i.name))}
+    labelled = {
+        i.parent for i in images if any((folders[i.parent], name_key(name)) in texts for name in (i.stem, i.name))
+    }
     darknet = {path.parent for path in files if path.name.lower() == "obj.names"}  # which lies above the images
     roots = {paired_root(folder, folders[folder], top) for folder in labelled}
     return [Source(read, root) for root in sorted({root.parent if root.parent in darknet else root for root in roots})]
@@ -185,7 +187,7 @@ def _read_split(source: Source, split: str | None, images: list[Path], names: di
         return []
     source.warn_of([i for i in images if i not in label_files], "images have no label file, and count as healthy")
     present = {
-        fold(name)
+        name_key(name)
         for folder in folders
         for path in folder.iterdir()
         if is_image(path)

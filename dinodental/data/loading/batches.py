@@ -16,7 +16,6 @@ from detectron2.config import CfgNode
 from detectron2.utils import comm
 from torch.utils.data import DataLoader, Dataset
 
-from dinodental.data.io.images import read_image, resize
 from dinodental.data.loading.cache import ImageCache, is_large
 from dinodental.data.loading.targets import Sample
 from dinodental.data.loading.transforms import (
@@ -29,6 +28,7 @@ from dinodental.data.loading.transforms import (
 )
 from dinodental.data.loading.windows import ZOOM_RANGE, WindowSampler, mosaic
 from dinodental.errors import UserError
+from dinodental.images.reading import read_pixels, resize
 from dinodental.structures.records import Record, Size
 from dinodental.teeth.laterality import flipped_classes
 from dinodental.threads import ahead
@@ -113,8 +113,8 @@ class Batches(Dataset[list[Sample] | UserError]):
     def _read(self, record: Record, at_least: Size) -> np.ndarray:
         """A large image goes through the size that the cache has for it, whether or not it has room."""
         if not (size := self.cache.sizes.get(record.path)):
-            return read_image(record.path, at_least=at_least)
-        return self.cache.read(record.path, lambda: resize(read_image(record.path, at_least=size), size))
+            return read_pixels(record.path, at_least=at_least)
+        return self.cache.read(record.path, lambda: resize(read_pixels(record.path, at_least=size), size))
 
     def _sample(self, transformed: TransformedRecord, rng: np.random.Generator) -> Sample:
         record = transformed.record

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dinodental.data.io.class_maps import class_map
+from dinodental.images.class_maps import class_map
 from dinodental.structures.records import MaskFile, Record, Size
 
 LARGE = 2_500_000  # pixels, below which decoding costs too little to matter

@@ -8,9 +8,9 @@ import torch
 from detectron2.structures import BitMasks, Boxes, Instances, PolygonMasks
 from pycocotools import mask as coco_mask
 
-from dinodental.data.io.class_maps import class_map
 from dinodental.data.loading.cache import cached_class_map
 from dinodental.data.loading.transforms import TransformedRecord
+from dinodental.images.class_maps import class_map
 from dinodental.structures.outlines import rasterise, shape_of
 from dinodental.structures.records import Annotation
 

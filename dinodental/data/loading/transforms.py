@@ -8,8 +8,8 @@ from detectron2.config import CfgNode
 from detectron2.data import transforms as T
 from PIL import Image
 
-from dinodental.data.io.class_maps import class_map
-from dinodental.data.io.images import resize, size_of
+from dinodental.images.class_maps import class_map
+from dinodental.images.reading import resize, size_of
 from dinodental.structures.records import Annotation, Record, Size
 
 SMALL_CROP = 3  # times its own area, from which a crop is cut before it is resized

@@ -9,9 +9,9 @@ from detectron2.config import CfgNode
 from detectron2.structures import BitMasks, Boxes, Instances, PolygonMasks
 from torch.nn import functional as F
 
-from dinodental.data.io.class_maps import UNSCORED, with_objects
 from dinodental.data.loading.targets import Sample
 from dinodental.data.loading.transforms import TransformedRecord, zoomed_size
+from dinodental.images.class_maps import UNSCORED, with_objects
 from dinodental.structures.records import Box, Record, Size
 
 MOSAICS = 0.75  # of the samples; the others are one window, as in prediction

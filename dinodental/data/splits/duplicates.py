@@ -14,9 +14,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from dinodental.console import track
-from dinodental.data.io.images import read_image, size_of
 from dinodental.data.splits.keypoints import SIDE, View, views_of
 from dinodental.errors import UserError
+from dinodental.images.reading import read_pixels, size_of
 from dinodental.structures.records import Problem, Record
 from dinodental.threads import ahead
 
@@ -56,7 +56,7 @@ def file_digest(path: Path) -> str:
 
 
 def _grey(path: Path, side: int) -> np.ndarray:
-    return cv2.cvtColor(read_image(path, at_least=(side, side)), cv2.COLOR_RGB2GRAY)
+    return cv2.cvtColor(read_pixels(path, at_least=(side, side)), cv2.COLOR_RGB2GRAY)
 
 
 def _fingerprint(record: Record) -> tuple[Fingerprint, list[View]] | Problem:

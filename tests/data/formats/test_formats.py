@@ -23,8 +23,8 @@ from helpers import (
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from dinodental.data.io.class_maps import class_map
-from dinodental.data.io.images import read_image
+from dinodental.images.class_maps import class_map
+from dinodental.images.reading import read_pixels
 from dinodental.structures.outlines import to_rle
 
 NAMES = ["Caries", "Diş çürüğü", "Tooth"]
@@ -130,7 +130,7 @@ def test_labels_in_the_stored_frame_are_turned_with_the_image(tmp_path, format, 
         write(root / "all.json", content)
     image = with_orientation(next(p for p in root.rglob("a.png") if p.parent.name != "masks"), stored, orientation)
     dataset = read(root)
-    np.testing.assert_array_equal(class_map(dataset.records[0]) > 0, read_image(image)[..., 0] > 0)
+    np.testing.assert_array_equal(class_map(dataset.records[0]) > 0, read_pixels(image)[..., 0] > 0)
     assert "labels were turned" in str(dataset.problems[0])
 
 

@@ -13,11 +13,11 @@ from dinodental.arguments.training import Recipe
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, open_datasets
 from dinodental.data.loading.batches import Batches
-from dinodental.engine.building import build_network
-from dinodental.engine.recipes import build_config
-from dinodental.engine.task import get_task
 from dinodental.evaluation.bootstrap import point_scores
 from dinodental.structures.predictions import Classification, Findings, Segmentation
+from dinodental.training.building import build_network
+from dinodental.training.recipes import build_config
+from dinodental.training.task import get_task
 
 ROW = "0 0.5 0.5 0.4 0.4"
 

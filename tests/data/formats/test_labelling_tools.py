@@ -13,8 +13,8 @@ from helpers import coco_set, counts, noise, objects_of, read, refused, with_ori
 from openpyxl import Workbook
 from pycocotools import mask as coco_mask
 
-from dinodental.data.io.class_maps import class_map
-from dinodental.data.io.images import read_image
+from dinodental.images.class_maps import class_map
+from dinodental.images.reading import read_pixels
 from dinodental.structures.outlines import to_rle
 
 NAMES = ["Caries", "Diş, <çürük>", "Tooth"]
@@ -361,7 +361,7 @@ def test_cvats_brush_masks_in_a_coco_file_are_objects_and_cocos_crowds_stay(tmp_
 def test_label_studios_coco_export_of_a_portrait_photo(tmp_path, orientation, kind):
     stored = np.zeros((40, 60, 3), np.uint8)
     stored[10:20, 5:30] = 255
-    bright = read_image(with_orientation(tmp_path / "images/a.png", stored, orientation))[..., 0] > 0
+    bright = read_pixels(with_orientation(tmp_path / "images/a.png", stored, orientation))[..., 0] > 0
     x, y, width, height = cv2.boundingRect(bright.view(np.uint8))
     entry = {"image_id": 0, "category_id": 0, "segmentation": [], "bbox": [x, y, width, height]}
     if kind == "polygon":

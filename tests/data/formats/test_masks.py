@@ -3,7 +3,7 @@ import pytest
 from helpers import mask_set, noise, read, refused, write, yolo_set
 from PIL import Image
 
-from dinodental.data.io.class_maps import class_map, with_objects
+from dinodental.images.class_maps import class_map, with_objects
 
 
 def bands(*values):

@@ -7,7 +7,7 @@ from helpers import counts, labelme_file, noise, objects_of, read, refused, supe
 from PIL import Image
 
 import dinodental
-from dinodental.data.io.class_maps import class_map
+from dinodental.images.class_maps import class_map
 
 BOX, XYWH = (10, 10, 30, 20), [10, 10, 20, 10]
 SQUARE = [[10, 10], [30, 10], [30, 20], [10, 20]]

@@ -5,7 +5,7 @@ from helpers import config, mask_set, noise, read, write, yolo_set
 
 from dinodental.data.loading.batches import Batches
 from dinodental.data.loading.transforms import input_size, random_exposure
-from dinodental.engine.task import get_task
+from dinodental.training.task import get_task
 
 SIZES = {"INPUT.MIN_SIZE_TRAIN": [100], "INPUT.MAX_SIZE_TRAIN": 200, "SOLVER.IMS_PER_BATCH": 1}
 JITTER = {"INPUT.SCALE_RANGE": [0.7, 1.5], "INPUT.CROP.ENABLED": True, "INPUT.CROP.SIZE": [80, 120]}

@@ -6,9 +6,9 @@ from helpers import TINY, config, mask_set, read, write
 from dinodental.data.loading import batches as loading
 from dinodental.data.loading import cache
 from dinodental.data.loading.batches import Batches
-from dinodental.engine.building import build_network
-from dinodental.engine.task import get_task
 from dinodental.modeling.rcnn import _with_ignored
+from dinodental.training.building import build_network
+from dinodental.training.task import get_task
 
 SIZES = {"MIN_SIZE_TRAIN": [50], "MAX_SIZE_TRAIN": 75, "MIN_SIZE_TEST": 50, "MAX_SIZE_TEST": 75}
 PLAN = {"INPUT": {**SIZES, "WINDOWS": {"ZOOM": 4, "SIZE": 96, "SHARE": 1}}, "SOLVER.IMS_PER_BATCH": 2}
@@ -59,8 +59,8 @@ def test_an_anchor_on_an_ignored_object_is_neither_object_nor_background():
 
 def test_a_large_image_is_decoded_once_and_the_cache_changes_no_sample(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "LARGE", 1000)
-    reads, read_image = [], loading.read_image
-    monkeypatch.setattr(loading, "read_image", lambda path, **k: (reads.append(path), read_image(path, **k))[1])
+    reads, read_pixels = [], loading.read_pixels
+    monkeypatch.setattr(loading, "read_pixels", lambda path, **k: (reads.append(path), read_pixels(path, **k))[1])
     cached = spotted(tmp_path, "semantic", {"INPUT": SIZES})
     images = [cached[step][0]["image"] for step in range(5)]
     assert len(reads) == 3

@@ -7,10 +7,10 @@ import pytest
 import torch
 from dinodental.projects.caries_detr import boxes, losses, masks
 from dinodental.projects.caries_detr.losses import Match, Output, Target
-from engine.steps import MODELS, take_step, tiny_trainer
 from helpers import DETR, noise, read, train_tiny
 from safetensors.torch import load_file
 from torchvision import ops
+from training.steps import MODELS, take_step, tiny_trainer
 
 import dinodental
 from dinodental.api.exporting import export

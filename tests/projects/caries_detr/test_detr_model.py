@@ -12,7 +12,7 @@ import dinodental
 from dinodental.api.predicting import predict_folder
 from dinodental.api.pretraining import pretrain
 from dinodental.config import find_config, load_config, override
-from dinodental.engine.building import build_network
+from dinodental.training.building import build_network
 
 CONFIGS = sorted(path.stem for path in (REPOSITORY / "configs/caries_detr").glob("*.yaml"))
 

@@ -1,1 +1,0 @@
-"""Image, DICOM, mask and table files, and what the names of folders mean."""

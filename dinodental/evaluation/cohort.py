@@ -1,0 +1,99 @@
+"""Choosing the images to score."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dinodental.data.formats.opening import report_problems
+from dinodental.data.splits.grouping import Grouping
+from dinodental.data.splits.patients import patient_in
+from dinodental.errors import UserError
+from dinodental.images.layout import SPLITS
+from dinodental.run import RunInfo
+from dinodental.structures.records import Dataset, Record
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The images that are scored."""
+
+    data: str
+    split: str
+    description: str
+    paths: list[Path]
+    grouping: Grouping
+    patient: str | None  # the pattern
+    patients_by_name: Mapping[str, str] = field(default_factory=dict)  # of the whole set, as far as it tells
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """What is resampled: a patient, or a photo with its copies."""
+        return np.unique([self.grouping.groups[path] for path in self.paths], return_inverse=True)[1]
+
+    @property
+    def about(self) -> dict[str, Any]:
+        unit = "patient" if any(self.grouping.patients[path] for path in self.paths) else "image"
+        counts = {"images": len(self.paths), "unit": unit, "units": int(self.units.max()) + 1}
+        return {"data": self.data, "split": self.description, **counts}
+
+    def patients(self, records: Sequence[Record]) -> list[str]:
+        """Each image's, as it may be written down: a number in place of an id from a DICOM header, and where the
+        patient is unknown the name of the photo or of its first copy."""
+        numbers: dict[str, int] = {}
+        photos: dict[int, str] = {}
+        names = []
+        for record in records:
+            patient = self.grouping.patients[record.path]
+            if not patient:
+                names.append(photos.setdefault(self.grouping.duplicates[record.path], record.name))
+            elif self.patient or record.patient:
+                names.append(patient)
+            else:
+                names.append(f"DICOM patient {numbers.setdefault(patient, len(numbers) + 1)}")
+        return names
+
+    def records(self, dataset: Dataset) -> list[Record]:
+        by_path = {record.path: record for record in dataset.records}
+        return [by_path[path] for path in self.paths]
+
+
+def choose_cohort(dataset: Dataset, split: str | None, info: RunInfo | None, patient: str | None) -> Cohort:
+    """``val`` by default; a split that the run made where it made one; everything where there is neither."""
+    asked, splits = SPLITS.get(split.lower(), split.lower()) if split else None, dataset.splits
+    name, patient = asked or "val", known_pattern(dataset, info, patient)
+    if name not in ("all", "val", "test", *splits):
+        raise UserError(f"{dataset.source}: has no split named {split}. Choose from {', '.join([*splits, 'all'])}.")
+    may_be_own = info is not None and bool(info.made_splits) and name in ("train", *info.made_splits)
+    grouping = Grouping.of(dataset.records if may_be_own or name not in splits else splits[name], patient)
+    report_problems(grouping.unreadable)
+    known = grouping.splits_in_run(dataset.records, info if may_be_own else None)
+    if "train" in known.values() and 2 * len(known) > len(grouping.fingerprints):
+        description, records = f"the run's own {name} split", [r for r in dataset.records if known.get(r.path) == name]
+        if not records:
+            raise UserError(f"{dataset.source}: the run was trained on these images. To score them, give --split all.")
+    elif name in splits:
+        description, records = f"the {name} split", splits[name]
+    elif asked in ("all", None):
+        name, description, records = "all", "all splits" if asked else "all, as there is no val split", dataset.records
+    else:
+        raise UserError(f"{dataset.source}: has no split named {split}. Choose from {', '.join([*splits, 'all'])}.")
+    return cohort_of(dataset, records, name, description, grouping, patient)
+
+
+def cohort_of(
+    dataset: Dataset, records: Sequence[Record], split: str, description: str, grouping: Grouping, patient: str | None
+) -> Cohort:
+    data = ", ".join(Path(source).name for source in dataset.source.split(", "))
+    patients = {record.name: record.patient for record in dataset.records if record.patient}
+    return Cohort(data, split, description, [record.path for record in records], grouping, patient, patients)
+
+
+def known_pattern(dataset: Dataset, info: RunInfo | None, patient: str | None) -> str | None:
+    """The user's ``--patient``, or else the run's if it fits these images."""
+    if info and not patient and info.patient and all(patient_in(r.name, info.patient) for r in dataset.records):
+        return info.patient
+    return patient

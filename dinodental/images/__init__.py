@@ -1,0 +1,1 @@
+"""Image, DICOM and mask files."""

@@ -1,0 +1,172 @@
+"""Reading a DICOM file's pixels, and the few facts of its header that an image keeps."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom import uid
+from pydicom.multival import MultiValue
+from pydicom.pixels import apply_color_lut, get_decoder
+
+from dinodental.console import warn
+from dinodental.errors import UserError
+from dinodental.images import dicom_decoder
+from dinodental.structures.images import DicomReference, ImageFacts, Spacing
+
+SUFFIXES = (".dcm", ".dicom")
+DOUBTFUL_SUFFIXES = ("", ".dic", ".ima", ".rvg")  # files that are DICOM if they begin as it does
+PREAMBLE, MAGIC = 128, b"DICM"
+FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # a file with no preamble begins with a low element of one of these
+SYNTAXES = {  # of a file that does not name its own, by whether it is implicit and little endian
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
+REFERENCE_TAGS = ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID")
+SPACING_TAGS = ("PixelSpacing", "ImagerPixelSpacing")  # the first is calibrated to the patient, and so is preferred
+OTHER_TAGS = ("Rows", "Columns", "NumberOfFrames", "BitsStored", "PatientID", "PatientOrientation")
+
+warnings.filterwarnings("ignore", module="pydicom")  # its warnings quote the header's values
+
+
+def is_dicom(path: Path) -> bool:
+    """By its extension; or by its content where it has none, or has a UID for a name."""
+    suffix = path.suffix.lower()
+    if suffix in SUFFIXES:
+        return True
+    if not (suffix in DOUBTFUL_SUFFIXES or suffix[1:].isdecimal()) or path.name.upper() == "DICOMDIR":
+        return False
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            start = file.read(4 * PREAMBLE)
+    except OSError:
+        return False
+    is_bare = start[:2] in FIRST_GROUPS and start[3:4] == b"\0" and b"1.2.840.10008." in start
+    return start[PREAMBLE:].startswith(MAGIC) or is_bare
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception:  # each decoder has its own errors, and their texts may quote the header
+        raise UserError(
+            f"{path}: cannot be read as DICOM (it is damaged, or its compression is unusual). Export it again."
+        ) from None
+
+
+def read_header(path: Path) -> ImageFacts:
+    with _reading(path):
+        tags = [*REFERENCE_TAGS, *SPACING_TAGS, *OTHER_TAGS]
+        header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=tags, force=True)
+        if (frames := int(header.get("NumberOfFrames") or 1)) > 1:
+            raise UserError(f"{path}: holds {frames} frames, as a CBCT volume does. Export the slices that you want.")
+        if "SOPClassUID" in header and not header.get("Rows"):
+            raise UserError(f"{path}: is a DICOM file with no image, such as a report, or is cut short. Remove it.")
+        directions = [str(direction).strip().upper() for direction in _values(header, "PatientOrientation")]
+        return ImageFacts(
+            name=path.name,
+            size=(int(header.Columns), int(header.Rows)),
+            bit_depth=int(header.get("BitsStored") or 8),
+            spacing=_spacing(header),
+            patient_orientation=(directions[0], directions[1]) if len(directions) == 2 and all(directions) else None,
+            patient=str(header.get("PatientID") or "").strip() or None,
+            dicom=DicomReference(*(str(header.get(tag) or "") for tag in REFERENCE_TAGS)),
+        )
+
+
+def _values(header: pydicom.Dataset, tag: str) -> list[Any]:
+    """The values of a tag that should have several. One that is absent or malformed has none."""
+    try:
+        values = header.get(tag)
+    except ValueError:
+        return []
+    return list(values) if isinstance(values, MultiValue) else []
+
+
+def _spacing(header: pydicom.Dataset) -> Spacing | None:
+    """DICOM gives the distance between rows first, and that between columns second."""
+    for tag in SPACING_TAGS:
+        values = _values(header, tag)
+        if len(values) == 2 and all(isinstance(value, float) and 0 < value < math.inf for value in values):
+            return Spacing(x=float(values[1]), y=float(values[0]), at_detector=tag == "ImagerPixelSpacing")
+    return None
+
+
+def read_pixels(path: Path) -> tuple[np.ndarray, bytes | None]:
+    """The stored values, with dense matter bright and a deep image's declared padding as NaN; and the ICC profile.
+
+    Window and rescale are left out, as the reader stretches them.
+    """
+    with _reading(path):
+        content = pydicom.dcmread(path, force=True)
+        pixels, profile = _decode(content, path), content.get("ICCProfile")
+        if pixels.shape[:2] != (content.Rows, content.Columns):  # more frames than it declares
+            raise ValueError(pixels.shape)
+        if content.PhotometricInterpretation == "PALETTE COLOR":
+            return apply_color_lut(pixels, content), profile
+        if pixels.dtype == np.uint8:
+            return 255 - pixels if _is_inverted(content) else pixels, profile
+        values = pixels.astype(np.float32)
+        values[_padding(content, pixels)] = np.nan
+        return -values if _is_inverted(content) else values, profile
+
+
+def _decode(content: pydicom.FileDataset, path: Path) -> np.ndarray:
+    if not content.file_meta.get("TransferSyntaxUID"):
+        implicit, little = content.original_encoding
+        content.file_meta.TransferSyntaxUID = SYNTAXES[bool(implicit), bool(little)]
+    syntax = content.file_meta.TransferSyntaxUID
+    if not syntax.is_compressed:
+        return content.pixel_array
+    if "pylibjpeg" not in get_decoder(syntax).available_plugins:
+        if syntax == uid.JPEGExtended12Bit and content.BitsStored > 8:
+            raise _needs_decoder(path, "12-bit JPEG", "pylibjpeg-libjpeg")
+        if syntax in (uid.HTJ2K, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL):
+            raise _needs_decoder(path, "High-Throughput JPEG 2000", "pylibjpeg-openjpeg")
+    return dicom_decoder.decode(path)
+
+
+def _needs_decoder(path: Path, compression: str, package: str) -> UserError:
+    return UserError(
+        f"{path}: is compressed as {compression}, and no decoder for that is installed. "
+        f"Run `pip install pylibjpeg {package}`, or export it uncompressed."
+    )
+
+
+def _padding(content: pydicom.Dataset, pixels: np.ndarray) -> np.ndarray:
+    """Where the pixels have the padding value, or lie between that and its range limit."""
+    ends = [content.get(tag) for tag in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    if not isinstance(ends[0], int):
+        return np.zeros(pixels.shape, bool)
+    # Writers confuse the tags' signed and unsigned forms, which have the same bits.
+    values = np.array([end for end in ends if isinstance(end, int)]).astype(pixels.dtype)
+    return (values.min() <= pixels) & (pixels <= values.max())
+
+
+def _is_inverted(content: pydicom.Dataset) -> bool:
+    """The standard pairs MONOCHROME1 with INVERSE: they say one thing twice, and either alone is taken to say it."""
+    photometric, shape = content.PhotometricInterpretation, content.get("PresentationLUTShape")
+    if not photometric.startswith("MONOCHROME"):
+        return False
+    if (photometric, shape) in (("MONOCHROME1", "IDENTITY"), ("MONOCHROME2", "INVERSE")):
+        _warn_once_of(photometric, shape)
+    return (photometric == "MONOCHROME1" or shape == "INVERSE") != (float(content.get("RescaleSlope") or 1) < 0)
+
+
+@cache
+def _warn_once_of(photometric: str, shape: str) -> None:
+    warn(
+        f"In some DICOM files, Photometric Interpretation {photometric} and Presentation LUT Shape {shape} contradict "
+        "each other. They are inverted; check in the pictures that teeth are bright."
+    )

@@ -1,0 +1,1 @@
+"""What evaluate, compare, agreement and audit do: they open their sources, score them, and report."""

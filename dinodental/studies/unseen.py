@@ -1,0 +1,52 @@
+"""A model's predictions on those of a set's images that it was not trained on."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from dinodental.arguments.scoring import AuditArguments
+from dinodental.errors import UserError
+from dinodental.evaluation.assessment import Assessment, Fold, seen_by
+from dinodental.evaluation.cohort import choose_cohort
+from dinodental.inference.model import Model
+from dinodental.outputs.prediction_files import covered
+from dinodental.run import member_runs
+from dinodental.structures.records import Dataset
+from dinodental.studies.out_of_fold import assess_by_fold
+from dinodental.studies.scoring import Scorable, aligned, assess, runs_of
+from dinodental.training.building import load_model
+from dinodental.training.recipes import require_task
+from dinodental.training.task import get_task
+
+
+def assess_unseen(path: Path, dataset: Dataset, arguments: AuditArguments) -> Assessment:
+    """Each image goes to the first run that has seen neither it nor its patient. A file is taken at its word."""
+    if not (runs := runs_of(path)):
+        scorable = Scorable(path, arguments.device)
+        (assessment,) = assess([scorable], dataset, arguments.split, None, arguments.patient)
+        if isinstance(scorable.source, Model):
+            return assessment
+        paths = {record.path for record in covered(scorable.source, assessment.records, dataset.records)}
+        return assessment.subset([index for index, record in enumerate(assessment.records) if record.path in paths])
+    sources = {run.folder.name: run.folder if member_runs(path) else path for run in runs}
+    first = runs[0].info()
+    task = get_task("detect" if first.task == "instance" else first.task)
+    require_task(dataset, task.name)
+    dataset = task.prepare(aligned(dataset, first.categories, "the run"))
+    cohort = choose_cohort(dataset, arguments.split or "all", first, arguments.patient)
+    records = cohort.records(dataset)
+    folds: dict[Path, Fold] = {}
+    for run in runs:
+        fold = Fold(run.folder.name, run.info())
+        if fold.info.classes != first.classes or fold.info.task != first.task:
+            raise UserError(f"{run.folder}: has another task or other classes than {runs[0].folder}. Move it out.")
+        seen = {record.path for record in seen_by(fold.info, records, cohort)}
+        folds |= {record.path: fold for record in records if record.path not in seen and record.path not in folds}
+    if not folds:
+        raise UserError(
+            f"{dataset.source}: {path} was trained on all of these images or their patients, and so repeats their "
+            "labels. Train with --folds 5, and audit with that folder."
+        )
+    cohort = replace(cohort, paths=[own for own in cohort.paths if own in folds])
+    used = dict.fromkeys(fold.name for fold in folds.values())
+    models = ((name, load_model(sources[name], arguments.device, arguments.backbone)) for name in used)
+    return assess_by_fold(path.resolve().name, task, dataset, cohort, folds, models)

@@ -1,0 +1,40 @@
+"""``--init``: starting a training from another run's weights."""
+
+from detectron2.config import CfgNode
+from torch import nn
+
+from dinodental.errors import UserError
+from dinodental.modeling.abilities import HasOutputLayers
+from dinodental.modeling.saved import find_encoder, load_weights, own_weights
+from dinodental.modeling.weight_files import read_weights
+from dinodental.run import RunInfo, saved_weights
+from dinodental.structures.names import name_key
+from dinodental.training.building import require_same_base
+from dinodental.training.task import get_task
+
+
+def start_from_run(network: nn.Module, cfg: CfgNode, info: RunInfo) -> str:
+    """Loads what still applies of the run in MODEL.WEIGHTS, and says what that was."""
+    run, path = saved_weights(cfg.MODEL.WEIGHTS)
+    saved, earlier, weights, task = run.config(), run.info(), read_weights(path), get_task(info.task)
+    require_same_base(network, cfg, run, earlier)
+    if saved.MODEL.META_ARCHITECTURE != cfg.MODEL.META_ARCHITECTURE:
+        weights, fresh = get_task(earlier.task).hand_over(weights, saved, network, cfg)
+        news = ", in the parts that both models have"
+    elif list(map(name_key, earlier.classes)) != list(map(name_key, info.classes)):
+        fresh, news = (
+            list((network if isinstance(network, HasOutputLayers) else task).output_layers),
+            ", with new output layers",
+        )
+    else:
+        fresh, news = [], ""
+    prefix, encoder = find_encoder(network)
+    if saved.MODEL.ENCODER.TUNING == "frozen" and encoder.base_digest:
+        fresh.append(prefix)  # the base weights are loaded already
+    elif (tuning := saved.MODEL.ENCODER.TUNING) != encoder.tuning and prefix not in fresh:
+        raise UserError(f"{run.folder}: its encoder was trained with --tuning {tuning}, and goes on only that way.")
+    for part in task.optional_layers:
+        if not all(any(key.startswith(part) for key in tensors) for tensors in (weights, own_weights(network))):
+            fresh.append(part)
+    load_weights(network, weights, path, keep=fresh)
+    return f"Starting from {path}{news}"

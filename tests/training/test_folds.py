@@ -1,0 +1,128 @@
+"""``train --folds``, and the commands of docs/study.md."""
+
+import csv
+import json
+import re
+import shlex
+import shutil
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import REPOSITORY, TINY, refused, train_tiny, write
+
+import dinodental
+from dinodental.arguments.training import TrainArguments
+from dinodental.config import flatten
+from dinodental.data.drawn import write_mouths
+from dinodental.evaluation.evaluator import choose_threshold
+from dinodental.run import member_runs
+from dinodental.studies import folds
+from dinodental.training import fitting
+from dinodental.training.trainer import Trainer
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+@pytest.fixture(autouse=True)
+def no_report_of_each_fold(monkeypatch, runs):
+    """They are ordinary runs' reports, and would take most of the time."""
+    runs("multilabel")  # which other tests share, so it must have its report
+    monkeypatch.setattr(fitting, "report", lambda assessment, point, out, run: write(run.report, ""))
+
+
+def test_the_pages_commands_with_a_training_that_is_killed_in_its_third_fold(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    write_mouths(tmp_path / "study", {"train": 10})
+    names = sorted(path.name for path in tmp_path.glob("study/train/images/*"))
+    rows = "".join(f"{name},p{n // 2},{'NS'[n % 2]},{20 + n}\n" for n, name in enumerate(names))
+    write(tmp_path / "patients.csv", "file,patient,site,age\n" + rows)
+    for reader in ("ana", "ben"):
+        shutil.copytree("study", f"readers/{reader}")
+    write(tmp_path / "yolo/predictions.json", [{"image_id": "mouth000", "category_id": 2, "bbox": [9] * 4, "score": 1}])
+    page = (REPOSITORY / "docs/study.md").read_text()
+    inspect, train, *others = (shlex.split(line)[1:] for line in re.findall(r"^dinodental .*", page, re.MULTILINE))
+    tiny = [f"--set={key}={value}" for key, value in flatten(TINY)]
+    steps, run_step = [], Trainer.run_step
+
+    def killed_at_the_sixth(trainer):
+        steps.append(trainer.iter)
+        if len(steps) == 6:
+            raise SystemExit(137)
+        run_step(trainer)
+
+    monkeypatch.setattr(Trainer, "run_step", killed_at_the_sixth)
+    assert command(*inspect)[0] == 0
+    status, _, error = command(*train, "--size", 64, *tiny)
+    assert status == 137, error
+    status, _, error = command(*train)
+    assert status == 2 and "--resume" in error
+    for arguments in others:
+        status, _, error = command(*arguments)
+        assert status == 0, error
+
+    runs = member_runs("runs/cv")
+    assert len(runs) == 5 and len(steps) <= 12 and {run.info().best["step"] for run in runs} == {2}
+    for run in runs:
+        sides = {(names.index(image["file"].split("/")[-1]) // 2, image["split"]) for image in run.info().images}
+        assert len(sides) == 5 and run.best_weights.read_bytes() == run.last_weights.read_bytes()
+    predicted = json.loads((tmp_path / "runs/cv/val/predictions.json").read_text())["images"]
+    assert sorted(image["file_name"] for image in predicted) == names
+    pooled, again = (
+        json.loads((tmp_path / f"{name}/scores.json").read_text()) for name in ("runs/cv/val", "paper/tables")
+    )
+    assert again["bbox"] == pooled["bbox"] and list(pooled["folds"]) == [f"fold{n}" for n in range(1, 6)]
+    for about in (pooled["about"], again["about"]):
+        assert (about["units"], about["trained_on"], about["optimistic"]) == (5, [], [])
+    for folder, name in re.findall(r"(?:(figures)/\*|`(\w+\.csv)`)", page.split("## 3")[1].split("## 4")[0]):
+        assert (tmp_path / "paper/tables" / (folder or name)).exists()
+    assert len(dinodental.evaluate("runs/cv", "study", split="all")["about"]["trained_on"]) == 10
+
+
+def test_each_fold_is_judged_at_the_other_folds_thresholds(tmp_path, mouths):
+    out = train_tiny(mouths(), tmp_path / "cv", task="multilabel", folds=3, sensitivity=0.5)
+    scores, cases = json.loads((out / "val/scores.json").read_text()), rows_of(out / "val/cases.csv")
+    assert set(Counter(row["file"] for row in cases).values()) == {2} and len(cases) == 18
+    for row in cases:
+        others = [own for own in cases if own["class"] == row["class"] and own["fold"] != row["fold"]]
+        given, truth = np.array([(float(own["score"]), int(own["labelled"])) for own in others]).T
+        threshold = choose_threshold(given, truth > 0, truth.sum(), 0.5)
+        assert scores["folds"][row["fold"]]["thresholds"][row["class"]] == pytest.approx(threshold)
+        assert int(row["predicted"]) == (float(row["score"]) >= threshold)
+    assert dinodental.load(out).thresholds() == scores["thresholds"] and (out / "model_card.md").exists()
+    kept = (out / "folds.json").read_text()
+    for options, message in (({"folds": 4}, "begun with 3"), ({"seed": 5}, "cannot change")):
+        with refused(message):
+            dinodental.train(mouths(), out, resume=True, **options)
+    assert (out / "folds.json").read_text() == kept
+
+
+def test_out_of_fold_masks_give_the_pooled_scores(tmp_path, mouths):
+    out = train_tiny(mouths(), tmp_path / "cv", {"TEST.MASK_THRESHOLDS": True}, task="semantic", folds=2)
+    pooled = json.loads((out / "val/scores.json").read_text())
+    assert pooled["thresholds"] and dinodental.evaluate(out / "val", mouths())["sem_seg"] == pooled["sem_seg"]
+
+
+def test_devices_share_the_folds_out(monkeypatch):
+    each, trained = [replace(TrainArguments("data", "out"), fold=f"{n}/5") for n in range(1, 6)], []
+    monkeypatch.setattr(folds.comm, "get_world_size", lambda: 2)
+    for rank in range(2):
+        monkeypatch.setattr(folds.comm, "get_rank", lambda rank=rank: rank)
+        folds._train_share(lambda _, fold, rank=rank: trained.append((rank, fold.fold[0])), None, each)
+    assert trained == [(0, "1"), (0, "3"), (0, "5"), (1, "2"), (1, "4")]
+
+
+def test_folds_that_cannot_be_are_refused_and_leave_nothing(tmp_path, mouths, runs):
+    for options, message in (
+        ({"folds": 1}, "at least 2"),
+        ({"folds": 3, "fold": "1/3"}, "one of"),
+        ({"folds": 12}, "too few"),
+    ):
+        with refused(message):
+            train_tiny(mouths(), tmp_path / "cv", **options)
+    assert not (tmp_path / "cv").exists()
+    with refused("a single run"):
+        train_tiny(mouths(), runs("multilabel"), folds=2, resume=True)
