@@ -16,7 +16,7 @@ from playwright.sync_api import sync_playwright
 from dinodental.arguments.serving import ServeArguments
 from dinodental.server.examining import Examiner
 from dinodental.server.routes import make_app
-from dinodental.server.workspace import Workspace
+from dinodental.workspace.storage import Workspace
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 MARKUP = "<b>x</b></script><i>"

@@ -8,22 +8,21 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from dinodental.files import replacing, write_text
+from dinodental.files import write_text
+from dinodental.images.writing import save_jpeg, save_thumbnail
 from dinodental.reporting.canvas import TOOTH_COLOUR, class_colour
 from dinodental.reporting.overlays import Overlay
 from dinodental.reporting.pages import TEMPLATES
 from dinodental.structures.outlines import trace
 from dinodental.structures.predictions import Classification, Findings, Prediction
 from dinodental.structures.records import Size
-from dinodental.structures.reviews import Mark, Review
+from dinodental.structures.reviews import Entry, Mark, Review
 from dinodental.teeth.numbers import ARCHES, UNIVERSAL
 from dinodental.teeth.odontogram import TOOTH, Odontogram
 
 FLOOR = 0.05  # the slider's lowest threshold
-THUMBNAIL = 240
 
 type Shown = Odontogram | Prediction
-type Entry = dict[str, Any]  # all that the page holds of an image until it is opened
 
 
 @dataclass(frozen=True)
@@ -104,27 +103,6 @@ def message_of(shown: Shown) -> str:
     return shown.message if isinstance(shown, Odontogram | Prediction) else ""
 
 
-def summary_of(review: Review) -> Entry:
-    """The part of an entry that the list of images is captioned and sorted by."""
-    content = review.model_dump(mode="json", include={"findings": {"__all__": {"name", "score", "passes", "state"}}})
-    return content | {
-        "teeth": sum(tooth.state != "rejected" for tooth in review.teeth),
-        "patient": review.patient,
-        "reviewed": review.reviewed is not None,
-    }
-
-
-def save_jpeg(picture: Image.Image, path: Path) -> None:
-    with replacing(path) as temporary:
-        picture.save(temporary, "JPEG", quality=90, subsampling=0)
-
-
-def save_thumbnail(picture: Image.Image, path: Path) -> None:
-    """``picture`` is reduced in place."""
-    picture.thumbnail((THUMBNAIL, THUMBNAIL))
-    save_jpeg(picture, path)
-
-
 @dataclass(frozen=True)
 class ReviewFolder:
     """``index.html`` holds only each image's scores, so that it opens quickly however many there are. The pictures
@@ -144,7 +122,7 @@ class ReviewFolder:
         save_thumbnail(overlay[0].crop((0, 0, *photo.size)), folder / f"{number}-small.jpg")
         write_text(folder / f"{number}.js", f"loaded({number}, {review.model_dump_json()});")
         entry = {"id": number, "name": name, "size": list(size), "summary": overlay[1], "message": message_of(shown)}
-        return entry | summary_of(review)
+        return entry | review.summary()
 
     def write_index(
         self, entries: Sequence[Entry], note: str, failures: Sequence[str] = (), universal: bool = False

@@ -10,20 +10,20 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from dinodental.arguments.serving import ServeArguments
-from dinodental.data.formats.workspace import Description
 from dinodental.errors import UserError
 from dinodental.images import dicom
 from dinodental.images.reading import read_pixels, size_of
 from dinodental.inference.charting import Charting
 from dinodental.inference.model import Model
 from dinodental.reporting.review import model_name, review_of
-from dinodental.server.workspace import Proposals
 from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.predictions import Classification, Findings
 from dinodental.structures.records import Box, Rle
 from dinodental.teeth.decoding import SAME_TOOTH
 from dinodental.teeth.odontogram import Odontogram, tooth_labels
 from dinodental.teeth.placing import place
+from dinodental.workspace.format import Description
+from dinodental.workspace.storage import Proposals
 
 EVEN = 0.5  # the score of a toss-up, where no threshold applies
 

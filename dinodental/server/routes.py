@@ -12,12 +12,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from pydantic import BaseModel
 
-from dinodental.data.formats.workspace import plain_name
 from dinodental.errors import UserError
 from dinodental.server.examining import Answer, Examiner, Unreadable, read_upload
 from dinodental.server.guards import MEGABYTES, QUEUE, Access, Limits, refusal
-from dinodental.server.workspace import Invalid, Missing, Stale, Workspace
 from dinodental.structures.reviews import Review
+from dinodental.workspace.format import plain_name
+from dinodental.workspace.storage import Invalid, Missing, Stale, Workspace
 
 Upload = Annotated[UploadFile, File(description=f"A photo, radiograph or DICOM file of up to {MEGABYTES} MB")]
 

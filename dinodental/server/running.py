@@ -15,8 +15,8 @@ from dinodental.errors import UserError
 from dinodental.inference.charting import require_teeth
 from dinodental.server.examining import Examiner
 from dinodental.server.routes import make_app
-from dinodental.server.workspace import Workspace
 from dinodental.teeth.numbers import fdi_numbers
+from dinodental.workspace.storage import Workspace
 
 LOOPBACK = "127.0.0.1"
 TOKEN_VARIABLE = "DINODENTAL_TOKEN"

@@ -1,7 +1,7 @@
 """An image's findings as the review page shows them, a person corrects them, and a workspace stores them."""
 
 from collections.abc import Collection
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
@@ -9,6 +9,7 @@ from dinodental.structures.records import Box, Size
 
 Text = Annotated[str, Field(max_length=200)]
 Ring = Annotated[list[tuple[float, float]], Field(min_length=3)]
+type Entry = dict[str, Any]  # all that the page holds of an image until it is opened
 
 
 class Checked(BaseModel):
@@ -61,6 +62,15 @@ class Review(Checked):
         if not all(names) or len(set(names)) < len(names):
             raise ValueError("each tooth needs a number of its own")
         return self
+
+    def summary(self) -> Entry:
+        """The part of an entry that the list of images is captioned and sorted by."""
+        content = self.model_dump(mode="json", include={"findings": {"__all__": {"name", "score", "passes", "state"}}})
+        return content | {
+            "teeth": sum(tooth.state != "rejected" for tooth in self.teeth),
+            "patient": self.patient,
+            "reviewed": self.reviewed is not None,
+        }
 
     def require_fit(self, task: str, classes: Collection[str], size: Size) -> None:
         """Raises ValueError unless these could be the labels of an image of that size, in a set of that task."""

@@ -22,7 +22,7 @@ from dinodental.api.predicting import predict_folder
 from dinodental.arguments.serving import ServeArguments
 from dinodental.server import guards
 from dinodental.server.running import run_server
-from dinodental.server.workspace import Workspace
+from dinodental.workspace.storage import Workspace
 
 RELEASED = REPOSITORY / "tests/released"
 SIGNED = {"by": "Ada", "at": "2026-01-02T03:04:05Z"}

@@ -1,104 +1,31 @@
-"""The workspace of ``serve``: ``workspace.json``, and for each image a copy in ``images/`` and a file in ``reviews/``.
+"""The workspace of ``serve`` as a data set. It has the reviewed images, and no others."""
 
-As a set it has the reviewed images, and no others.
-"""
-
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, Self
 
 import numpy as np
-from pydantic import AwareDatetime, Field, PositiveInt, ValidationError, model_validator
 
 from dinodental.data.formats.source import Source, object_tasks
 from dinodental.errors import UserError
-from dinodental.files import read_json
 from dinodental.structures.names import name_key
 from dinodental.structures.outlines import checked_annotation, encode_patch, rasterise
-from dinodental.structures.records import Annotation, Category, Dataset, Polygons, Record, Rle, Size
-from dinodental.structures.reviews import Checked, Mark, Review
+from dinodental.structures.records import Annotation, Dataset, Polygons, Record, Rle, Size
+from dinodental.structures.reviews import Mark, Review
 from dinodental.teeth.numbers import fdi_numbers, plain_teeth
+from dinodental.workspace.format import (
+    DESCRIPTION,
+    IMAGES,
+    REVIEWS,
+    Description,
+    StoredImage,
+    read_description,
+    read_stored,
+    review_files,
+)
 
-FORMAT_VERSION = 1
-DESCRIPTION, IMAGES, REVIEWS, THUMBNAILS = "workspace.json", "images", "reviews", ".thumbnails"
-NAME_LENGTH = 200
 WHOLE_IMAGE_TASKS = {"classify": ("classify", "multilabel"), "multilabel": ("multilabel",)}
-
-
-class Description(Checked):
-    """The content of ``workspace.json``."""
-
-    format_version: int = FORMAT_VERSION
-    task: Literal["detect", "instance", "semantic", "classify", "multilabel"]
-    classes: list[Category] = Field(min_length=1)
-
-    @property
-    def names(self) -> list[str]:
-        return [category.name for category in self.classes]
-
-
-class StoredImage(Checked):
-    """The content of a file in ``reviews/``."""
-
-    name: str  # as it was uploaded
-    file: str = Field(pattern=r"^\w+\.(jpg|png)$")  # the copy in ``images/``
-    size: tuple[PositiveInt, PositiveInt]
-    added: AwareDatetime
-    model: str  # the run that made the proposals
-    message: str  # why it could not judge the image, if so
-    doubt: float  # from 0 to 1: how near its least sure answer came to the threshold
-    review: Review
-
-    @model_validator(mode="after")
-    def _name_is_plain(self) -> Self:
-        self.name = plain_name(self.name)
-        return self
-
-
-def plain_name(name: str) -> str:
-    """An upload's name as a harmless relative path. It is only ever shown, or used for outputs of a later command."""
-    printable = "".join(
-        "_" if unicodedata.category(letter) in ("Cc", "Cs") or letter == ":" else letter for letter in name
-    )
-    parts = (part.strip() for part in re.split(r"[/\\]", printable[-NAME_LENGTH:]))
-    return "/".join(part for part in parts if part.strip(". ")) or "image"
-
-
-def _parse[M: Checked](kind: type[M], content: object, path: Path) -> M:
-    try:
-        return kind.model_validate(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "its content"
-        raise UserError(f"{path}: is damaged ({where}: {first['msg']}). Restore or remove it.") from None
-
-
-def read_description(folder: Path) -> Description:
-    path = folder / DESCRIPTION
-    content = read_json(path)
-    version = content.get("format_version") if isinstance(content, dict) else None
-    if not isinstance(version, int):
-        raise UserError(f"{path}: has no format_version, so is not from `dinodental serve`.")
-    if version > FORMAT_VERSION:
-        raise UserError(f"{path}: was written by a newer dinodental. Upgrade to open it.")
-    return _parse(Description, content, path)
-
-
-def review_files(folder: Path) -> list[Path]:
-    return sorted((folder / REVIEWS).glob("[!.]*.json"))
-
-
-def read_stored(path: Path, description: Description) -> StoredImage:
-    stored = _parse(StoredImage, read_json(path), path)
-    try:
-        stored.review.require_fit(description.task, description.names, stored.size)
-    except ValueError as error:
-        raise UserError(f"{path}: is damaged ({error}). Restore or remove it.") from None
-    return stored
 
 
 def find(top: Path, files: list[Path]) -> list[Source]:

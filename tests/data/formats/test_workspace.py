@@ -6,12 +6,12 @@ from helpers import REPOSITORY, counts, noise, objects_of, read, refused, write
 from pycocotools import mask as coco_mask
 
 import dinodental
-from dinodental.data.formats.workspace import Description, plain_name
 from dinodental.reporting.review import review_of
-from dinodental.server.workspace import Proposals, Workspace
 from dinodental.structures.outlines import bounds, encode_patch, to_rle
 from dinodental.structures.predictions import Findings
 from dinodental.structures.reviews import Review
+from dinodental.workspace.format import Description, plain_name
+from dinodental.workspace.storage import Proposals, Workspace
 
 SIGNED = {"by": "Ada", "at": "2026-01-02T03:04:05Z"}
 

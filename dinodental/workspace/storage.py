@@ -1,4 +1,4 @@
-"""Writing a workspace, whose format is in ``data.formats.workspace``. A method returns once its change is on disk."""
+"""Changing a workspace. A method returns once its change is on disk."""
 
 import hashlib
 import threading
@@ -12,7 +12,12 @@ import numpy as np
 from PIL import Image
 
 from dinodental.console import warn
-from dinodental.data.formats.workspace import (
+from dinodental.errors import UserError, some
+from dinodental.files import holding, write_json, write_text
+from dinodental.images.reading import size_of
+from dinodental.images.writing import save_copy, save_thumbnail
+from dinodental.structures.reviews import Entry, Review
+from dinodental.workspace.format import (
     DESCRIPTION,
     IMAGES,
     REVIEWS,
@@ -23,12 +28,6 @@ from dinodental.data.formats.workspace import (
     read_stored,
     review_files,
 )
-from dinodental.errors import UserError, some
-from dinodental.files import holding, write_json, write_text
-from dinodental.images.reading import size_of
-from dinodental.outputs.label_files import save_copy
-from dinodental.reporting.review import Entry, save_thumbnail, summary_of
-from dinodental.structures.reviews import Review
 
 ID_LENGTH = 20  # hexadecimal digits of the pixels' digest
 
@@ -175,5 +174,5 @@ class Workspace:
 
     def _remember(self, key: str, stored: StoredImage) -> Entry:
         facts = stored.model_dump(mode="json", exclude={"file", "review"})
-        self._entries[key] = {"id": key, **facts, **summary_of(stored.review)}
+        self._entries[key] = {"id": key, **facts, **stored.review.summary()}
         return self._entries[key]
