@@ -5,26 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from dinodental.data.formats import unreviewed
 from dinodental.errors import UserError
-from dinodental.files import replacing, write_json, write_text
+from dinodental.files import write_json, write_text
+from dinodental.images.writing import save_copy
 from dinodental.structures.outlines import trace
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Polygons, Size
 
 FORMATS = ("yolo", "labelme")
-LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".heic", ".heif")
-
-
-def save_copy(pixels: np.ndarray, name: str, folder: Path, stem: str) -> Path:
-    """The upright pixels of the image called ``name``, with no header: as JPEG if it was lossy, and else as PNG."""
-    is_lossy = name.lower().endswith(LOSSY_SUFFIXES)
-    path = folder / f"{stem}.{'jpg' if is_lossy else 'png'}"
-    with replacing(path) as temporary:
-        Image.fromarray(pixels).save(temporary, "JPEG" if is_lossy else "PNG", quality=95, compress_level=1)
-    return path
 
 
 def _one_ring(parts: Polygons) -> np.ndarray:

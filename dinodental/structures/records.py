@@ -34,6 +34,16 @@ class Annotation:
 
 
 @dataclass(frozen=True)
+class Proposal:
+    """A label that a model proposed, and a person accepted without changing it."""
+
+    model: str  # its name, if that is known
+    label: int
+    box: Box | None = None  # None for a class of the whole image
+    score: float | None = None
+
+
+@dataclass(frozen=True)
 class MaskFile:
     path: Path
     labels: Mapping[int, int]  # the class, or IGNORED, of each value that the file has; other values are background
@@ -57,6 +67,7 @@ class Record:
     unknown: frozenset[int] = frozenset()  # classes that its set does not label, which are neither present nor absent
     metadata: Mapping[str, str] = field(default_factory=dict, repr=False)  # its row of --metadata, without blank cells
     unreviewed: bool = False  # its labels are a model's, as `predict --save-labels` wrote them, so it is never held out
+    proposals: tuple[Proposal, ...] = ()  # those of its labels that began as a model's
 
     @property
     def labels(self) -> set[int]:
@@ -71,7 +82,8 @@ class Record:
         mask = self.mask and replace(self.mask, labels={v: new[i] for v, i in self.mask.labels.items() if i in new})
         tags = tuple(sorted({new[tag] for tag in self.tags if tag in new}))
         unknown = frozenset(new.get(label, label) for label in self.unknown)
-        return replace(self, annotations=annotations, mask=mask, tags=tags, unknown=unknown)
+        proposals = tuple(replace(p, label=new[p.label]) for p in self.proposals if p.label in new)
+        return replace(self, annotations=annotations, mask=mask, tags=tags, unknown=unknown, proposals=proposals)
 
 
 @dataclass(frozen=True)

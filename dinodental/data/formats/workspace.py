@@ -11,7 +11,7 @@ from dinodental.data.formats.source import Source, object_tasks
 from dinodental.errors import UserError
 from dinodental.structures.names import name_key
 from dinodental.structures.outlines import checked_annotation, encode_patch, rasterise
-from dinodental.structures.records import Annotation, Dataset, Polygons, Record, Rle, Size
+from dinodental.structures.records import Annotation, Dataset, Polygons, Proposal, Record, Rle, Size
 from dinodental.structures.reviews import Mark, Review
 from dinodental.teeth.numbers import fdi_numbers, plain_teeth
 from dinodental.workspace.format import (
@@ -57,6 +57,16 @@ def _labelled(review: Review, classes: Sequence[str]) -> list[tuple[int, Mark]]:
     return [(label, mark) for label, mark in pairs if label is not None and mark.state == "accepted"]
 
 
+def _proposals(stored: StoredImage, marks: Sequence[tuple[int, Mark]]) -> tuple[Proposal, ...]:
+    """The marks that were accepted as the model made them. The teeth may be a second model's."""
+    model, _, teeth_model = stored.model.partition(", with teeth by ")
+    return tuple(
+        Proposal(teeth_model if teeth_model and mark in stored.review.teeth else model, label, mark.box, mark.score)
+        for label, mark in marks
+        if mark.origin == "model"
+    )
+
+
 def _record(source: Source, path: Path, stored: StoredImage, description: Description) -> Record | None:
     record = source.record(source.root / IMAGES / stored.file)
     if record is None:
@@ -64,8 +74,8 @@ def _record(source: Source, path: Path, stored: StoredImage, description: Descri
     if record.size != stored.size:
         source.error(record.path, f"is not the image that {path.name} describes, as its size differs. Restore it.")
         return None
-    record = replace(record, name=stored.name, patient=name_key(stored.review.patient) or None)
-    marks = _labelled(stored.review, description.names)
+    marks, patient = _labelled(stored.review, description.names), name_key(stored.review.patient) or None
+    record = replace(record, name=stored.name, patient=patient, proposals=_proposals(stored, marks))
     if description.task in WHOLE_IMAGE_TASKS:
         return replace(record, tags=tuple(sorted({label for label, _ in marks})))
 
@@ -94,7 +104,9 @@ def read(source: Source) -> Dataset:
             continue
         if not stored.review.reviewed:
             waiting += 1
-        elif record := _record(source, path, stored, description):
+            continue
+        record = _record(source, path, stored, description)
+        if record and source.annotators.choose(record.path, {stored.review.reviewed.by: record}):  # for --reader
             records.append(record)
     if not records:
         source.error(source.root, "has no reviewed image. In `dinodental serve`, mark some as reviewed.")

@@ -97,3 +97,13 @@ def test_train_takes_an_old_set_and_a_workspace(tmp_path):
     )
     files = [image["file"] for image in json.loads((run / "run.json").read_text())["images"]]
     assert [file for file in files if file.startswith("own/")] == ["own/done.png"] and len(files) == 6
+
+
+def test_the_reader_is_who_signed_and_unchanged_proposals_are_known(tmp_path):
+    findings = [mark("Caries", score=0.8), mark("Caries", origin="corrected"), mark("Caries", origin="drawn")]
+    reviews = [("a.png", {"findings": findings, "reviewed": SIGNED}), ("b.png", {"reviewed": SIGNED | {"by": "Bo"}})]
+    (record,) = read(workspace(tmp_path, reviews), reader="ada").records
+    assert (record.name, len(record.annotations)) == ("a.png", 3)
+    assert [(own.model, own.box, own.score) for own in record.proposals] == [("run", (10, 10, 30, 20), 0.8)]
+    with refused("the readers in .* are Ada, Bo"):
+        read(tmp_path, reader="nobody")
