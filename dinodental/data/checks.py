@@ -24,7 +24,7 @@ def instance_counts(records: Sequence[Record]) -> Counter[int]:
     return Counter(
         label
         for record in records
-        for label in ([annotation.label for annotation in record.annotations] or record.labels)
+        for label in (record.labels if record.mask or record.tags else [each.label for each in record.annotations])
     )
 
 
@@ -121,10 +121,18 @@ def _anonymised(dataset: Dataset, grouping: Grouping) -> Iterator[Problem]:
         )
 
 
+def _nothing_labelled(dataset: Dataset) -> Iterator[Problem]:
+    has_errors = any(problem.severity == "error" for problem in dataset.problems)  # which are then the cause
+    if not has_errors and not any(record.labels for record in dataset.records):
+        message = f"nothing is labelled in any of its {len(dataset.records)} images. Check how it was exported."
+        yield Problem(Path(dataset.source), "error", message)
+
+
 def check(dataset: Dataset, grouping: Grouping) -> list[Problem]:
     leaks = sorted(_leaks_and_duplicates(dataset, grouping), key=lambda problem: not problem.message.startswith("leak"))
     return [
         *grouping.unreadable,
+        *_nothing_labelled(dataset),
         *_anonymised(dataset, grouping),
         *leaks,
         *_misspelt_classes(dataset),

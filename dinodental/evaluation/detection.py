@@ -19,7 +19,8 @@ from dinodental.evaluation.evaluator import (
     defined_mean,
     ratio,
 )
-from dinodental.evaluation.rankings import Ranking, coco_sets, rank
+from dinodental.evaluation.ignored import on_ignored
+from dinodental.evaluation.rankings import Pair, Ranking, rank
 from dinodental.structures.outlines import box_overlaps, shape_of, to_rle
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Record
@@ -32,7 +33,7 @@ MISSED, NOTHING = "(missed)", "(nothing there)"
 
 def labelled_findings(record: Record, classes: Sequence[str], masks: bool) -> Findings:
     """A record's objects as findings, whose scores are NaN."""
-    objects = [annotation for annotation in record.annotations if not annotation.crowd]
+    objects = record.annotations
     boxes, labels = np.reshape([a.box for a in objects], (-1, 4)), np.array([a.label for a in objects], int)
     outlines = [to_rle(shape_of(a), record.size) for a in objects] if masks else None
     return Findings(classes, boxes, np.full(len(objects), np.nan), labels, outlines)
@@ -56,34 +57,44 @@ def wrong(truth: Findings, found: Findings, overlap: float = FOUND_FROM) -> tupl
     return np.flatnonzero(~right), np.setdiff1d(np.arange(len(found)), partner[right])
 
 
+def scored(record: Record, truth: Findings, found: Findings, overlap: float = FOUND_FROM) -> Findings:
+    """The findings without those that are false and lie on one of the record's ignored regions."""
+    if not record.ignored:
+        return found
+    is_false = np.isin(np.arange(len(found)), wrong(truth, found, overlap)[1])
+    return found.take(np.flatnonzero(~(is_false & on_ignored(record, record.ignored, found))))
+
+
 class DetectionEvaluator(LesionEvaluator):
     """The scores at a threshold go by boxes, at an IoU of ``overlap``."""
 
     overlap: float = FOUND_FROM
 
-    def __init__(self, pairs: Sequence[tuple[Record, Findings]], classes: Sequence[str], masks: bool) -> None:
-        self.classes, self.found = classes, [findings for _, findings in pairs]
+    def __init__(self, pairs: Sequence[Pair], classes: Sequence[str], masks: bool) -> None:
+        self.pairs, self.classes, self.found = pairs, classes, [findings for _, findings in pairs]
         self.truth = [labelled_findings(record, classes, masks) for record, _ in pairs]
         self.counts = np.array([np.bincount(truth.labels, minlength=len(classes)) for truth in self.truth])
         self.known = np.array([[label not in r.unknown for label in range(len(classes))] for r, _ in pairs])
-        self.sets, kinds = coco_sets(pairs, len(classes), masks), ("bbox", "segm") if masks else ("bbox",)
-        self.rankings = {kind: rank(self.sets, kind, len(classes)) for kind in kinds}
+        self.judged = np.array([[label not in r.only_ignored for label in range(len(classes))] for r, _ in pairs])
+        kinds = ("bbox", "segm") if masks else ("bbox",)
+        self.rankings = {kind: rank(pairs, kind, len(classes)) for kind in kinds}
         self.lesions = self.rankings["bbox"]  # whose first threshold of IoU is the overlap
         self.unfamiliar = [index for index, found in enumerate(self.found) if found.unfamiliar]
         self.numbers = fdi_numbers(classes)
         self.decoded = np.array(
-            [self._decoded(*pair) for pair in zip(self.truth, self.found, strict=True) if self.numbers]
+            [self._decoded(*pair, truth) for pair, truth in zip(pairs, self.truth, strict=True) if self.numbers]
         )
 
     def matched_at(self, overlap: float) -> "DetectionEvaluator":
         other = copy(self)
-        other.overlap, other.lesions = overlap, rank(self.sets, "bbox", len(self.classes), overlap)
+        other.overlap, other.lesions = overlap, rank(self.pairs, "bbox", len(self.classes), overlap)
         return other
 
-    def _decoded(self, truth: Findings, found: Findings) -> tuple[int, int]:
+    def _decoded(self, record: Record, found: Findings, truth: Findings) -> tuple[int, int]:
         """How many of an image's decoded teeth are right, and how many there are."""
         kept, labels, _ = decode(found.boxes, found.scores, found.labels, self.numbers)
-        return len(kept) - len(wrong(truth, replace(found.take(kept), labels=labels))[1]), len(kept)
+        teeth = scored(record, truth, replace(found.take(kept), labels=labels))
+        return len(teeth) - len(wrong(truth, teeth)[1]), len(teeth)
 
     def _teeth(self, thresholds: np.ndarray) -> dict[str, Proportion]:
         true, false = self._taken(self.rankings["bbox"], thresholds)
@@ -109,14 +120,14 @@ class DetectionEvaluator(LesionEvaluator):
         for label, ranking in enumerate(self.lesions):
             counted = ranking.true[0] | ranking.false[0]
             np.fmax.at(scores[:, label], ranking.images[counted], ranking.scores[counted])
-        return Cases(self.classes, np.arange(len(scores)), self.counts > 0, scores >= thresholds, self.known, scores)
+        known = self.known & self.judged
+        return Cases(self.classes, np.arange(len(scores)), self.counts > 0, scores >= thresholds, known, scores)
 
     def outcomes(self, thresholds: np.ndarray) -> list[Outcome]:
-        annotations = self.sets[0].dataset["annotations"]
-        found = np.zeros(len(annotations), bool)
+        found = np.zeros(self.counts.sum(), bool)
         for label, ranking in enumerate(self.lesions):
             found[ranking.objects[ranking.true[0] & ranking.reaching(self.by_image(thresholds)[:, label])]] = True
-        by_image = np.split(found[[not own["iscrowd"] for own in annotations]], self.counts.sum(1).cumsum()[:-1])
+        by_image = np.split(found, self.counts.sum(1).cumsum()[:-1])
         return [
             Outcome(truth, own, shown) for (truth, shown), own in zip(self._shown(thresholds), by_image, strict=True)
         ]
@@ -154,19 +165,21 @@ class DetectionEvaluator(LesionEvaluator):
             "teeth": self._teeth(thresholds) if self.numbers else {},
         }
 
-    def choose_thresholds(self, sensitivity: float = 0.0) -> np.ndarray:
-        chosen = []
-        for ranking, total in zip(self.lesions, self.counts.sum(0), strict=True):
-            counted = ranking.true[0] | ranking.false[0]
+    def choose_thresholds(self, sensitivity: float = 0.0, images: np.ndarray | None = None) -> np.ndarray:
+        chosen, images = [], np.ones(len(self.counts), bool) if images is None else images
+        for ranking, total in zip(self.lesions, self.counts[images].sum(0), strict=True):
+            counted = (ranking.true[0] | ranking.false[0]) & images[ranking.images]
             chosen.append(
                 evaluator.choose_threshold(ranking.scores[counted], ranking.true[0, counted], total, sensitivity)
             )
         return np.array(chosen)
 
     def _shown(self, thresholds: np.ndarray) -> list[tuple[Findings, Findings]]:
-        pairs = zip(self.found, self.by_image(thresholds), strict=True)
-        kept = (found.take(np.flatnonzero(found.scores >= own[found.labels])) for found, own in pairs)
-        return list(zip(self.truth, kept, strict=True))
+        shown = []
+        for (record, found), truth, own in zip(self.pairs, self.truth, self.by_image(thresholds), strict=True):
+            kept = found.take(np.flatnonzero(found.scores >= own[found.labels]))
+            shown.append((truth, scored(record, truth, kept, self.overlap)))
+        return shown
 
     def confusion(self, thresholds: np.ndarray) -> Scores:
         counts = np.zeros((len(self.classes) + 1,) * 2, int)

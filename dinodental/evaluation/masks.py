@@ -116,8 +116,9 @@ class MaskMatch:
     def peaks(self) -> np.ndarray:
         """(C,): the score of each class's surest pixel; NaN where there are no scores."""
         peaks, scores = np.full(len(self.classes), np.nan), self._scores()
+        is_scored = self.truth.unpacked() != UNSCORED
         for label, layer in scores.uncovered().items():
-            peaks[label] = score_of(scores.enlarged(layer).max())
+            peaks[label] = score_of((scores.enlarged(layer) * is_scored).max())
         return peaks
 
     def sweep(self, overlap: float | None) -> np.ndarray:

@@ -4,7 +4,7 @@ Eq. 1 and 2) and FROC then follow for any weighting of the images."""
 import io
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,15 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from dinodental.evaluation.evaluator import FROC_RATES, binned, ratio
+from dinodental.evaluation.ignored import on_ignored
 from dinodental.structures.outlines import shape_of, to_rle, xywh
 from dinodental.structures.predictions import Findings
-from dinodental.structures.records import Record
+from dinodental.structures.records import IGNORED, Record
 
 RECALLS = np.linspace(0, 1, 101)
+MATCHED_AT_ONCE = 50  # images; pycocotools takes over a kilobyte for each finding
+
+type Pair = tuple[Record, Findings]
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,8 @@ class Ranking:
     images: np.ndarray  # (D,)
     scores: np.ndarray  # (D,)
     true: np.ndarray  # (T, D)
-    false: np.ndarray  # (T, D); a finding on a crowd is neither
-    objects: np.ndarray  # (D,): what each true one finds at the first threshold, among all the set's annotations
+    false: np.ndarray  # (T, D); a finding on an ignored region is neither
+    objects: np.ndarray  # (D,): what each true one finds at the first threshold, among all the set's objects
 
     def reaching(self, thresholds: np.ndarray) -> np.ndarray:
         """(D,) booleans, for a threshold an image."""
@@ -64,19 +68,37 @@ def _as_coco(entries: list[dict[str, Any]], records: Sequence[Record], class_cou
         # Ids count from 1, since pycocotools takes 0 for "unmatched". Areas only sort by size, which is not reported.
         "annotations": [{**entry, "id": number, "area": 1} for number, entry in enumerate(entries, 1)],
     }
-    with redirect_stdout(io.StringIO()):
-        coco.createIndex()
+    coco.createIndex()
     return coco
 
 
-def rank(sets: list[COCO], kind: Any, class_count: int, overlap: float | None = None) -> list[Ranking]:
-    """At one IoU, or else at COCO's ten."""
-    evaluation = COCOeval(sets[0], sets[1], kind)
-    if overlap is not None:
-        evaluation.params.iouThrs = np.array([overlap])
-    evaluation.params.areaRng, evaluation.params.maxDets = evaluation.params.areaRng[:1], [100]
+def _coco_sets(pairs: Sequence[Pair], class_count: int, masks: bool) -> list[COCO]:
+    """The labels and the findings. The objects come before the ignored regions that have a class, which are crowds."""
+    shapes = [(image, each, 0) for image, (record, _) in enumerate(pairs) for each in record.annotations]
+    shapes += [(image, each, 1) for image, (r, _) in enumerate(pairs) for each in r.ignored if each.label != IGNORED]
+    truth = [
+        {"image_id": image, "category_id": shape.label, "bbox": xywh(shape.box), "iscrowd": crowd}
+        | ({"segmentation": to_rle(shape_of(shape), pairs[image][0].size)} if masks else {})
+        for image, shape, crowd in shapes
+    ]
+    found = [
+        {"image_id": image, "category_id": int(label), "bbox": xywh(box), "score": float(score)}
+        | ({"segmentation": own.masks[index]} if masks and own.masks else {})
+        for image, (_, own) in enumerate(pairs)
+        for index, (box, score, label) in enumerate(zip(own.boxes, own.scores, own.labels, strict=True))
+    ]
+    return [_as_coco(entries, [record for record, _ in pairs], class_count) for entries in (truth, found)]
+
+
+def _match(pairs: Sequence[Pair], kind: Any, class_count: int, overlap: float | None) -> list[Ranking]:
+    """The rankings of a few images, not yet sorted, with images and objects numbered from 0."""
     with redirect_stdout(io.StringIO()):  # pycocotools reports every step
+        evaluation = COCOeval(*_coco_sets(pairs, class_count, kind == "segm"), kind)
+        if overlap is not None:
+            evaluation.params.iouThrs = np.array([overlap])
+        evaluation.params.areaRng, evaluation.params.maxDets = evaluation.params.areaRng[:1], [100]
         evaluation.evaluate()
+    excused = np.hstack([on_ignored(r, [each for each in r.ignored if each.label == IGNORED], f) for r, f in pairs])
     cells: list[list[Any]] = [[] for _ in range(class_count)]
     for cell in filter(None, evaluation.evalImgs):
         cells[cell["category_id"]].append(cell)
@@ -84,25 +106,27 @@ def rank(sets: list[COCO], kind: Any, class_count: int, overlap: float | None = 
     for own in cells:
         scores = np.array([score for cell in own for score in cell["dtScores"]], float)
         images = np.array([cell["image_id"] for cell in own for _ in cell["dtScores"]], int)
-        order = np.argsort(-scores, kind="stable")
-        matches, ignored = (
-            np.hstack([np.zeros((len(evaluation.params.iouThrs), 0)), *(cell[key] for cell in own)])[:, order]
+        findings = np.array([number - 1 for cell in own for number in cell["dtIds"]], int)
+        matches, on_crowd = (
+            np.hstack([np.zeros((len(evaluation.params.iouThrs), 0)), *(cell[key] for cell in own)])
             for key in ("dtMatches", "dtIgnore")
         )
-        true, false = (matches > 0) & (ignored == 0), (matches == 0) & (ignored == 0)
-        rankings.append(Ranking(images[order], scores[order], true, false, matches[0].astype(int) - 1))
+        true, false = (matches > 0) & (on_crowd == 0), (matches == 0) & (on_crowd == 0) & ~excused[findings]
+        rankings.append(Ranking(images, scores, true, false, matches[0].astype(int) - 1))
     return rankings
 
 
-def coco_sets(pairs: Sequence[tuple[Record, Findings]], class_count: int, masks: bool) -> list[COCO]:
-    """The labels and the findings."""
-    truth: list[dict[str, Any]] = []
-    found: list[dict[str, Any]] = []
-    for image_id, (record, findings) in enumerate(pairs):
-        for a in record.annotations:
-            entry = {"image_id": image_id, "category_id": a.label, "bbox": xywh(a.box), "iscrowd": int(a.crowd)}
-            truth.append(entry | ({"segmentation": to_rle(shape_of(a), record.size)} if masks else {}))
-        for index, (box, score, label) in enumerate(zip(findings.boxes, findings.scores, findings.labels, strict=True)):
-            entry = {"image_id": image_id, "category_id": int(label), "bbox": xywh(box), "score": float(score)}
-            found.append(entry | ({"segmentation": findings.masks[index]} if masks and findings.masks else {}))
-    return [_as_coco(entries, [record for record, _ in pairs], class_count) for entries in (truth, found)]
+def _sorted(parts: Sequence[Ranking]) -> Ranking:
+    order = np.argsort(-np.hstack([part.scores for part in parts]), kind="stable")
+    return Ranking(*(np.hstack([getattr(part, field.name) for part in parts])[..., order] for field in fields(Ranking)))
+
+
+def rank(pairs: Sequence[Pair], kind: Any, class_count: int, overlap: float | None = None) -> list[Ranking]:
+    """A ranking for each class, by ``bbox`` or by ``segm``, at one IoU or else at COCO's ten."""
+    parts, objects = [], 0
+    for start in range(0, len(pairs), MATCHED_AT_ONCE):
+        some = pairs[start : start + MATCHED_AT_ONCE]
+        matched = _match(some, kind, class_count, overlap)
+        parts.append([replace(own, images=own.images + start, objects=own.objects + objects) for own in matched])
+        objects += sum(len(record.annotations) for record, _ in some)
+    return [_sorted(own) for own in zip(*parts, strict=True)]

@@ -38,10 +38,11 @@ class SemSegEvaluator(LesionEvaluator):
     def __init__(self, matches: Sequence[MaskMatch], classes: Sequence[str], overlap: float | None = None) -> None:
         self.matches, self.classes, self.overlap = matches, classes, overlap
         self.known = np.array([~np.isin(range(len(classes)), list(match.record.unknown)) for match in matches])
+        self.judged = np.array([~np.isin(range(len(classes)), list(match.record.only_ignored)) for match in matches])
         self.has_scores = any(match.layers for match in matches)
         self.unfamiliar = [index for index, match in enumerate(matches) if match.message]
         even = Totals([match.counts([DEFAULT_THRESHOLD] * len(classes), overlap) for match in matches])
-        self.counts, self.true_pixels = even.lesions, even.pixels[2].sum(0)[1:]
+        self.counts, self.true_pixels = even.lesions, even.pixels[2][:, 1:]
 
     def matched_at(self, overlap: float) -> "SemSegEvaluator":
         return SemSegEvaluator(self.matches, self.classes, overlap)
@@ -52,7 +53,8 @@ class SemSegEvaluator(LesionEvaluator):
 
     def cases(self, thresholds: np.ndarray) -> Cases:
         own, peaks = self.totals(thresholds), np.array([match.peaks for match in self.matches])
-        return Cases(self.classes, np.arange(len(peaks)), own.lesions > 0, own.marked > 0, self.known, peaks)
+        known = self.known & self.judged
+        return Cases(self.classes, np.arange(len(peaks)), own.lesions > 0, own.marked > 0, known, peaks)
 
     def outcomes(self, thresholds: np.ndarray) -> list[Outcome]:
         pairs = zip(self.matches, self.by_image(thresholds).tolist(), strict=True)
@@ -101,16 +103,17 @@ class SemSegEvaluator(LesionEvaluator):
             "images": self.cases(thresholds).tally(len(self.counts)).proportions(),
         }
 
-    def choose_thresholds(self, sensitivity: float = 0.0) -> np.ndarray | None:
+    def choose_thresholds(self, sensitivity: float = 0.0, images: np.ndarray | None = None) -> np.ndarray | None:
         """Of the GRID: for the best Dice, or the highest that finds that share of the lesions, as far as any does."""
         if not self.has_scores:
             return None
-        marked, hits, found, _ = self.sweep.sum(1)
+        images = np.ones(len(self.counts), bool) if images is None else images
+        marked, hits, found, _ = self.sweep[:, images].sum(1)
         if sensitivity:
-            wanted = np.minimum(sensitivity * self.counts.sum(0) - 1e-9, found.max(1))
+            wanted = np.minimum(sensitivity * self.counts[images].sum(0) - 1e-9, found.max(1))
             steps = len(GRID) - 1 - (found >= wanted[:, None])[:, ::-1].argmax(1)
             return np.where(found.any(1), np.take(GRID, steps), DEFAULT_THRESHOLD)
-        dice = hits / np.maximum(marked + self.true_pixels[:, None], 1)
+        dice = hits / np.maximum(marked + self.true_pixels[images].sum(0)[:, None], 1)
         nearest_even_first = np.argsort(np.abs(np.subtract(GRID, DEFAULT_THRESHOLD)))
         return np.take(GRID, nearest_even_first[dice[:, nearest_even_first].argmax(1)])
 

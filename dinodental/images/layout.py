@@ -35,7 +35,7 @@ REPORTS = {  # each command's own file, its page, and the rest
         *("subgroups.csv", "folds.csv"),
     ),
     "comparison.json": ("report.html", "figures", "comparison.csv", "subgroups.csv"),
-    "agreement.json": ("report.html", "agreement.csv"),
+    "agreement.json": ("report.html", "agreement.csv", "disagreements.csv"),
     "audit.csv": ("report.html",),
 }
 

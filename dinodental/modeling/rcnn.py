@@ -1,19 +1,20 @@
 """Detectron2's R-CNN, with unlabelled classes and ignored objects, and for one image at a time."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import torch
 from detectron2.modeling import META_ARCH_REGISTRY, PROPOSAL_GENERATOR_REGISTRY, GeneralizedRCNN
 from detectron2.modeling.proposal_generator import RPN
 from detectron2.modeling.proposal_generator.proposal_utils import find_top_rpn_proposals
-from detectron2.structures import BitMasks, Boxes, Instances, PolygonMasks
+from detectron2.structures import BitMasks, Boxes, ImageList, Instances, PolygonMasks, pairwise_iou
 from torch import Tensor
 
+from dinodental.modeling.ignored import IGNORED, on_ignored, spare_anchors
 from dinodental.modeling.roi_heads import ExactScoreROIHeads
 from dinodental.modeling.tracing import at_most
 from dinodental.modeling.unknown import unknown_classes
-
-IGNORED = -1  # Detectron2's label for an anchor or a proposal that is neither object nor background
 
 
 @META_ARCH_REGISTRY.register()
@@ -23,7 +24,10 @@ class RCNN(GeneralizedRCNN):
         return isinstance(self.roi_heads, ExactScoreROIHeads)
 
     def forward(self, inputs: list[dict[str, Any]]) -> Any:
-        if self.training and self.handles_unknown:  # Detectron2 hands the heads nothing of an image but its objects
+        # Detectron2 hands its parts nothing of an image but its objects, so the rest is set on them.
+        if self.training and isinstance(self.proposal_generator, IgnoringRPN):
+            self.proposal_generator.ignore_masks = [item.get("ignore_mask") for item in inputs]
+        if self.training and self.handles_unknown:
             self.roi_heads.box_predictor.unknown = unknown_classes(inputs, self.roi_heads.num_classes + 1, self.device)
             inputs = [{**item, "instances": _with_ignored(item)} if "ignore" in item else item for item in inputs]
         return super().forward(inputs)
@@ -40,6 +44,14 @@ def _with_ignored(item: dict[str, Any]) -> Instances:
     return Instances.cat([instances, ignored])
 
 
+def _off_ignored(proposals: Instances, truth: Instances, mask: Tensor | None) -> Instances:
+    """Without the proposals on ignored regions, apart from those that fit a labelled object."""
+    if mask is None:
+        return proposals
+    boxes = proposals.proposal_boxes
+    return proposals[~on_ignored(boxes.tensor, mask) | (pairwise_iou(truth.gt_boxes, boxes) >= 0.5).any(0)]
+
+
 def anchor_overlaps(boxes: Tensor, anchors: Tensor) -> Tensor:
     """The (M, A) IoUs of (M, 4) boxes with (4, A) anchors. ``pairwise_iou`` keeps x and y side by side, which on a
     CPU takes a tenth of a training step."""
@@ -51,18 +63,30 @@ def anchor_overlaps(boxes: Tensor, anchors: Tensor) -> Tensor:
 
 @PROPOSAL_GENERATOR_REGISTRY.register()
 class IgnoringRPN(RPN):
-    """An anchor on an ignored object learns nothing. It also does less work than Detectron2's, for the same result."""
+    """Anchors and proposals on an ignored object or region learn nothing. Otherwise it gives the same result as
+    Detectron2's, with less work."""
+
+    ignore_masks: Sequence[Tensor | None] = ()  # of the batch in training
+
+    def forward(
+        self, images: ImageList, features: dict[str, Tensor], truth: list[Instances] | None = None
+    ) -> tuple[list[Instances], dict[str, Tensor]]:
+        proposals, losses = super().forward(images, features, truth)
+        if truth is not None:
+            proposals = [_off_ignored(*each) for each in zip_longest(proposals, truth, self.ignore_masks)]
+        return proposals, losses
 
     def label_and_sample_anchors(self, anchors: list[Boxes], truth: list[Instances]) -> tuple[list[Tensor], ...]:
         everywhere, labels, matched = Boxes.cat(anchors), [], []
         sides = everywhere.tensor.T.contiguous()
-        for instances in truth:
+        for instances, mask in zip_longest(truth, self.ignore_masks):
             boxes = instances.gt_boxes.tensor
             nearest, own = self.anchor_matcher(anchor_overlaps(boxes, sides))
             if self.anchor_boundary_thresh >= 0:
                 own[~everywhere.inside_box(instances.image_size, self.anchor_boundary_thresh)] = IGNORED
             if len(boxes):
                 own.masked_fill_((own == 1) & (instances.gt_classes == IGNORED)[nearest], IGNORED)
+            spare_anchors(own, 0, everywhere, mask)
             labels.append(self._subsample_labels(own))
             matched.append(boxes[nearest] if len(boxes) else torch.zeros_like(everywhere.tensor))
         return labels, matched

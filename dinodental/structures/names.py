@@ -7,15 +7,46 @@ from pathlib import Path
 
 from dinodental.errors import UserError
 
+# Persian and Indic names need the two joiners, U+200C and U+200D, between letters, so only other ones go.
+INVISIBLE = re.compile(
+    r"[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
+    r"|(?<![\u0600-\u0dff])[\u200c\u200d]|[\u200c\u200d](?![\u0600-\u0dff])"
+)
+IGNORE_NAMES = ("ignore", "ignored", "ignoreregion", "ignoredregion", "ignoredregions", "dontcare")
+
 
 def natural(name: str) -> list[str]:
     """A key that sorts ``T2`` before ``T10``."""
     return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", name_key(name))]
 
 
+def visible(text: str) -> str:
+    """Without control characters and the invisible ones that come with pasted text. Tabs and line ends stay."""
+    return text if text.isprintable() else INVISIBLE.sub("", text)
+
+
+def clean_name(text: str) -> str:
+    """A class's name with nothing invisible in it, and with single, plain spaces."""
+    return " ".join(visible(text).split())
+
+
 def name_key(text: str) -> str:
     """The form in which names of files and classes are compared: no case, one kind of space, one kind of accent."""
-    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+    return unicodedata.normalize("NFC", clean_name(text)).casefold()
+
+
+def is_background(name: str) -> bool:
+    return name_key(name).strip("_") == "background"
+
+
+def is_ignore(name: str) -> bool:
+    """Whether annotation tools give this name to regions that are neither learnt nor scored."""
+    return re.sub(r"[ _-]", "", name_key(name)) in IGNORE_NAMES
+
+
+def is_class(name: str) -> bool:
+    """Of shapes and mask values. A whole image may well be of the class ``background``."""
+    return not (is_background(name) or is_ignore(name))
 
 
 def _spellings(name: str) -> set[str]:

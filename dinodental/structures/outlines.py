@@ -57,6 +57,20 @@ def rasterise(outline: Polygons | Rle, size: Size, new_size: Size) -> np.ndarray
     return mask if mask.shape == new_size[::-1] else resize_labels(mask, new_size)
 
 
+def area_of(annotation: Annotation, size: Size) -> int:
+    return int(coco_mask.area(to_rle(shape_of(annotation), size)))
+
+
+def union(annotations: Sequence[Annotation], size: Size) -> Rle:
+    """The pixels of one or more shapes."""
+    return with_text_counts(coco_mask.merge([to_rle(shape_of(annotation), size) for annotation in annotations]))
+
+
+def shares_within(masks: Sequence[Rle], region: Rle) -> np.ndarray:
+    """(N,): the share of each mask's pixels that lie in the region."""
+    return np.reshape(coco_mask.iou(list(masks), [region], [1]), len(masks))
+
+
 def bounds(outline: Polygons | Rle) -> Box:
     if isinstance(outline, dict):
         x, y, width, height = coco_mask.toBbox(outline).tolist()
@@ -166,7 +180,6 @@ def checked_annotation(
     outline: Polygons | Rle | None,
     size: Size,
     warn: Callable[[str], None],
-    crowd: bool = False,
 ) -> Annotation | None:
     """The object with its geometry mended, or None if nothing is left of it. Each change is told to ``warn``."""
     check_reach(outline, size)
@@ -187,7 +200,7 @@ def checked_annotation(
         return None
     if np.abs(np.subtract(box, (x0, y0, x1, y1))).max() > EDGE_TOLERANCE:
         warn(CLIPPED)
-    return Annotation(label, (x0, y0, x1, y1), outline, crowd)
+    return Annotation(label, (x0, y0, x1, y1), outline)
 
 
 def trace(rle: Rle, tolerance: float = 0.5, holes: bool = False) -> Polygons:

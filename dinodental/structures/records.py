@@ -25,11 +25,12 @@ class Category:
 
 @dataclass(frozen=True)
 class Annotation:
-    """One labelled object."""
+    """One labelled object, or a region to ignore."""
 
-    label: int  # an index into the set's classes
+    label: int  # an index into the set's classes; IGNORED for a region that is ignored for every class
     box: Box
     outline: Polygons | Rle | None = None
+    layer: int = 0  # in a class map, a higher layer covers a lower one; within a layer, the smaller shape is on top
     crowd: bool = False
 
 
@@ -68,22 +69,35 @@ class Record:
     metadata: Mapping[str, str] = field(default_factory=dict, repr=False)  # its row of --metadata, without blank cells
     unreviewed: bool = False  # its labels are a model's, as `predict --save-labels` wrote them, so it is never held out
     proposals: tuple[Proposal, ...] = ()  # those of its labels that began as a model's
+    ignored: tuple[Annotation, ...] = ()  # regions that are neither learnt nor scored, such as COCO's crowds
 
     @property
     def labels(self) -> set[int]:
-        """The classes that the image shows."""
-        masked = set(self.mask.labels.values()) - {IGNORED} if self.mask else set()
-        return {*self.tags, *masked, *(annotation.label for annotation in self.annotations)}
+        """The classes that the image shows, even if only in an ignored region."""
+        masked = self.mask.labels.values() if self.mask else ()
+        return {*self.tags, *masked, *(shape.label for shape in (*self.annotations, *self.ignored))} - {IGNORED}
+
+    @property
+    def only_ignored(self) -> set[int]:
+        """The classes that show in ignored regions alone. For them, the image is not scored as sick or as healthy."""
+        return {region.label for region in self.ignored} - {IGNORED, *(each.label for each in self.annotations)}
 
     def relabel(self, new: Mapping[int, int]) -> "Record":
         """The record with class ``i`` as ``new[i]``, and without the classes that ``new`` lacks."""
         new = {**new, IGNORED: IGNORED}
-        annotations = tuple(replace(a, label=new[a.label]) for a in self.annotations if a.label in new)
-        mask = self.mask and replace(self.mask, labels={v: new[i] for v, i in self.mask.labels.items() if i in new})
-        tags = tuple(sorted({new[tag] for tag in self.tags if tag in new}))
-        unknown = frozenset(new.get(label, label) for label in self.unknown)
-        proposals = tuple(replace(p, label=new[p.label]) for p in self.proposals if p.label in new)
-        return replace(self, annotations=annotations, mask=mask, tags=tags, unknown=unknown, proposals=proposals)
+
+        def kept[T: (Annotation, Proposal)](items: tuple[T, ...]) -> tuple[T, ...]:
+            return tuple(replace(item, label=new[item.label]) for item in items if item.label in new)
+
+        return replace(
+            self,
+            annotations=kept(self.annotations),
+            ignored=kept(self.ignored),
+            proposals=kept(self.proposals),
+            mask=self.mask and replace(self.mask, labels={v: new[i] for v, i in self.mask.labels.items() if i in new}),
+            tags=tuple(sorted({new[tag] for tag in self.tags if tag in new})),
+            unknown=frozenset(new.get(label, label) for label in self.unknown),
+        )
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,10 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
+from dinodental.modeling.ignored import on_ignored
 from dinodental.modeling.precision import send
 
-from .boxes import area, intersection, overlaps
+from .boxes import area, corners, intersection, overlaps
 
 ALPHA, GAMMA = 0.25, 2  # of the focal loss
 MIN_TARGET = 0.25  # of an IoU-aware score, or a tiny lesion that its first box misses would be taught as background
@@ -30,6 +31,7 @@ class Target(NamedTuple):
     unknown: Sequence[int] = ()  # classes that the image's set does not label
     cut_labels: Tensor = torch.zeros(0, dtype=torch.long)  # (K,): of what a window cuts, neither object nor background
     cut_boxes: Tensor = torch.zeros(0, 4)  # (K, 4)
+    ignore_mask: Tensor | None = None  # (H, W): the regions that the labels say to ignore
 
 
 class Output(NamedTuple):
@@ -105,6 +107,10 @@ def background(output: Output, targets: Sequence[Target], matches: Sequence[Matc
     absent = send(absent, output.valid.device) & output.valid[..., None]
     if any(len(target.cut_labels) for target in targets):
         absent &= ~on_cut_labels(output, targets)
+    for own, boxes, target in zip(absent, output.boxes.detach(), targets, strict=True):
+        if (mask := target.ignore_mask) is not None:
+            pixels = corners(boxes) * send(torch.tensor(mask.shape[::-1] * 2), boxes.device)
+            own &= ~on_ignored(pixels, mask)[:, None]
     return absent
 
 

@@ -219,6 +219,7 @@ def as_target(sample: dict[str, Any]) -> Target:
         return box_convert(boxes.float().cpu() / torch.tensor([width, height] * 2), "xyxy", "cxcywh")
 
     target = Target(instances.gt_classes.cpu(), fractions(instances.gt_boxes.tensor), sample.get("unknown", ()))
+    target = target._replace(ignore_mask=sample.get("ignore_mask"))
     if "ignore" in sample:
         return target._replace(cut_labels=sample["ignore_classes"].long(), cut_boxes=fractions(sample["ignore"]))
     return target

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dinodental.console import track
 from dinodental.data.formats.annotators import READER_KEYS
+from dinodental.data.formats.no_class import IGNORE_FLAGS, is_flagged
 from dinodental.data.formats.shapes import Collector, ImageLabels, Shape
 from dinodental.data.formats.source import Source, split_of_file
 from dinodental.data.formats.yolo import LARGEST_FRACTION
@@ -13,7 +14,7 @@ from dinodental.data.tables.columns import LABEL_COLUMNS, METADATA_COLUMNS, OTHE
 from dinodental.data.tables.table import Row, Table, read_table, whole
 from dinodental.errors import UserError, some
 from dinodental.structures.names import name_key
-from dinodental.structures.records import Dataset, Size
+from dinodental.structures.records import Box, Dataset, Size
 
 # Pairs of columns, as `column_key` spells them, and without a `bbox` or `box` before them.
 FIRST_CORNERS = (
@@ -47,6 +48,7 @@ OTHER_GEOMETRY = (
 )
 BEYOND_A_BOX = ("angle", "rotation", "x3", "y3")
 CLASS_COLUMNS = ("classname", "labelname", "categoryname", *LABEL_COLUMNS, "classid", "categoryid")
+NOT_CLASSES = ("score", "confidence", "area", "trackid", "occluded", "truncated")
 UNNAMED = "object"  # the class, in a table that has no column for it
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
@@ -79,6 +81,7 @@ class Columns:
     image_size: list[int]
     name: int | None
     are_fractions: bool
+    flags: dict[int, str]  # the columns that may mark a box as ignored
 
 
 def _columns(source: Source, table: Table) -> Columns:
@@ -103,13 +106,15 @@ def _columns(source: Source, table: Table) -> Columns:
     if are_fractions and form == "extent" and keys[start[0]] == "x":
         raise UserError(f"{table.path}: x and y could be a box's corner or its centre. Name them xmin, ymin or cx, cy.")
     image_size = _pair(keys, IMAGE_SIZES, start + end)
-    return Columns(start + end, form, image_size, _class_column(source, table, start + end + image_size), are_fractions)
+    name = _class_column(source, table, start + end + image_size)
+    flags = {column: key for column, key in enumerate(keys) if key in IGNORE_FLAGS}
+    return Columns(start + end, form, image_size, name, are_fractions, flags)
 
 
 def _class_column(source: Source, table: Table, taken: list[int]) -> int | None:
     if (column := table.column(CLASS_COLUMNS)) is not None:
         return column
-    known = {*OTHER_COLUMNS, *METADATA_COLUMNS, *READER_KEYS, "score", "confidence", "area"} - {"name"}
+    known = {*OTHER_COLUMNS, *METADATA_COLUMNS, *READER_KEYS, *IGNORE_FLAGS, *NOT_CLASSES} - {"name"}
     others = [i for i, key in enumerate(table.keys) if key not in known and i not in (*taken, table.file_column)]
     if len(others) > 1:
         names = some(table.header[index] for index in others)
@@ -132,15 +137,20 @@ def _shape(entry: tuple[Columns, list[str]], frame: Size) -> Shape:
     name = UNNAMED if columns.name is None else whole(cells[columns.name])
     if name_key(name) in UNKNOWN:
         raise ValueError(f"the class {name!r} says that it is unknown. Name it, or remove the row")
+    is_ignored = is_flagged((key, cells[column]) for column, key in columns.flags.items())
+    return Shape(name, _box(columns, cells, frame), is_ignored=is_ignored)
+
+
+def _box(columns: Columns, cells: list[str], frame: Size) -> Box:
     scales = frame * 2 if columns.are_fractions else (1, 1, 1, 1)
     x, y, a, b = (_number(cells[column]) * scale for column, scale in zip(columns.box, scales, strict=True))
     if columns.form == "corners":
-        return name, (x, y, a, b), None
+        return x, y, a, b
     if columns.form == "centre":
-        return name, (x - a / 2, y - b / 2, x + a / 2, y + b / 2), None
+        return x - a / 2, y - b / 2, x + a / 2, y + b / 2
     if (a, b) == frame and (x or y):
         raise ValueError(f"its width and height are the image's, so x and y are a point. {WANTED[:-1]}")
-    return name, (x, y, x + a, y + b), None
+    return x, y, x + a, y + b
 
 
 def _only[T](values: set[T], what: str) -> T:

@@ -8,7 +8,7 @@ from typing import Any
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
-from dinodental.data.formats.source import MASK_TASKS, object_tasks
+from dinodental.data.formats.source import MASK_TASKS, annotated, object_tasks
 from dinodental.errors import UserError
 from dinodental.images.class_maps import BACKGROUND, UNSCORED, with_objects
 from dinodental.images.layout import split_named
@@ -46,20 +46,26 @@ def to_dicts(records: list[Record]) -> list[dict[str, Any]]:
             "image_id": number if record.image_id is None else record.image_id,
             "width": record.size[0],
             "height": record.size[1],
-            "annotations": [_to_dict(annotation) for annotation in with_objects(record).annotations],
+            "annotations": _annotations(with_objects(record)),
             "pos_category_ids": sorted(record.labels),
         }
         for number, record in enumerate(records, 1)
     ]
 
 
-def _to_dict(annotation: Annotation) -> dict[str, Any]:
+def _annotations(record: Record) -> list[dict[str, Any]]:
+    """Detectron2 has crowds for the ignored regions that have a class, and nothing for the others."""
+    crowds = [_to_dict(region, True) for region in record.ignored if region.label != IGNORED]
+    return [*(_to_dict(annotation, False) for annotation in record.annotations), *crowds]
+
+
+def _to_dict(annotation: Annotation, is_crowd: bool) -> dict[str, Any]:
     outline = shape_of(annotation)
     return {
         "category_id": annotation.label,
         "bbox": list(annotation.box),
         "bbox_mode": BoxMode.XYXY_ABS,
-        "iscrowd": int(annotation.crowd),
+        "iscrowd": int(is_crowd),
         "segmentation": outline if isinstance(outline, dict) else [points.ravel().tolist() for points in outline],
     }
 
@@ -113,7 +119,7 @@ def _to_record(item: dict[str, Any], class_count: int, problems: list[Problem]) 
     size = image_size(path)
     if (item.get("width", size[0]), item.get("height", size[1])) != size:
         problems.append(Problem(path, "error", f"is {size[0]} x {size[1]}, which is not the size in the catalog."))
-    annotations = []
+    shapes = []
     for row, entry in enumerate(item.get("annotations", []), 1):
 
         def warn(message: str, row: int = row) -> None:
@@ -125,8 +131,8 @@ def _to_record(item: dict[str, Any], class_count: int, problems: list[Problem]) 
         try:
             box = BoxMode.convert(list(entry["bbox"]), BoxMode(entry["bbox_mode"]), BoxMode.XYXY_ABS)
             outline = parse_segmentation(entry.get("segmentation"), size)
-            crowd = bool(entry.get("iscrowd"))
-            annotations.append(checked_annotation(entry["category_id"], tuple(box), outline, size, warn, crowd))
+            shape = checked_annotation(entry["category_id"], tuple(box), outline, size, warn)
+            shapes.append((shape, bool(entry.get("iscrowd"))))
         except ValueError as error:
             problems.append(Problem(path, "error", f"annotation {row}: {error}."))
-    return Record(path, path.as_posix(), size, tuple(filter(None, annotations)), image_id=item.get("image_id"))
+    return annotated(Record(path, path.as_posix(), size, image_id=item.get("image_id")), shapes, size)

@@ -10,7 +10,7 @@ from dinodental.errors import UserError, some, suggestion
 from dinodental.files import read_yaml
 from dinodental.images.mask_files import COLOUR
 from dinodental.run import Run
-from dinodental.structures.names import name_key
+from dinodental.structures.names import is_class, name_key
 from dinodental.structures.records import Category, Dataset
 
 
@@ -107,7 +107,7 @@ class ClassRules:
 
     def _require(self, names: Sequence[str], known: Sequence[str]) -> None:
         for name in names:
-            if self.strict and name_key(name) not in map(name_key, (*known, *self.elsewhere)):
+            if self.strict and is_class(name) and name_key(name) not in map(name_key, (*known, *self.elsewhere)):
                 hint = suggestion(name, known) or f" It has {some(known, 10)}."
                 raise UserError(f"{self.origin}: the data has no class named {name!r}.{hint}")
 
@@ -115,7 +115,7 @@ class ClassRules:
         """The rules with ``names`` tied to these classes' present names, since another set has other ids."""
         if not self.strict or not self.names:
             return self
-        if unknown := self.names.keys() - {category.id for category in classes} - self._background():
+        if unknown := self.names.keys() - {category.id for category in classes} - self._not_classes():
             ids = some((category.id for category in classes), 10)
             raise UserError(
                 f"{self.origin}: names the id {min(unknown)}, but the data's ids are {ids}. Write `id: name` lines."
@@ -123,8 +123,8 @@ class ClassRules:
         named = {category.name: self.names[category.id] for category in classes if category.id in self.names}
         return replace(self, content={**self.content, "named": named})
 
-    def _background(self) -> set[int]:
-        return {number for number, name in self.names.items() if name_key(name) == "background"}
+    def _not_classes(self) -> set[int]:
+        return {number for number, name in self.names.items() if not is_class(name)}
 
     def map(self, classes: Sequence[Category]) -> tuple[list[Category], dict[int, int]]:
         """Under ``settled`` rules: the new classes, and the place there of each old one that is kept.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dinodental.data.formats import coco_dialects as dialects
 from dinodental.data.formats.classes import join_classes
 from dinodental.data.formats.shapes import describe
-from dinodental.data.formats.source import Source, annotated, group_label_files, object_tasks, split_of_file, stem_key
+from dinodental.data.formats.source import Source, annotated, group_label_files, split_of_file, stem_key
 from dinodental.errors import UserError
 from dinodental.files import read_json
 from dinodental.images.layout import is_structural, split_named, words
@@ -112,8 +112,7 @@ def read(source: Source, load: Callable[[Path], Any] = read_json) -> Dataset:
     if not any(problem.severity == "error" for problem in source.problems):
         unlisted = [image for image in source.images if image.parent in folders and image not in listed]
         source.warn_of(unlisted, "images are in no label file that was read, and were left out")
-    tasks = object_tasks((record for _, record in records), source.root, source.problems)
-    return replace(source.dataset("coco", classes, records, tasks), numbering=numbering)
+    return replace(source.dataset_of_shapes("coco", classes, records), numbering=numbering)
 
 
 def _read_images(source: Source, path: Path, entries: list[Any], split: str | None, from_label_studio: bool) -> Images:
@@ -175,7 +174,7 @@ def _annotate(source: Source, path: Path, entries: list[Any], images: Images, la
     boxes_too = dialects.are_boxes_stretched(stretched)
     records = []
     for image, own in by_image:
-        annotations: list[Annotation | None] = []
+        shapes: list[tuple[Annotation | None, bool]] = []
         for row, written in own:
             try:
                 entry = dialects.stretched_upright(written, image.frame, boxes_too) if image.is_stretched else written
@@ -187,10 +186,11 @@ def _annotate(source: Source, path: Path, entries: list[Any], images: Images, la
                 if crowd and brushed and isinstance(outline, dict):
                     crowd, brush_masks = False, brush_masks + 1
                 label = labels[whole_number(entry["category_id"])]
-                annotations.append(checked_annotation(label, box, outline, image.frame, partial(warn, row), crowd))
+                shape = checked_annotation(label, box, outline, image.frame, partial(warn, row))
+                shapes.append((shape, crowd or dialects.is_ignored(entry)))
             except (KeyError, TypeError, ValueError) as error:
                 source.error(path, f"annotation {row}: {describe(error)}.")
-        records.append(annotated(image.record, annotations, image.frame))
+        records.append(annotated(image.record, shapes, image.frame))
     if brush_masks:
         source.warn(path, f"{brush_masks} masks have iscrowd 1, as CVAT marks every brush mask, and count as objects.")
     if not outlined:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dinodental.data.formats.annotators import READER_KEYS
+from dinodental.data.formats.no_class import is_flagged
 from dinodental.data.tables.columns import column_key
 from dinodental.structures.outlines import EDGE_TOLERANCE, bounds, box_overlaps, parse_box, turned_box
 from dinodental.structures.records import Box, Polygons, Rle, Size
@@ -61,6 +62,12 @@ def look_like_corners(entries: list[Entry]) -> bool:
     """Whether every box's third and fourth numbers lie beyond its first and second, as few sets' sizes would."""
     boxes = [entry["bbox"] for entry in entries if entry.get("bbox") and entry.get("bbox_mode") is None]
     return bool(boxes) and all(float(box[2]) > float(box[0]) and float(box[3]) > float(box[1]) for box in boxes)
+
+
+def is_ignored(entry: Entry) -> bool:
+    """By ``ignore`` or ``difficult``, which converters from VOC write, or by such an attribute of CVAT's."""
+    attributes = entry["attributes"] if isinstance(entry.get("attributes"), dict) else {}
+    return is_flagged([*((key, entry[key]) for key in ("ignore", "difficult") if entry.get(key)), *attributes.items()])
 
 
 def reader_of(entry: Entry) -> str:

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from dinodental.console import track
+from dinodental.data.formats.no_class import IGNORE_FLAGS, is_flagged
 from dinodental.data.formats.shapes import (
     MALFORMED,
     Collector,
@@ -22,7 +23,7 @@ from dinodental.data.formats.source import Source, group_label_files, split_of_f
 from dinodental.errors import UserError, some
 from dinodental.files import JSON_MEGABYTES, read_start, read_xml
 from dinodental.images.layout import SPLITS, split_named
-from dinodental.structures.names import name_key
+from dinodental.structures.names import clean_name, name_key
 from dinodental.structures.outlines import ellipse, join_outlines, turned_box
 from dinodental.structures.records import Dataset, Polygons, Rle, Size
 
@@ -74,15 +75,20 @@ def _outline(element: Element, frame: Size) -> Polygons | Rle:
 
 
 def _shape(parts: list[Element], frame: Size) -> Shape:
-    name, kind = parts[0].attrib["label"], parts[0].tag
-    if kind == "box":
-        x0, y0, x1, y1 = _numbers(parts[0], "xtl", "ytl", "xbr", "ybr")
-        return name, turned_box((x0, y0, x1, y1), _rotation(parts[0])), None
+    kind = parts[0].tag
     if kind in WITHOUT_AREA:
         raise NoArea(WITHOUT_AREA[kind])
+    shape = Shape(
+        parts[0].attrib["label"],
+        is_ignored=is_flagged((own.get("name"), own.text) for part in parts for own in part.iterfind("attribute")),
+        layer=max(int(number_in(part.get("z_order") or "0", "z_order")) for part in parts),
+    )
+    if kind == "box":
+        x0, y0, x1, y1 = _numbers(parts[0], "xtl", "ytl", "xbr", "ybr")
+        return shape._replace(box=turned_box((x0, y0, x1, y1), _rotation(parts[0])))
     if kind not in WITH_OUTLINE:
         raise ValueError(f"its shape, {kind}, is not read. Draw it as a box, a polygon or a mask")
-    return name, None, join_outlines([_outline(part, frame) for part in parts], frame)
+    return shape._replace(outline=join_outlines([_outline(part, frame) for part in parts], frame))
 
 
 def _labels(image: Element, split: str | None) -> ImageLabels:
@@ -91,7 +97,7 @@ def _labels(image: Element, split: str | None) -> ImageLabels:
     for number, element in enumerate(image):
         group = element.get("group_id", "0")
         if element.tag == "tag":
-            tags[" ".join(element.attrib["label"].split())] = True
+            tags[clean_name(element.attrib["label"])] = True
         elif element.tag in WITH_OUTLINE and group not in ("", "0"):
             objects.setdefault((element.get("label"), group), []).append(element)
         else:
@@ -112,7 +118,7 @@ def _load(path: Path) -> Element:
 def _declared(root: Element, is_tagged: bool) -> list[str]:
     kinds = ("any", "tag") if is_tagged else ("any", "rectangle", *WITH_OUTLINE)
     labels = [label for label in root.iterfind("meta/*/labels/label") if (label.findtext("type") or "any") in kinds]
-    names = [" ".join(label.findtext("name", "").split()) for label in labels]
+    names = [clean_name(label.findtext("name", "")) for label in labels]
     return [name for name in names if name and name_key(name) not in SPLITS]
 
 
@@ -130,7 +136,8 @@ def read(source: Source) -> Dataset:
                 collector.add(found, _labels(image, split), path, place)
             except MALFORMED as error:
                 source.error(path, f"{place}{describe(error)}.")
-        if attributes := dict.fromkeys(element.get("name") for element in root.iterfind("image/*/attribute")):
+        names = dict.fromkeys(element.get("name", "") for element in root.iterfind("image/*/attribute"))
+        if attributes := [name for name in names if name_key(name) not in IGNORE_FLAGS]:
             source.warn(path, f"the labels' attributes are not read ({some(attributes)}).")
     collector.report_unlisted("entry in CVAT's file")
     is_tagged = not collector.names

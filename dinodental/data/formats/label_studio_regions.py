@@ -1,10 +1,13 @@
 """The shapes of Label Studio's results. Coordinates are percentages of the image as a browser shows it."""
 
+import base64
 from typing import Any
 
 import numpy as np
 
-from dinodental.data.formats.shapes import NoArea, Shape, points_of
+from dinodental.data.formats.shapes import NoArea, Shape, embedded_pixels, points_of
+from dinodental.images.reading import size_of
+from dinodental.structures.names import clean_name
 from dinodental.structures.outlines import bounds, ellipse, encode_patch, turned_points
 from dinodental.structures.records import Rle, Size
 
@@ -31,7 +34,7 @@ def named_regions(values: list[Value]) -> list[tuple[str | None, Value]]:
 
 
 def names_in(names: Any) -> list[str]:
-    return [" ".join(str(name).split()) for name in ([names] if isinstance(names, str) else names or [])]
+    return [clean_name(str(name)) for name in ([names] if isinstance(names, str) else names or [])]
 
 
 class _Bits:
@@ -67,20 +70,31 @@ def _brush(content: list[int], frame: Size) -> Rle:
     return encode_patch(alpha > alpha.max() // 2, 0, 0, frame)  # a stroke is translucent, and has soft edges
 
 
+def _bitmask(url: str, frame: Size) -> Rle:
+    """A PNG of the whole image in a data URL, with black pixels on a transparent ground."""
+    pixels = embedded_pixels(base64.b64decode(url.rpartition(",")[2]), frame)
+    if size_of(pixels) != frame:
+        raise ValueError("its bitmask has another size than the image")
+    return encode_patch(pixels, 0, 0, frame)
+
+
 def shape(region: tuple[Any, Value], frame: Size) -> Shape:
     name, value = region
     scale = np.divide(frame, 100)
     if "rle" in value:
-        return name, None, _brush(value["rle"], frame)
+        return Shape(name, outline=_brush(value["rle"], frame))
+    if "imageDataURL" in value:
+        return Shape(name, outline=_bitmask(value["imageDataURL"], frame))
     if "points" in value:
-        return name, None, [points_of(value["points"]) * scale]
-    if "vertices" in value or "imageDataURL" in value:
+        return Shape(name, outline=[points_of(value["points"]) * scale])
+    if "vertices" in value:
         raise ValueError("its kind of region is not read. Draw it as a rectangle, a polygon or with the brush")
     anchor, degrees = points_of([[value["x"], value["y"]]])[0] * scale, float(value.get("rotation") or 0)
     if "radiusX" in value:
-        return name, None, [ellipse(anchor, points_of([[value["radiusX"], value["radiusY"]]])[0] * scale, degrees)]
+        radii = points_of([[value["radiusX"], value["radiusY"]]])[0] * scale
+        return Shape(name, outline=[ellipse(anchor, radii, degrees)])
     if "height" not in value and "rectanglelabels" not in value:
         raise NoArea("point")
     sides = points_of([[value["width"], value["height"]]]) * scale
     corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * sides  # it turns about its first corner, not its middle
-    return name, bounds([anchor + turned_points(corners, degrees)]), None
+    return Shape(name, bounds([anchor + turned_points(corners, degrees)]))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dinodental.data.formats.no_class import is_flagged
 from dinodental.data.formats.per_image import PerImageFormat
 from dinodental.data.formats.shapes import ImageLabels, NoArea, Shape, embedded_mask, points_of
 from dinodental.data.formats.source import Source
@@ -13,7 +14,6 @@ from dinodental.files import read_json
 from dinodental.structures.outlines import bounds, ellipse, join_outlines
 from dinodental.structures.records import Dataset, Polygons, Rle, Size
 
-NO_CLASS = ("__ignore__", "_background_")
 WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
 
@@ -24,9 +24,9 @@ def _load(path: Path) -> ImageLabels | None:
     objects: dict[tuple, list[dict[str, Any]]] = {}  # shapes of one label and one group are parts of one object
     for number, shape in enumerate(content["shapes"]):
         is_part = shape.get("group_id") is not None and _kind(shape) not in (*WITHOUT_AREA, "rectangle")
-        if shape.get("label") not in NO_CLASS:
-            objects.setdefault((shape.get("label"), shape["group_id"]) if is_part else (number,), []).append(shape)
-    tags = {name: bool(on) for name, on in (content.get("flags") or {}).items() if name not in NO_CLASS}
+        key = (shape.get("label"), shape["group_id"]) if is_part else (number,)
+        objects.setdefault(key, []).append(shape | {"layer": number})
+    tags = {name: bool(on) for name, on in (content.get("flags") or {}).items() if name != "_background_"}
     size = float(content.get("imageWidth") or 0), float(content.get("imageHeight") or 0)
     return ImageLabels(size, list(objects.values()), tags)
 
@@ -49,13 +49,16 @@ def _outline(shape: dict[str, Any], frame: Size) -> Polygons | Rle:
 
 
 def _shape(parts: list[dict[str, Any]], frame: Size) -> Shape:
-    name, outlines = parts[0]["label"], [_outline(part, frame) for part in parts]
-    if _kind(parts[0]) == "rectangle":
-        return name, bounds(outlines[0]), None
-    return name, None, join_outlines(outlines, frame)
+    """X-AnyLabeling has ``difficult`` beside a shape's ``flags``."""
+    first, outlines = parts[0], [_outline(part, frame) for part in parts]
+    is_ignored = is_flagged([("difficult", first.get("difficult")), *(first.get("flags") or {}).items()])
+    shape = Shape(first["label"], is_ignored=is_ignored, layer=parts[-1]["layer"])
+    if _kind(first) == "rectangle":
+        return shape._replace(box=bounds(outlines[0]))
+    return shape._replace(outline=join_outlines(outlines, frame))
 
 
-FORMAT = PerImageFormat("labelme", ".json", _load, _shape)
+FORMAT = PerImageFormat("labelme", ".json", _load, _shape, in_drawing_order=True)
 
 
 def find(top: Path, files: list[Path]) -> list[Source]:

@@ -25,6 +25,7 @@ class PerImageFormat:
     load: Callable[[Path], ImageLabels | None]  # None for a file of another kind
     shape: Callable[[Any, Size], Shape]
     forgives_one_side: bool = False  # whether a wrong width or height alone is passed over, if the objects fit
+    in_drawing_order: bool = False  # whether later shapes cover earlier ones
 
     def holds(self, path: Path) -> bool:
         try:
@@ -75,7 +76,7 @@ class PerImageFormat:
                 source.error(other, f"is in another format than the set's other labels ({self.name}). Convert it.")
         strays = sorted(set(files) - set(pairs.values()))
         source.warn_of(list(filter(self.holds, strays)), "label files have no image")
-        collector = Collector(source, self.shape, self.forgives_one_side)
+        collector = Collector(source, self.shape, self.forgives_one_side, self.in_drawing_order)
         for image in track(sorted(pairs), "Reading labels"):
             path = pairs[image]
             try:

@@ -4,21 +4,29 @@ import io
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from dinodental.data.formats.classes import join_classes, numbered
-from dinodental.data.formats.source import Source, annotated, object_tasks
+from dinodental.data.formats.source import Source, annotated
 from dinodental.images.layout import SPLITS
-from dinodental.structures.names import name_key, natural
+from dinodental.structures.names import clean_name, is_class, is_ignore, name_key, natural
 from dinodental.structures.outlines import CLIPPED, checked_annotation, encode_patch
 from dinodental.structures.records import Annotation, Box, Dataset, Polygons, Record, Rle, Size
 
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OSError, OverflowError)
 
-type Shape = tuple[str, Box | None, Polygons | Rle | None]  # a class name, and a box or an outline
+
+class Shape(NamedTuple):
+    """One object as its format gives it: a class name, and a box or an outline."""
+
+    name: str
+    box: Box | None = None
+    outline: Polygons | Rle | None = None
+    is_ignored: bool = False
+    layer: int = 0
 
 
 class NoArea(Exception):
@@ -50,9 +58,11 @@ class Collector:
     source: Source
     shape: Callable[[Any, Size], Shape]
     forgives_one_side: bool = False  # whether a wrong width or height alone is passed over, if the objects fit
+    in_drawing_order: bool = False  # whether the shapes' layers are only the order in which they were drawn
     names: dict[str, int] = field(default_factory=dict)
     tags: dict[str, int] = field(default_factory=dict)
     missized: list[Path] = field(default_factory=list)
+    skipped: list[Path] = field(default_factory=list)
     met: set[Path] = field(default_factory=set)
     records: list[tuple[str | None, Record]] = field(default_factory=list)
 
@@ -63,6 +73,9 @@ class Collector:
             source.error(path, f"{place}{image.name} is listed twice, as if by two readers. Keep one entry.")
             return
         self.met.add(image)
+        if any(on and is_ignore(name) for name, on in labels.tags.items()):
+            self.skipped.append(image)
+            return
         entries: list[tuple[str, Any]] | None = _numbered(labels, place)
         if labels.readers and entries:
             entries = source.annotators.choose_objects(image, list(zip(labels.readers, entries, strict=True)))
@@ -84,26 +97,30 @@ class Collector:
                 source.error(path, "declares another size than its image has, and its objects do not fit the image.")
         splits = [SPLITS[name_key(name)] for name, on in labels.tags.items() if on and name_key(name) in SPLITS]
         for name in labels.tags:
-            if name_key(name) not in SPLITS:
+            if name_key(name) not in SPLITS and not is_ignore(name):
                 self.tags.setdefault(name, len(self.tags))
         tags = tuple(self.tags[name] for name, on in labels.tags.items() if on and name in self.tags)
         record = annotated(replace(record, tags=tags, patient=labels.patient), objects, frame)
         self.records.append((splits[0] if splits else labels.split or source.split_of(image), record))
 
-    def _object(self, path: Path, place: str, entry: Any, frame: Size) -> Annotation | None:
+    def _object(self, path: Path, place: str, entry: Any, frame: Size) -> tuple[Annotation | None, bool]:
+        """The object, and whether it is ignored."""
+
         def warn(message: str) -> None:
             self.source.warn(path, f"{place}{message}.")
 
         try:
-            name, box, outline = self.shape(entry, frame)
-            if name is None or not (name := " ".join(str(name).split())):
+            shape = self.shape(entry, frame)
+            if shape.name is None or not (name := clean_name(str(shape.name))):
                 raise ValueError("it has no class name")
-            return checked_annotation(self.names.setdefault(name, len(self.names)), box, outline, frame, warn)
+            label = self.names.setdefault(name, len(self.names))
+            annotation = checked_annotation(label, shape.box, shape.outline, frame, warn)
+            return annotation and replace(annotation, layer=shape.layer), shape.is_ignored
         except NoArea as kind:
             warn(f"a {kind} has no area, and was left out")
         except MALFORMED as error:
             self.source.error(path, f"{place}{describe(error)}.")
-        return None
+        return None, False
 
     def report_unlisted(self, lack: str) -> None:
         """For a format that lists its images."""
@@ -116,19 +133,24 @@ class Collector:
         """``declared`` names come first, in their order. A set has shapes, or else it has tags."""
         source, records = self.source, [record for _, record in self.records]
         source.warn_of(self.missized, "label files declare a wrong width or height, and were read as they are")
+        source.warn_of(self.skipped, "images are tagged to be ignored, and were left out")
         tagged = [record.path for record in records if record.tags]
-        is_tagged = bool(tagged) and not any(record.annotations for record in records)
+        is_tagged = bool(tagged) and not any(record.annotations or record.ignored for record in records)
         if not is_tagged:
             source.warn_of(tagged, "images have tags, flags or choices, which are not read in a set that has shapes")
             records = [replace(record, tags=()) for record in records]
         seen, others = (self.tags, self.names) if is_tagged else (self.names, self.tags)
-        declared = [name for name in declared if name in seen or name not in others]
-        classes, _ = join_classes([], numbered(list(dict.fromkeys([*declared, *sorted(seen, key=natural)]))))
+        declared = [name for name in declared if name in seen or (name not in others and is_class(name))]
+        names = list(dict.fromkeys([*declared, *sorted(seen, key=natural)]))
+        real = names if is_tagged else list(filter(is_class, names))  # the others must not shift their ids
+        classes, _ = join_classes([], [*numbered(real), *numbered([name for name in names if name not in real])])
         places = {name_key(category.name): index for index, category in enumerate(classes)}
         new = {number: places[name_key(name)] for name, number in seen.items()}
         records = [record.relabel(new) for record in records]
-        tasks = tag_tasks(records, source) if is_tagged else object_tasks(records, source.root, source.problems)
-        return source.dataset(format, classes, zip((split for split, _ in self.records), records, strict=True), tasks)
+        placed = zip((split for split, _ in self.records), records, strict=True)
+        if is_tagged:
+            return source.dataset(format, classes, placed, tag_tasks(records, source))
+        return source.dataset_of_shapes(format, classes, placed, self.in_drawing_order)
 
 
 def _numbered(labels: ImageLabels, place: str) -> list[tuple[str, Any]]:
@@ -171,14 +193,20 @@ def placed_mask(patch: np.ndarray, x: int, y: int, frame: Size) -> Rle:
     return encode_patch(patch, max(0, x), max(0, y), frame)
 
 
-def embedded_mask(png: bytes, corner: Sequence[float], frame: Size) -> Rle:
-    """The mask of a small PNG that lies with its corner at x, y."""
-    x, y = map(int, corner)
+def embedded_pixels(png: bytes, frame: Size) -> np.ndarray:
+    """The set pixels of a PNG within a label file: those that are not transparent, or without alpha not 0."""
     try:
         with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
             if image.width > 2 * frame[0] or image.height > 2 * frame[1]:
                 raise ValueError("its mask is larger than the image")
-            patch = np.asarray(image.getchannel(len(image.getbands()) - 1) if image.mode != "1" else image) > 0
+            if image.has_transparency_data:
+                return np.asarray(image.convert("RGBA").getchannel("A")) > 0
+            return np.atleast_3d(np.asarray(image)).any(2)
     except (OSError, SyntaxError, Image.DecompressionBombError):
         raise ValueError("its mask is damaged") from None
-    return placed_mask(patch, x, y, frame)
+
+
+def embedded_mask(png: bytes, corner: Sequence[float], frame: Size) -> Rle:
+    """The mask of a small PNG that lies with its corner at x, y."""
+    x, y = map(int, corner)
+    return placed_mask(embedded_pixels(png, frame), x, y, frame)

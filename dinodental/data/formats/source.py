@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from dinodental.data.formats.annotators import Annotators
 from dinodental.data.formats.classes import ClassRules
+from dinodental.data.formats.no_class import separate
 from dinodental.errors import UserError
 from dinodental.images.layout import (
     SPLITS,
@@ -21,11 +22,13 @@ from dinodental.images.layout import (
 )
 from dinodental.images.orientation import turn_annotation
 from dinodental.images.reading import is_image, read_header
-from dinodental.structures.names import name_key
+from dinodental.structures.names import clean_name, is_background, is_class, name_key
 from dinodental.structures.records import Annotation, Category, Dataset, Problem, Record, Size
 
 OBJECT_TASKS = ("instance", "detect", "semantic", "multilabel")
 MASK_TASKS = ("semantic", "instance", "detect", "multilabel")
+
+type Placed = tuple[str | None, Record]  # with its split, if the set names one
 
 
 class Part(NamedTuple):
@@ -139,7 +142,7 @@ class Source:
         return {image: file for file, image in owners.items()}
 
     def dataset(
-        self, format: str, classes: list[Category], records: Iterable[tuple[str | None, Record]], tasks: tuple[str, ...]
+        self, format: str, classes: list[Category], records: Iterable[Placed], tasks: tuple[str, ...]
     ) -> Dataset:
         """Sorts (split, record) pairs into splits. A set that names none is ``train``, or what its folder is called."""
         records = list(records)
@@ -154,17 +157,33 @@ class Source:
         for split, record in records:
             splits.setdefault(split or SPLITS.get(self.root.name.lower(), "train"), []).append(record)
         splits = {split: members for split, members in splits.items() if members}
+        classes = [replace(category, name=clean_name(category.name)) for category in classes]
         return Dataset(str(self.root), format, classes, splits, tasks, self.problems, title=self.title)
+
+    def dataset_of_shapes(
+        self, format: str, classes: list[Category], records: Iterable[Placed], in_drawing_order: bool = False
+    ) -> Dataset:
+        """As ``dataset``, for boxes and outlines. Background and regions to ignore are taken out of the classes."""
+        kept = [label for label, category in enumerate(classes) if is_class(category.name)]
+        places = {label: place for place, label in enumerate(kept)}
+        records = list(records)
+        if len(kept) < len(classes) or in_drawing_order:
+            records = [(split, separate(r, classes, in_drawing_order).relabel(places)) for split, r in records]
+        if cut := [category.name for category in classes if is_background(category.name)]:
+            self.warn(self.root, f"{cut[0]} is not read as a class. Any such shapes cut holes in the objects below.")
+        tasks = object_tasks((record for _, record in records), self.root, self.problems)
+        return self.dataset(format, [classes[label] for label in kept], records, tasks)
 
 
 def _is_square(record: Record) -> bool:
     return record.size[0] == record.size[1]
 
 
-def annotated(record: Record, annotations: Iterable[Annotation | None], frame: Size) -> Record:
-    """The record with those annotations that are not None, which are in ``frame``."""
-    kept = filter(None, annotations)
-    return replace(record, annotations=tuple(a if frame == record.size else turn_annotation(a, record) for a in kept))
+def annotated(record: Record, shapes: Iterable[tuple[Annotation | None, bool]], frame: Size) -> Record:
+    """The record with those shapes that are not None. They are in ``frame``, and each says whether it is ignored."""
+    kept = [(s if frame == record.size else turn_annotation(s, record), is_ignored) for s, is_ignored in shapes if s]
+    objects = tuple(shape for shape, is_ignored in kept if not is_ignored)
+    return replace(record, annotations=objects, ignored=tuple(shape for shape, is_ignored in kept if is_ignored))
 
 
 def stem_key(path: Path) -> tuple[Path, str]:
@@ -192,10 +211,14 @@ def group_label_files(read: Callable[[Source], Dataset], paths: Iterable[Path], 
 
 def object_tasks(records: Iterable[Record], root: Path, problems: list[Problem]) -> tuple[str, ...]:
     """The tasks that boxes or outlines serve: ``instance`` first where most objects have outlines."""
+    records = list(records)
     annotations = [annotation for record in records for annotation in record.annotations]
-    if crowds := sum(annotation.crowd for annotation in annotations):
-        message = f"{crowds} objects have iscrowd 1, so are not learnt or counted. For single objects, set it to 0."
-        problems.append(Problem(root, "error" if crowds == len(annotations) else "warning", message))
+    if ignored := sum(len(record.ignored) for record in records):
+        message = (
+            f"{ignored} shapes are neither learnt nor scored, as they are marked ignore, difficult or iscrowd 1. "
+            "To use them as objects, remove that mark."
+        )
+        problems.append(Problem(root, "warning" if annotations else "error", message))
     if annotations and all(max(annotation.box) <= 2 for annotation in annotations):
         problems.append(
             Problem(root, "error", "all its boxes lie within two pixels of the corner. Give pixels, not fractions.")

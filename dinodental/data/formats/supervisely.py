@@ -5,13 +5,14 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from dinodental.data.formats.no_class import is_flagged
 from dinodental.data.formats.per_image import PerImageFormat
 from dinodental.data.formats.shapes import ImageLabels, NoArea, Shape, embedded_mask, points_of
 from dinodental.data.formats.source import Source
 from dinodental.errors import UserError
 from dinodental.files import TEXT_MEGABYTES, read_json
 from dinodental.structures.outlines import bounds, check_reach, encode_patch, rasterise
-from dinodental.structures.records import Dataset, Size
+from dinodental.structures.records import Box, Dataset, Polygons, Rle, Size
 
 
 def _load(path: Path) -> ImageLabels | None:
@@ -26,25 +27,33 @@ def _load(path: Path) -> ImageLabels | None:
 
 
 def _shape(entry: dict[str, Any], frame: Size) -> Shape:
-    name, kind = entry["classTitle"], entry.get("geometryType", "bitmap" if entry.get("bitmap") else "polygon")
+    """A tag that has no value is on by being there."""
+    tags = [(tag.get("name"), tag.get("value")) for tag in entry.get("tags") or [] if isinstance(tag, dict)]
+    is_ignored = is_flagged((name, value is None or value) for name, value in tags)
+    return Shape(entry["classTitle"], *_geometry(entry, frame), is_ignored)
+
+
+def _geometry(entry: dict[str, Any], frame: Size) -> tuple[Box | None, Polygons | Rle | None]:
+    kind = entry.get("geometryType", "bitmap" if entry.get("bitmap") else "polygon")
     if kind in ("bitmap", "alpha_mask"):
         try:
             png = zlib.decompressobj().decompress(base64.b64decode(entry["bitmap"]["data"]), TEXT_MEGABYTES << 20)
         except zlib.error:
             raise ValueError("its mask is damaged") from None
-        return name, None, embedded_mask(png, entry["bitmap"]["origin"], frame)
+        return None, embedded_mask(png, entry["bitmap"]["origin"], frame)
     if kind in ("point", "line", "graph"):
         raise NoArea(kind)
     if kind not in ("polygon", "rectangle"):
         raise ValueError(f"its geometryType, {kind}, is not known")
     exterior = points_of(entry["points"]["exterior"])
     if kind == "rectangle":
-        return name, bounds([exterior]), None
+        x0, y0, x1, y1 = bounds([exterior])
+        return (x0, y0, x1 + 1, y1 + 1), None  # its corners are the first pixel and the last
     holes = [points_of(ring) for ring in entry["points"].get("interior") or [] if len(ring) > 2]
     if not holes or len(exterior) < 3:
-        return name, None, [exterior]
+        return None, [exterior]
     check_reach([exterior, *holes], frame)
-    return name, None, encode_patch(rasterise([exterior], frame, frame) & ~rasterise(holes, frame, frame), 0, 0, frame)
+    return None, encode_patch(rasterise([exterior], frame, frame) & ~rasterise(holes, frame, frame), 0, 0, frame)
 
 
 FORMAT = PerImageFormat("supervisely", ".json", _load, _shape)

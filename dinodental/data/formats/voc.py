@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from dinodental.data.formats.no_class import is_flagged
 from dinodental.data.formats.per_image import PerImageFormat
 from dinodental.data.formats.shapes import ImageLabels, Shape, number_in
 from dinodental.data.formats.source import Source
@@ -41,7 +42,9 @@ def _shape(entry: Element, frame: Size) -> Shape:
     corners = range(1, len(entry.findall("polygon/*")) // 2 + 1) if entry.find("polygon/x1") is not None else ()
     points = [[_number(entry, f"polygon/{axis}{number}") for axis in "xy"] for number in corners]
     box = None if points and entry.find("bndbox") is None and entry.find("robndbox") is None else _box(entry)
-    return entry.findtext("name", ""), box, [np.array(points)] if points else None
+    attributes = [(own.findtext("name"), own.findtext("value")) for own in entry.iterfind("attributes/attribute")]
+    is_ignored = is_flagged([*((child.tag, child.text) for child in entry), *attributes])
+    return Shape(entry.findtext("name", ""), box, [np.array(points)] if points else None, is_ignored)
 
 
 FORMAT = PerImageFormat("voc", ".xml", _load, _shape, forgives_one_side=True)

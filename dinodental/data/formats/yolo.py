@@ -12,7 +12,7 @@ import numpy as np
 
 from dinodental.console import track
 from dinodental.data.formats.classes import parse_names
-from dinodental.data.formats.source import Source, object_tasks, stem_key
+from dinodental.data.formats.source import Source, stem_key
 from dinodental.errors import UserError
 from dinodental.files import read_text, read_yaml
 from dinodental.images.layout import SPLITS, label_folder, list_files, paired_root, split_named
@@ -73,9 +73,8 @@ def read(source: Source) -> Dataset:
         names = {label: f"class {label}" for _, record in records for label in record.labels}
         source.warn(source.root, "no file names the classes, so they go by number. Name them with --classes.")
     classes = [Category(names[number], number) for number in sorted(names)]
-    tasks = object_tasks((record for _, record in records), source.root, source.problems)
-    dataset = source.dataset("yolo", classes, records, tasks)
-    return dataset.relabel(classes, {category.id: index for index, category in enumerate(classes)})
+    places = {category.id: place for place, category in enumerate(classes)}
+    return source.dataset_of_shapes("yolo", classes, [(split, record.relabel(places)) for split, record in records])
 
 
 def _names(source: Source, description: Path | None, content: dict[str, Any]) -> dict[int, str]:

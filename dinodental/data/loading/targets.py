@@ -11,7 +11,7 @@ from pycocotools import mask as coco_mask
 from dinodental.data.loading.cache import cached_class_map
 from dinodental.data.loading.transforms import TransformedRecord
 from dinodental.images.class_maps import class_map
-from dinodental.structures.outlines import rasterise, shape_of
+from dinodental.structures.outlines import rasterise, shape_of, union
 from dinodental.structures.records import Annotation
 
 # Detectron2's input dict: file_name, image (3, H, W uint8 RGB), unknown (classes), and the task's targets.
@@ -46,18 +46,26 @@ def _masks(transformed: TransformedRecord, annotations: list[Annotation]) -> Pol
 
 
 def objects_in(transformed: TransformedRecord, masks: bool, ignore_cut: bool) -> Sample:
-    """``instances``; and with ``ignore_cut``, the ``ignore`` boxes and ``ignore_classes`` of the objects that the edge
-    cuts, which are then neither objects nor background. Crowd regions are for scoring only."""
-    shares = [(a, _visible_share(transformed, a)) for a in transformed.record.annotations if not a.crowd]
+    """The targets of a detector: ``instances``, and what it must not learn as background.
+
+    ``ignore_mask`` (H, W) marks the record's ignored regions, if it has any. With ``ignore_cut``, ``ignore`` and
+    ``ignore_classes`` are the boxes and classes of the objects that the edge cuts.
+    """
+    record = transformed.record
+    shares = [(annotation, _visible_share(transformed, annotation)) for annotation in record.annotations]
     min_share = WHOLE if ignore_cut else MIN_VISIBLE
     kept = [annotation for annotation, share in shares if share > min_share]
     instances = Instances(transformed.size[::-1], gt_boxes=Boxes(_boxes(transformed, kept)), gt_classes=_classes(kept))
     if masks:
         instances.gt_masks = _masks(transformed, kept)
-    if not ignore_cut:
-        return {"instances": instances}
-    cut = [annotation for annotation, share in shares if 0 < share <= min_share]
-    return {"instances": instances, "ignore": _boxes(transformed, cut), "ignore_classes": _classes(cut)}
+    sample: Sample = {"instances": instances}
+    if record.ignored:
+        pixels = coco_mask.decode(union(record.ignored, record.size)).view(bool)
+        sample["ignore_mask"] = torch.from_numpy(transformed.labels(pixels))
+    if ignore_cut:
+        cut = [annotation for annotation, share in shares if 0 < share <= min_share]
+        sample |= {"ignore": _boxes(transformed, cut), "ignore_classes": _classes(cut)}
+    return sample
 
 
 def class_map_in(transformed: TransformedRecord) -> np.ndarray:

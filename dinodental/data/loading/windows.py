@@ -35,7 +35,7 @@ class WindowSampler:
         # A mosaic's images must leave the same classes unlabelled.
         self.places: dict[frozenset[int], list[Places]] = {}
         for record in records:
-            objects = [(names[a.label], a.box) for a in with_objects(record).annotations if not a.crowd]
+            objects = [(names[a.label], a.box) for a in with_objects(record).annotations]
             lesions = [box for name, box in objects if name in (windows.CLASSES or names) and self._fits(record, box)]
             hosts = [box for name, box in objects if name in windows.HOSTS]
             region = tuple(np.multiply(windows.REGION, record.size * 2))
@@ -80,15 +80,19 @@ def mosaic(cells: Sequence[tuple[Corner, Sample]], side: int) -> Sample:
     """The samples as one of ``side`` x ``side`` pixels."""
 
     def pasted(key: str, background: int) -> torch.Tensor:
-        canvas = first[key].new_full((*first[key].shape[:-2], side, side), background)
-        for (x, y), sample in cells:
-            canvas[..., y : y + sample[key].shape[-2], x : x + sample[key].shape[-1]] = sample[key]
+        parts = {corner: sample[key] for corner, sample in cells if key in sample}
+        like = next(iter(parts.values()))
+        canvas = like.new_full((*like.shape[:-2], side, side), background)
+        for (x, y), part in parts.items():
+            canvas[..., y : y + part.shape[-2], x : x + part.shape[-1]] = part
         return canvas
 
     first, names = cells[0][1], dict.fromkeys(sample["file_name"] for _, sample in cells)
     joined = {**first, "file_name": ", ".join(names), "image": pasted("image", 0)}
     if "sem_seg" in first:
         joined["sem_seg"] = pasted("sem_seg", UNSCORED)
+    if any("ignore_mask" in sample for _, sample in cells):
+        joined["ignore_mask"] = pasted("ignore_mask", False)
     if "instances" in first:
         as_bits = any(isinstance(sample["instances"].get_fields().get("gt_masks"), BitMasks) for _, sample in cells)
         joined["instances"] = Instances.cat([_moved(sample["instances"], at, side, as_bits) for at, sample in cells])

@@ -351,9 +351,9 @@ def test_a_table_of_boxes_is_never_guessed_at(tmp_path, text, message):
 def test_cvats_brush_masks_in_a_coco_file_are_objects_and_cocos_crowds_stay(tmp_path):
     polygon = {"segmentation": [[1, 1, 9, 1, 9, 9]], "iscrowd": 0}
     painted = {"segmentation": to_rle([np.array([[20.0, 5], [40, 5], [40, 30]])], (100, 50)), "iscrowd": 1}
-    for extra, crowds in (({}, [False, True]), ({"attributes": {"occluded": False}}, [False, False])):
+    for extra, crowds in (({}, 1), ({"attributes": {"occluded": False}}, 0)):
         record = read(coco_set(tmp_path, [polygon | extra, painted | extra])).records[0]
-        assert [annotation.crowd for annotation in record.annotations] == crowds
+        assert (len(record.annotations), len(record.ignored)) == (2 - crowds, crowds)
 
 
 @pytest.mark.parametrize("orientation", [6, 8])
