@@ -121,7 +121,7 @@ def train(**arguments: Any) -> None:
     training.train(**arguments)
 
 
-@command(PretrainArguments, without=("task", "tuning"))
+@command(PretrainArguments, without=("task", "tuning", "replan"))
 def pretrain(**arguments: Any) -> None:
     """Pre-train Caries-DETR's structure branch on unlabelled photos."""
     from dinodental.api import pretraining
@@ -129,7 +129,7 @@ def pretrain(**arguments: Any) -> None:
     pretraining.pretrain(**arguments)
 
 
-@command(PredictArguments)
+@command(PredictArguments, needs_detectron2=False)
 def predict(**arguments: Any) -> None:
     """Run a trained model on images, and draw what it finds."""
     from dinodental.api.predicting import predict_folder
@@ -138,7 +138,7 @@ def predict(**arguments: Any) -> None:
         raise UserError("\n".join(["These images could not be read; all others are done.", *failures]))
 
 
-@command(ServeArguments)
+@command(ServeArguments, needs_detectron2=False)
 def serve(**arguments: Any) -> None:
     """Start the app: drop images into a browser, read the findings by tooth, and correct them."""
     from dinodental.server.running import run_server

@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
@@ -16,6 +16,8 @@ from detectron2.config import CfgNode, get_cfg
 from dinodental.defaults import UNUSED_KEYS, default_config
 from dinodental.errors import UserError, suggestion
 from dinodental.files import read_yaml
+from dinodental.runtime.spec import MAX_SIDE, MAX_ZOOM, MemberSpec, ModelSpec, Preprocessing, WindowPlan
+from dinodental.structures.records import Category
 
 OPEN_NODE = "MODEL.ENCODER.ARGS"  # takes keys that no default declares
 BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -36,22 +38,21 @@ FIXED_LENGTH = (
     "MODEL.ENCODER.STD",
     "TEST.FRAME.BOX",
 )
-MAX_INPUT_SIDE = 8192
 RANGES = {
     "DATALOADER.CACHE_MEGABYTES": (0, math.inf),
     "DATALOADER.NUM_WORKERS": (0, math.inf),
     "INPUT.CROP.FOREGROUND": (0, 1),
-    "INPUT.CROP.SIZE": (32, MAX_INPUT_SIDE),
+    "INPUT.CROP.SIZE": (32, MAX_SIDE),
     "INPUT.INTENSITY": (0, 0.9),
-    "INPUT.MAX_SIZE_TEST": (32, MAX_INPUT_SIDE),
-    "INPUT.MAX_SIZE_TRAIN": (32, MAX_INPUT_SIDE),
-    "INPUT.MIN_SIZE_TEST": (32, MAX_INPUT_SIDE),
-    "INPUT.MIN_SIZE_TRAIN": (32, MAX_INPUT_SIDE),
+    "INPUT.MAX_SIZE_TEST": (32, MAX_SIDE),
+    "INPUT.MAX_SIZE_TRAIN": (32, MAX_SIDE),
+    "INPUT.MIN_SIZE_TEST": (32, MAX_SIDE),
+    "INPUT.MIN_SIZE_TRAIN": (32, MAX_SIDE),
     "INPUT.SCALE_RANGE": (0.1, 4),
     "INPUT.WINDOWS.REGION": (0, 1),
     "INPUT.WINDOWS.SHARE": (0, 1),
-    "INPUT.WINDOWS.SIZE": (64, MAX_INPUT_SIDE),
-    "INPUT.WINDOWS.ZOOM": (0, 16),
+    "INPUT.WINDOWS.SIZE": (64, MAX_SIDE),
+    "INPUT.WINDOWS.ZOOM": (0, MAX_ZOOM),
     "MODEL.ENCODER.LORA_BLOCKS": (0, math.inf),
     "MODEL.ENCODER.LORA_RANK": (1, math.inf),
     "MODEL.ENCODER.SCALE": (0.1, 4),
@@ -68,6 +69,7 @@ RANGES = {
     "SPLIT.FOLDS": (0, 100),
     "SPLIT.TEST_FRACTION": (0, 0.5),
     "SPLIT.VAL_FRACTION": (0.05, 0.45),
+    "TEST.DETECTIONS_PER_IMAGE": (1, math.inf),
     "TEST.FRAME.BOX": (0, 1),
     "TEST.SENSITIVITY": (0, 1),
 }
@@ -75,10 +77,6 @@ RANGES = {
 
 def _shipped_folder() -> Path:
     return Path(str(files("dinodental.configs") / "__init__.py")).parent
-
-
-def is_shipped(path: Path) -> bool:
-    return path.resolve().is_relative_to(_shipped_folder().resolve())
 
 
 def find_config(name: str | Path, task: str) -> Path:
@@ -102,11 +100,19 @@ def find_config(name: str | Path, task: str) -> Path:
 
 def load_config(path: Path) -> CfgNode:
     cfg = default_config()
-    _merge_file(cfg, path, ())
+    for file, content in _files_of(path):
+        override(cfg, content, str(file))
     return cfg
 
 
-def _merge_file(cfg: CfgNode, path: Path, children: tuple[Path, ...]) -> None:
+def user_keys_in(path: Path) -> set[str]:
+    """The keys whose values come from a user's own file: this one, or any that it has as a ``_BASE_``."""
+    last = {key: file for file, content in _files_of(path) for key, _ in flatten(content)}
+    return {key for key, file in last.items() if not file.resolve().is_relative_to(_shipped_folder().resolve())}
+
+
+def _files_of(path: Path, children: tuple[Path, ...] = ()) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """A config file's bases and then the file itself, each with its content."""
     if path.resolve() in children:
         raise UserError(f"{path}: is its own _BASE_. Remove the cycle.")
     content = read_yaml(path)
@@ -116,8 +122,33 @@ def _merge_file(cfg: CfgNode, path: Path, children: tuple[Path, ...]) -> None:
             base_path = path.parent / base if (path.parent / base).is_file() else find_config(base, "")
         except UserError:
             raise UserError(f"{path}: its _BASE_ {base} is neither beside it nor a shipped config file.") from None
-        _merge_file(cfg, base_path, (*children, path.resolve()))
-    override(cfg, content, str(path))
+        yield from _files_of(base_path, (*children, path.resolve()))
+    yield path, content
+
+
+def spec_of(cfg: CfgNode, classes: Sequence[Category]) -> ModelSpec:
+    """The spec of the model that a config describes, as yet without thresholds and familiarity."""
+    sizes, names = cfg.INPUT, tuple(category.name for category in classes)
+    member = MemberSpec(
+        classes=names,
+        preprocessing=Preprocessing(
+            short_side=sizes.MIN_SIZE_TEST,
+            long_side=sizes.MAX_SIZE_TEST,
+            stretch=sizes.STRETCH,
+            window=sizes.CROP.SIZE if sizes.CROP.ENABLED else None,
+        ),
+        plan=WindowPlan(**{key.lower(): value for key, value in sizes.WINDOWS.items()}),
+        frame=cfg.TEST.FRAME.BOX if cfg.TEST.FRAME.ENABLED else None,
+    )
+    return ModelSpec(
+        task=cfg.TASK,
+        classes=names,
+        class_ids=tuple(category.id for category in classes),
+        flip=cfg.TEST.FLIP,
+        sensitivity=cfg.TEST.SENSITIVITY,
+        most_findings=cfg.TEST.DETECTIONS_PER_IMAGE,
+        members=(member,),
+    )
 
 
 def load_project(name: str, origin: str = "PROJECT") -> ModuleType:

@@ -9,6 +9,10 @@ class UserError(Exception):
     """A fault in the input. The message is a line or two that name the file and the cure."""
 
 
+class DeviceMemoryError(MemoryError):
+    """A backend's GPU has run out of memory."""
+
+
 class Stopped(KeyboardInterrupt):
     """A training that a signal ended, once its checkpoint was written."""
 
@@ -30,7 +34,11 @@ def some(names: Iterable[object], limit: int = 3) -> str:
     return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
 
 
-def require_detectron2() -> None:
+def require_detectron2(need: str = "") -> None:
+    """``need`` says what cannot be done with the light wheel, which has no PyTorch either."""
+    if find_spec("torch") is None:
+        need = need or "Only predict, serve and load on an ONNX file work without PyTorch"
+        raise UserError(f"{need}. Install the full dinodental, with `make install` in a clone; see docs/install.md.")
     if find_spec("detectron2") is None:
         raise UserError(
             "Detectron2 is not installed, and it is not on PyPI.\n"

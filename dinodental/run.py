@@ -2,23 +2,25 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import detectron2
-from detectron2.config import CfgNode
-
-from dinodental.config import dump_config, load_config
 from dinodental.errors import UserError
 from dinodental.files import holding, read_json, read_text, write_json, write_text
+from dinodental.runtime.familiarity import Familiarity
+from dinodental.runtime.spec import JSON_KEYS, Calibration, ModelSpec
 from dinodental.structures.names import natural
 from dinodental.structures.records import Category
+from dinodental.version import VERSION
 
-FORMAT_VERSION = 2  # version 1 has fewer keys, and the defaults of the others mean what it did
+if TYPE_CHECKING:  # a config needs Detectron2, which the light wheel lacks, so it is imported only where it is read
+    from detectron2.config import CfgNode
+
+FORMAT_VERSION = 3
 HEADING = "# The config of a dinodental run.\n"  # tells it from a user's, where a run was killed as it began
 RESAVED = 8  # bits by which the sketch of one image may change when it is saved anew
 FOLD_OPTIONS = "folds.json"  # in the folder of a cross-validation
@@ -27,42 +29,59 @@ LOCK_SECONDS = 6  # that a killed run's data loaders may take to let go
 
 
 def installed_versions() -> dict[str, str]:
-    names = ("dinodental", "torch", "timm", "peft")
-    return {**{name: version(name) for name in names}, "detectron2": detectron2.__version__}
+    import detectron2
+
+    libraries = {name: version(name) for name in ("torch", "timm", "peft")}
+    return {"dinodental": VERSION, **libraries, "detectron2": detectron2.__version__}
 
 
 @dataclass
 class RunInfo:
-    """The content of ``run.json``."""
+    """The content of ``run.json``, in which the spec's keys stand beside the others. An ONNX file has only a spec."""
 
-    task: str
-    classes: list[str]
-    class_ids: list[int]  # the user's ids, in the order of ``classes``
-    seed: int
-    base_weights: dict[str, str | None]  # name and digest
-    images: list[dict[str, str]]  # file, split, digest and sketch
-    labels_digest: str
+    spec: ModelSpec
+    seed: int = 0
+    base_weights: dict[str, str | None] = field(default_factory=dict)  # name and digest
+    images: list[dict[str, str]] = field(default_factory=list)  # file, split, digest and sketch
+    labels_digest: str = ""
     outlines_digest: str | None = None  # of the polygons and masks
     class_rules: dict[str, Any] | None = None  # the content of --classes
-    patient: str | None = None
+    patient: str | None = None  # the pattern of --patient
     inherited: list[dict[str, str]] = field(default_factory=list)  # the training images of the runs it started from
     made_splits: list[str] = field(default_factory=list)  # those that the run made, rather than found in the data
     data: str = ""  # the folder's name, for the report
     recipe: dict[str, Any] = field(default_factory=dict)  # the settings that a methods paragraph names
-    plan: dict[str, Any] | None = None  # the scale, window and region, with their reasons; config.yaml has their keys
-    sensitivity: float = 0.0  # that the thresholds were chosen for; 0 for best F1
-    chosen_on: dict[str, Any] | None = None  # the name and the digests of the images that chose them, if not val
-    thresholds: dict[str, float] = field(default_factory=dict)  # by class, for pictures and tables
-    other_thresholds: dict[str, dict[str, Any]] = field(default_factory=dict)  # those three, by a weight file's digest
+    plan_summary: dict[str, Any] | None = None  # the plan's scale, window, region and cost, with their reasons
+    unplanned: dict[str, Any] = field(default_factory=dict)  # the recipe's values of config keys that the plan changed
+    other_thresholds: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # by another weight file's digest
     steps: int = 0  # as of the last checkpoint
     best: dict[str, Any] | None = None  # step and score of model.safetensors
     training_seconds: float = 0.0
-    versions: dict[str, str] = field(default_factory=installed_versions)
-    format_version: int = FORMAT_VERSION
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def task(self) -> str:
+        return self.spec.task
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.spec.classes)
 
     @property
     def categories(self) -> list[Category]:
-        return [Category(name, number) for name, number in zip(self.classes, self.class_ids, strict=True)]
+        return self.spec.categories
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        return dict(self.spec.thresholds)
+
+    @property
+    def sensitivity(self) -> float:
+        return self.spec.sensitivity
+
+    @property
+    def chosen_on(self) -> Mapping[str, Any] | None:
+        return self.spec.chosen_on
 
     def split_finder(self, inherited: bool = False) -> Callable[[str, str, str], str | None]:
         """Gives the split of an image by its name, digest and sketch. With ``inherited``, it is train wherever this
@@ -83,7 +102,7 @@ class RunInfo:
         return split_of
 
 
-def _digest(path: Path) -> str:
+def weights_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -98,7 +117,8 @@ class Run:
         self.best_weights = self.folder / "model.safetensors"
         self.last_weights = self.folder / "last.safetensors"
         self.checkpoint = self.folder / "checkpoint.pth"
-        self.familiarity = self.folder / "familiarity.json"
+        self.old_familiarity = self.folder / "familiarity.json"  # of version 2; run.json now holds it
+        self.private_file = self.folder / "private.json"  # paths on this computer, which are not to be passed on
         self.metrics = self.folder / "metrics.json"
         self.validation = self.folder / "val"
         self.report = self.validation / "report.html"
@@ -118,7 +138,8 @@ class Run:
             self.last_weights,
             self.checkpoint,
             self.metrics,
-            self.familiarity,
+            self.old_familiarity,
+            self.private_file,
             self.folder / "model_card.md",
         ):
             if path.exists() and not (path == self.config_file and read_text(path).startswith(HEADING)):
@@ -143,35 +164,76 @@ class Run:
         try:
             if content["format_version"] > FORMAT_VERSION:
                 raise UserError(f"{self.info_file}: was written by a newer dinodental. Upgrade to open it.")
-            return RunInfo(**content | {"format_version": FORMAT_VERSION})
-        except (TypeError, KeyError):
+            if content.pop("format_version") < 3:
+                content = self._as_version_3(content)
+            own = {key: value for key, value in content.items() if key not in JSON_KEYS}
+            return RunInfo(ModelSpec.from_json(content), **own)
+        except (TypeError, KeyError, ValueError):
             raise UserError(f"{self.info_file}: is damaged, or is not from dinodental.") from None
 
-    def info_for(self, weights: Path) -> RunInfo:
-        """With the thresholds that were saved for that weight file, if any were."""
-        info = self.info()
-        if weights == self.best_weights or not info.other_thresholds:
-            return info
-        return replace(info, **info.other_thresholds.get(_digest(weights), {}))
+    def _as_version_3(self, content: dict[str, Any]) -> dict[str, Any]:
+        """Versions 1 and 2 kept a part of the spec in the config, and the familiarity in a file of its own."""
+        from dinodental.config import spec_of
 
-    def save_thresholds(self, weights: Path, **chosen: Any) -> None:
-        """``chosen`` has the ``thresholds``, ``sensitivity`` and ``chosen_on`` of one weight file."""
+        cfg, summary = self.config(), content.pop("plan", None)
+        spec = spec_of(cfg, list(map(Category, content["classes"], content["class_ids"])))
+        if self.old_familiarity.exists():
+            try:
+                spec = spec.with_familiarity(Familiarity.model_validate(read_json(self.old_familiarity)))
+            except ValueError:
+                cure = "Restore it, or remove it to go without that check."
+                raise UserError(f"{self.old_familiarity}: is damaged. {cure}") from None
+        unplanned: dict[str, Any] = {}
+        if cfg.MODEL.PROPOSAL_GENERATOR.NAME == "IgnoringRPN":
+            unplanned["MODEL.PROPOSAL_GENERATOR.NAME"] = "RPN"
+        if cfg.INPUT.PLAN and cfg.INPUT.WINDOWS.ZOOM:
+            unplanned["TEST.FLIP"] = False
+            if cfg.MODEL.ROI_HEADS.IOU_THRESHOLDS == [0.3]:
+                unplanned["MODEL.ROI_HEADS.IOU_THRESHOLDS"] = [0.5]
+        others = {digest: [{"flip": spec.flip, **own}] for digest, own in content.get("other_thresholds", {}).items()}
+        return spec.to_json() | content | {"plan_summary": summary, "unplanned": unplanned, "other_thresholds": others}
+
+    def info_for(self, weights: Path) -> RunInfo:
+        """``info``, with the thresholds that were saved for that weight file if any were."""
+        info = self.info()
+        if weights != self.best_weights and info.other_thresholds:
+            for chosen in info.other_thresholds.get(weights_digest(weights), ()):
+                info = replace(info, spec=info.spec.with_calibration(Calibration(**chosen)))
+        return info
+
+    def save_calibration(self, weights: Path, chosen: Calibration) -> None:
+        """Keeps thresholds for one weight file, and for the views that they were chosen with."""
         with self.locked():
             info = self.info()
             if weights == self.best_weights:
-                info = replace(info, **chosen)
+                info.spec = info.spec.with_calibration(chosen)
             else:
-                info.other_thresholds[_digest(weights)] = chosen
+                spec = self.info_for(weights).spec.with_calibration(chosen)
+                info.other_thresholds[weights_digest(weights)] = [own.model_dump() for own in spec.calibrations]
             self.save_info(info)
 
-    def config(self) -> CfgNode:
+    def config(self) -> "CfgNode":
+        from dinodental.config import load_config
+
         return load_config(self.config_file)
 
     def save_info(self, info: RunInfo) -> None:
-        write_json(self.info_file, asdict(info))
+        own = {key: value for key, value in vars(info).items() if key != "spec"}
+        write_json(self.info_file, {"format_version": FORMAT_VERSION, **info.spec.to_json(), **own})
+        self.old_familiarity.unlink(missing_ok=True)
 
-    def save_config(self, cfg: CfgNode) -> None:
+    def save_config(self, cfg: "CfgNode") -> None:
+        from dinodental.config import dump_config
+
         write_text(self.config_file, HEADING + dump_config(cfg))
+
+    def metadata_file(self) -> Path | None:
+        """The ``--metadata`` table that the run was trained with, on this computer."""
+        name = read_json(self.private_file).get("metadata") if self.private_file.is_file() else None
+        return Path(name) if name else None
+
+    def remember_metadata(self, table: Path) -> None:
+        write_json(self.private_file, {"metadata": str(table.absolute())})
 
 
 def find_run(name: str | Path) -> Path:

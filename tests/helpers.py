@@ -11,15 +11,16 @@ from PIL import Image
 
 import dinodental
 from dinodental.api import predicting
-from dinodental.config import override
+from dinodental.config import override, spec_of
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, open_dataset
 from dinodental.defaults import default_config
 from dinodental.errors import UserError
 from dinodental.inference.model import Model
-from dinodental.inference.predictor import NetworkPredictor
 from dinodental.modeling.weight_files import locate
 from dinodental.run import RunInfo
+from dinodental.runtime.spec import ModelSpec
+from dinodental.structures.records import Category
 from dinodental.training.task import get_task
 
 REPOSITORY = Path(__file__).parents[1]
@@ -177,35 +178,31 @@ def with_orientation(path, stored, orientation):
     return path
 
 
-class Scripted(NetworkPredictor):
+class Scripted:
     """A detector that `predict` finds under ``name``. In any 384 x 288 image it gives these (box, label, score)."""
 
     def __init__(self, monkeypatch, name, classes, findings, mask=None):
-        info = RunInfo("detect" if mask is None else "instance", classes, list(range(len(classes))), 0, {}, [], "")
-        task, cfg = get_task(info.task), config({"INPUT": {"MIN_SIZE_TEST": 288, "MAX_SIZE_TEST": 384}})
-        self.fuse, self.model = task.fusion(cfg, classes), Model(task, cfg, self, info)
-        self.info = info
+        cfg = config({"INPUT": {"MIN_SIZE_TEST": 288, "MAX_SIZE_TEST": 384}})
+        self.model = model_of(lambda image: self.outputs, "detect" if mask is None else "instance", cfg, classes)
         boxes, labels, scores = (torch.tensor(np.array(part)) for part in zip(*findings, strict=True))
         self.outputs = {"boxes": boxes, "labels": labels, "scores": scores}
         self.outputs |= {} if mask is None else {"masks": mask.expand(len(boxes), -1, -1)}
         other = predicting.load_model
         monkeypatch.setattr(predicting, "load_model", lambda run, *a: self.model if run == name else other(run, *a))
 
-    def run(self, image):
-        return self.outputs
+
+def model_of(function, task, cfg, classes, thresholds=None):
+    """A model whose network is a function from a (3, H, W) tensor to a dict of tensors."""
+
+    def backend(image):
+        outputs = function(torch.from_numpy(image.copy()).permute(2, 0, 1))
+        return {name: np.asarray(value) for name, value in outputs.items()}
+
+    spec = spec_of(cfg, list(map(Category, classes, range(len(classes)))))
+    spec = spec.model_copy(update={"task": task, "thresholds": thresholds or {}})
+    return Model(get_task(task), RunInfo(spec), [backend])
 
 
-class Function(NetworkPredictor):
-    """A function from a (3, H, W) image to a network's outputs, in a network's place."""
-
-    def __init__(self, function):
-        self.function = function
-
-    def run(self, image):
-        return self.function(image)
-
-
-def model_of(function, task, cfg, classes):
-    base, definition = Function(function), get_task(task)
-    base.fuse = definition.fusion(cfg, classes)
-    return Model(definition, cfg, base, RunInfo(task, classes, list(range(len(classes))), 0, {}, [], ""))
+def ensemble_of(*models):
+    spec = ModelSpec.ensemble([model.spec for model in models])
+    return Model(models[0].definition, RunInfo(spec), [model.backends[0] for model in models])

@@ -6,7 +6,7 @@ import pytest
 from helpers import refused, yolo_set
 
 import dinodental
-from dinodental.arguments.checking import checked
+from dinodental.arguments import checked
 from dinodental.data.formats.opening import DataOptions, open_dataset
 from dinodental.images.reading import ImageSource
 
@@ -22,14 +22,14 @@ def test_dir_lists_the_api_and_each_name_loads():
     [
         ("train", ("a", "b"), {"epoch": 3}, r"train\(\): has no argument epoch. Did you mean epochs"),
         ("train", ("a",), {}, "missing a required argument: 'out'"),
-        ("train", ("a", "b"), {"epochs": "3"}, "epochs should be a whole number or None, and is '3'"),
-        ("train", ("a", "b"), {"overrides": ["A.B", 1]}, "overrides should be a dict"),
-        ("train", (["a", 3], "b"), {}, r"data should be a list \(each text or a path\)"),
-        ("train", ("a", "b"), {"resume": "no"}, "resume should be True or False"),
-        ("evaluate", (object(), "a"), {}, "model should be text or a path"),
-        ("compare", ("a", "b", "c", 5), {}, "out should be text or a path or None, and is 5"),
+        ("train", ("a", "b"), {"epochs": "3"}, "epochs should be a valid integer, and is '3'"),
+        ("train", ("a", "b"), {"overrides": ["A.B", 1]}, "overrides should be a valid dictionary"),
+        ("train", (["a", 3], "b"), {}, r"data should be .*string.*Path"),
+        ("train", ("a", "b"), {"resume": "no"}, "resume should be a valid boolean"),
+        ("evaluate", (object(), "a"), {}, "model should be a valid string or an instance of Path"),
+        ("compare", ("a", "b", "c", 5), {}, "out should be .*Path, and is 5"),
         ("inspect", ("a", "b", "c"), {}, "too many positional"),
-        ("register_dataset", (1, "a"), {}, "name should be text"),
+        ("register_dataset", (1, "a"), {}, "name should be a valid string"),
     ],
 )
 def test_a_wrong_argument_is_a_user_error(name, positional, named, message):
@@ -44,7 +44,7 @@ def test_numpys_values_pass_and_a_librarys_warning_does_not(recwarn):
         return count
 
     assert predict(np.zeros((2, 2)), np.int64(3), np.float32(0.5), np.True_) == 3 and not recwarn
-    with refused("image should be text or a path or a PIL.Image.Image or a numpy.ndarray, and is b'x'"):
+    with refused("image should be .*Path.*Image.*ndarray, and is b'x'"):
         predict(b"x", 1, 1, False)
 
 

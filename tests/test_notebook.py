@@ -30,7 +30,8 @@ def test_the_notebook_runs_and_shows_its_results(tmp_path, monkeypatch):
         shown for source in others if (shown := run_cell(source, names)) is not None
     )
     assert "box AP" in scores._repr_html_() and "box AP" in comparison._repr_html_()
-    assert findings.classes == list(drawn.CLASSES) and "<" in findings._repr_html_()
+    assert findings.classes == list(drawn.CLASSES)
+    assert findings._repr_html_().count("<tr>") == (min(len(findings), 20) + 1 if len(findings) else 0)
     assert isinstance(picture, Image.Image) and len(names["predictions"]) == 3
     assert len(names["rows"]) == sum(map(len, names["predictions"])) and rows == names["rows"][:3]
     assert not any(cell.get("outputs") for cell in cells)

@@ -1,7 +1,7 @@
 #!/usr/bin/env python
 """Makes a run for teeth into one that the package ships: ``tools/package_run.py RUN dinodental/pretrained/NAME``.
 
-The copy has the best weights in half precision, the config, ``run.json`` and the summary of the training images.
+The copy has the best weights in half precision, the config and ``run.json``.
 Its ``model_card.md`` is written by hand, from ``dinodental evaluate NAME DATA``.
 """
 
@@ -14,7 +14,7 @@ from safetensors.torch import save
 from dinodental.cli import short_errors
 from dinodental.console import say
 from dinodental.errors import UserError, some
-from dinodental.files import read_text, replacing, write_text
+from dinodental.files import replacing
 from dinodental.modeling.weight_files import read_weights
 from dinodental.run import Run, saved_weights
 from dinodental.teeth.odontogram import tooth_labels
@@ -49,10 +49,6 @@ def package_run(run: Path, out: Path) -> None:
         temporary.write_bytes(content)
     target.save_config(cfg)
     target.save_info(replace(info, other_thresholds={}))
-    if source.familiarity.exists():
-        write_text(target.familiarity, read_text(source.familiarity))
-    else:
-        target.familiarity.unlink(missing_ok=True)
     say(f"Wrote {out}, with {len(content) / 1e6:.1f} MB of weights. Score it, and bring its model_card.md up to date.")
 
 

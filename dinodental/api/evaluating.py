@@ -13,6 +13,7 @@ from dinodental.evaluation.thresholds import OperatingPoint, matching
 from dinodental.files import require_ours
 from dinodental.reporting.report import FILES, report
 from dinodental.run import Run, find_run, saved_weights
+from dinodental.runtime.spec import Calibration
 from dinodental.studies.out_of_fold import folds_beside
 from dinodental.studies.scoring import Scorable, assess, rules_for, run_of, teeth_model
 
@@ -53,5 +54,7 @@ def _save(point: OperatingPoint, chooser: Assessment, sensitivity: float, model:
     thresholds = {name: point.thresholds[name] for name in run.info().classes if name in point.thresholds}
     name = f"{chooser.cohort.data}, {chooser.cohort.description}{matching(chooser)}"
     chosen_on = {"name": name, "digests": sorted(chooser.digests)}
-    run.save_thresholds(weights, thresholds=thresholds, sensitivity=sensitivity, chosen_on=chosen_on)
+    views = chooser.info.spec.calibration if chooser.info else Calibration()
+    chosen = views.model_copy(update={"thresholds": thresholds, "sensitivity": sensitivity, "chosen_on": chosen_on})
+    run.save_calibration(weights, chosen)
     say(f"The new thresholds of {weights.name} are saved in {run.info_file}")

@@ -5,9 +5,9 @@ from pathlib import Path
 from dinodental.arguments import takes
 from dinodental.arguments.predicting import ExportArguments
 from dinodental.errors import UserError
-from dinodental.inference.export import write_onnx
-from dinodental.inference.onnx_predictor import is_exported
-from dinodental.training.building import load_model
+from dinodental.runtime.onnx_backend import is_exported
+from dinodental.studies.models import load_model
+from dinodental.training.export import write_onnx
 
 
 @takes(ExportArguments)
@@ -20,4 +20,4 @@ def export(arguments: ExportArguments) -> None:
     model = load_model(run, "cpu", arguments.backbone, share_weights=False)
     if not model.classes:
         raise UserError(f"{run}: is a pre-training, which predicts no findings. Export a run that starts from it.")
-    write_onnx([model, *model.others], run, out, arguments.int8)
+    write_onnx(model, run, out, arguments.int8)

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from detectron2.config import CfgNode
 
 from dinodental.arguments import takes
 from dinodental.arguments.common import InspectArguments
@@ -13,16 +12,17 @@ from dinodental.data.checks import check
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, open_with_problems
 from dinodental.data.splits.grouping import Grouping
-from dinodental.inference.task import Localising
 from dinodental.reporting.inspection import Inspection, show, write_inspection
+from dinodental.runtime.spec import MemberSpec
 from dinodental.structures.records import Dataset, Problem
-from dinodental.training.plan import Objects, make_plan, plan_text
-from dinodental.training.recipes import build_config
+from dinodental.training.label_sizes import Objects
+from dinodental.training.plan import make_plan
+from dinodental.training.recipes import build_settings
 from dinodental.training.task import get_task
 
 
-def _object_sizes(dataset: Dataset, cfg: CfgNode) -> dict[int, list[float]]:
-    objects = Objects.of(dataset.records, cfg)
+def _object_sizes(dataset: Dataset, member: MemberSpec) -> dict[int, list[float]]:
+    objects = Objects.of(dataset.records, member)
     return {int(label): objects.sizes[objects.labels == label].tolist() for label in np.unique(objects.labels)}
 
 
@@ -32,22 +32,21 @@ def inspect(arguments: InspectArguments) -> dict[str, Any]:
     options = DataOptions.of(arguments, ClassRules.read(arguments.classes, arguments.variant))
     dataset, notes = open_with_problems(arguments.data, options)
     grouping = Grouping.of(dataset.records, arguments.patient)
-    cfg = build_config(Recipe(config=arguments.config, size=arguments.size), dataset, None)
-    problems, plan = [*dataset.problems, *check(dataset, grouping)], None
-    if isinstance(get_task(cfg.TASK), Localising):
-        plan = make_plan(cfg, dataset, {})
-        problems += [Problem(Path(dataset.source), "warning", message) for message in plan["warnings"]]
-        notes.append(plan_text(plan))
+    plan = make_plan(build_settings(Recipe(config=arguments.config, size=arguments.size), dataset), dataset)
+    problems, (member,) = [*dataset.problems, *check(dataset, grouping)], plan.spec.members
+    if plan.summary:
+        problems += [Problem(Path(dataset.source), "warning", message) for message in plan.summary["warnings"]]
+        notes.append(plan.text)
         if arguments.config is None:
             notes.append("That is the default recipe's; --config quick shows the plan for a CPU.")
     inspection = Inspection(
         dataset=dataset,
         grouping=grouping,
         problems=problems,
-        plan=plan,
+        plan=plan.summary,
         notes=notes,
-        training_size=(cfg.INPUT.MAX_SIZE_TEST, cfg.INPUT.MIN_SIZE_TEST),
-        object_sizes=_object_sizes(dataset, cfg),
+        training_size=(member.preprocessing.long_side, member.preprocessing.short_side),
+        object_sizes=_object_sizes(dataset, member),
     )
     if arguments.out:
         write_inspection(inspection, get_task(dataset.tasks[0]).draw_labels, Path(arguments.out))

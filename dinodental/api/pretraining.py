@@ -15,7 +15,7 @@ from dinodental.images.reading import image_size
 from dinodental.run import Run, saved_weights
 from dinodental.structures.records import Dataset, Record
 from dinodental.training.devices import Devices
-from dinodental.training.preparation import start_training
+from dinodental.training.preparation import Data, start_training
 from dinodental.training.task import PRETRAIN
 
 DEFAULT_RECIPE = "caries-detr"
@@ -32,12 +32,12 @@ def pretrain(recipe: PretrainArguments) -> None:
         recipe = recipe if recipe.init else replace(recipe, config=recipe.config or DEFAULT_RECIPE)
     records = [Record(image.path, image.name, image_size(image.path)) for image in find_images(inputs)]
     dataset = Dataset(some(inputs), "images", [], {"train": records}, (PRETRAIN,))
-    start_training(dataset, run, replace(recipe, task=PRETRAIN), Devices(recipe.gpus), resume, recipe.patient)
+    start_training(Data(dataset, recipe.patient), run, replace(recipe, task=PRETRAIN), Devices(recipe.gpus), resume)
     if not comm.is_main_process():
         return
     held_out = {image["file"] for image in run.info().images if image["split"] == "val"}
     photos = [record.path for record in records if record.name in held_out][:PICTURES]
     pictures = PredictArguments(out, photos or [records[0].path], run.validation, device=recipe.device or "auto")
-    predict_images(pictures, find_images(pictures.inputs), shared=False)
+    predict_images(pictures, find_images(pictures.inputs))
     say(f"To see what it has learnt, open {run.validation / 'index.html'}")
     say(f"To start from it: dinodental train DATA --init {out} --out RUN")

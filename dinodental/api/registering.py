@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dinodental.arguments.checking import checked
+from dinodental.arguments import checked
 from dinodental.data.formats import catalog, public_catalog
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, open_dataset

@@ -20,10 +20,8 @@ from dinodental.structures.records import Dataset
 from dinodental.studies.scoring import Scorable, assess
 from dinodental.training.building import open_model
 from dinodental.training.devices import Devices, join_torchrun
-from dinodental.training.preparation import start_training
+from dinodental.training.preparation import Data, start_training
 from dinodental.training.recipes import DEFAULT_RECIPE
-
-SCORING_KEYS = ("INPUT.", "TEST.", "MODEL.ROI_HEADS.", "MODEL.RPN.", "MODEL.ENCODER.WEIGHTS", "SOLVER.AMP.")
 
 
 def run_arguments(args: Namespace) -> None:
@@ -45,7 +43,7 @@ def run_arguments(args: Namespace) -> None:
     parts = [_open(name, "train", whole=not cfg.DATASETS.TEST) for name in cfg.DATASETS.TRAIN]
     parts += [_open(name, "val") for name in cfg.DATASETS.TEST]
     recipe = Recipe(config=args.config_file or None, overrides=overrides)
-    start_training(join_datasets(parts), Run(cfg.OUTPUT_DIR), recipe, devices, args.resume)
+    start_training(Data(join_datasets(parts)), Run(cfg.OUTPUT_DIR), recipe, devices, args.resume)
 
 
 def _open(name: str, split: str, whole: bool = False, rules: ClassRules | None = None) -> Dataset:
@@ -61,12 +59,12 @@ def _open(name: str, split: str, whole: bool = False, rules: ClassRules | None =
 
 
 def _evaluate(cfg: CfgNode, overrides: dict[str, str]) -> None:
-    """Scores MODEL.WEIGHTS, or else the run in OUTPUT_DIR, as that run's own config describes it."""
+    """Scores MODEL.WEIGHTS, or else the run in OUTPUT_DIR, with that run's own config under the command line's keys."""
     if not cfg.DATASETS.TEST:
         raise UserError("DATASETS.TEST: is empty. Give it names in Detectron2's catalog, or a folder.")
     run, weights = saved_weights(cfg.MODEL.WEIGHTS or cfg.OUTPUT_DIR)
     own = run.config()
-    override(own, {key: value for key, value in overrides.items() if key.startswith(SCORING_KEYS)}, "The command line")
+    override(own, overrides, "The command line")
     model = open_model(run, weights, own, cfg.MODEL.DEVICE)
     for name in cfg.DATASETS.TEST:
         dataset = _open(name, "val", whole=True, rules=ClassRules.saved_with(run))

@@ -7,33 +7,40 @@ from dinodental.arguments import takes
 from dinodental.arguments.training import TrainArguments
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, open_datasets
-from dinodental.run import Run, member_runs
-from dinodental.structures.records import Dataset
-from dinodental.studies.folds import train_folds, with_kept_options
+from dinodental.run import Run, member_runs, saved_weights
+from dinodental.studies.pooling import pool_folds
 from dinodental.training.devices import Devices
-from dinodental.training.preparation import start_training
-from dinodental.training.recipes import recipe_of
+from dinodental.training.folds import train_folds, with_kept_options
+from dinodental.training.preparation import Data, start_training
+from dinodental.training.recipes import recipe_of, settings_of
+from dinodental.training.remembered import with_remembered_patients
 
 
 @takes(TrainArguments)
 def train(arguments: TrainArguments) -> Path:
     """Trains on ``data`` and returns the run folder ``out``. The arguments are the ``train`` command's options."""
     arguments = with_kept_options(arguments)
-    run, rules, data = Run(arguments.out), ClassRules.read(arguments.classes, arguments.variant), arguments.data
+    run = Run(arguments.out)
     begun = next(iter(member_runs(run.folder)), run) if arguments.folds else run
-    if not (arguments.resume and begun.exists()):
+    if not (is_resumed := arguments.resume and begun.exists()):
         run.require_unused()
-    elif arguments.classes is None:
-        rules = ClassRules.saved_with(begun)
-    sources: Sequence[str | Path | None] = [data] if isinstance(data, str | Path) else data or [None]
-    dataset = open_datasets(sources, DataOptions.of(arguments, rules))
-    if arguments.folds:
-        train_folds(train_one, dataset, arguments, arguments.folds)
-    else:
-        train_one(dataset, arguments)
+    data = _open_data(arguments, begun if is_resumed else None)
+    if not arguments.folds:
+        start_training(data, run, recipe_of(arguments), Devices(arguments.gpus), arguments.resume)
+        return run.folder
+    with run.locked():
+        folds = train_folds(data, arguments, arguments.folds)
+        device = arguments.device or settings_of(arguments).get("MODEL.DEVICE", "auto")
+        pool_folds(folds, data.dataset, data.patient, device)
     return run.folder
 
 
-def train_one(dataset: Dataset, arguments: TrainArguments) -> None:
-    run, devices = Run(arguments.out), Devices(arguments.gpus)
-    start_training(dataset, run, recipe_of(arguments), devices, arguments.resume, arguments.patient)
+def _open_data(arguments: TrainArguments, resumed: Run | None) -> Data:
+    """Reads the data as the run that is resumed, or started from, has read it, unless the user says otherwise."""
+    rules = ClassRules.read(arguments.classes, arguments.variant)
+    options = DataOptions.of(arguments, ClassRules.saved_with(resumed) if resumed and not arguments.classes else rules)
+    earlier = resumed or (saved_weights(arguments.init)[0] if arguments.init else None)
+    given = arguments.data
+    sources: Sequence[str | Path | None] = [given] if isinstance(given, str | Path) else given or [None]
+    data = Data(open_datasets(sources, options), arguments.patient, options.metadata)
+    return with_remembered_patients(data, earlier) if earlier else data

@@ -17,8 +17,8 @@ Task = Annotated[
 Device = Annotated[str, Option(metavar="D", help="cpu, cuda, cuda:1 and so on; auto takes a GPU if there is one.")]
 Gpus = Annotated[int, Option(metavar="N", help="How many GPUs to use.")]
 MovedBackbone = Annotated[
-    str | Path | None,
-    Option(metavar="FILE", help="Where the base weights of a frozen or LoRA run are, if they have moved."),
+    Sequence[str | Path] | str | Path | None,
+    Option(metavar="FILE", help="The base weights of a frozen or LoRA run, if they have moved. Can be repeated."),
 ]
 Patient = Annotated[
     str | None,

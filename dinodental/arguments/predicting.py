@@ -17,7 +17,9 @@ Teeth = Annotated[
     ),
 ]
 Tiles = Annotated[bool, Option("--tiles", help="Also look at four overlapping tiles, for small lesions.")]
-Flip = Annotated[bool, Option("--flip", help="Also look at the mirror image.")]
+Flip = Annotated[
+    bool | None, Option("--flip/--no-flip", help="Look at the mirror image too; by default as the run does.")
+]
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class PredictArguments:
     threshold: Annotated[float | None, Option(metavar="X", help="Keep and draw what scores at least this.")] = None
     teeth: Teeth = None
     tiles: Tiles = False
-    flip: Flip = False
+    flip: Flip = None
     universal: Annotated[bool, Option("--universal", help="Show Universal tooth numbers, not FDI.")] = False
     save_labels: Annotated[
         str | None, Option(metavar="yolo|labelme", help="Also write the findings as a set to correct and train on.")

@@ -24,6 +24,6 @@ class ServeArguments:
         str | None, Option(metavar="H", help="Listen on this address, such as 0.0.0.0, and require a token.")
     ] = None
     tiles: Tiles = False
-    flip: Flip = False
+    flip: Flip = None
     device: Device = "auto"
     backbone: MovedBackbone = None

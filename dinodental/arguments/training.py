@@ -43,6 +43,7 @@ class Recipe:
     seed: Annotated[int | None, Option(metavar="N", help="Fixes the split, the order and the new weights.")] = None
     device: Annotated[str | None, Option(metavar="D", help="cpu or cuda; by default a GPU if there is one.")] = None
     init: Annotated[str | Path | None, Option(metavar="RUN", help="Start from this run's weights and recipe.")] = None
+    replan: Annotated[bool, Option("--replan", help="With --init, plan anew from these labels.")] = False
     overrides: Annotated[Mapping[str, Any] | None, Option("--set", metavar="KEY=VALUE", help="Set any config key.")] = (
         None
     )
@@ -75,6 +76,8 @@ class TrainArguments(DataArguments, Recipe):
     def __post_init__(self) -> None:
         if self.folds is not None and self.folds < 2:
             raise UserError(f"--folds {self.folds}: must be at least 2, like 5.")
+        if self.replan and self.size is not None:
+            raise UserError("--replan makes a plan, and --size turns it off. Give one of the two.")
         if self.folds and self.fold:
             raise UserError("--folds trains every fold, and --fold only one. Give one of the two.")
 

@@ -3,16 +3,15 @@
 import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
-
-from detectron2.config import CfgNode
+from typing import Any
 
 from dinodental.api.pretraining import pretrain
 from dinodental.arguments.training import Recipe
-from dinodental.benchmark.naming import config_identity, folder_name
+from dinodental.benchmark.naming import folder_name, run_folder
 from dinodental.benchmark.suite import Row, Suite
-from dinodental.config import override
+from dinodental.config import dump_config, override
 from dinodental.data.formats import public_catalog
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, open_dataset
@@ -22,18 +21,22 @@ from dinodental.evaluation.evaluator import Scores
 from dinodental.evaluation.thresholds import OperatingPoint
 from dinodental.files import read_json
 from dinodental.images.layout import list_files
+from dinodental.modeling.downloads import UNGATED
 from dinodental.reporting.report import report
 from dinodental.run import Run
 from dinodental.structures.records import Category, Dataset
 from dinodental.studies.scoring import Scorable, assess
 from dinodental.training.devices import Devices
-from dinodental.training.preparation import start_training
-from dinodental.training.recipes import build_config
+from dinodental.training.preparation import Data, start_training
+from dinodental.training.recipes import build_settings
+from dinodental.training.resuming import differences, under_plan_of
+from dinodental.training.settings import Settings
 from dinodental.training.task import PRETRAIN, get_task
 
 PHOTOS = "pretraining-photos"  # the folder under the data root that pre-training reads
 # The weight files that the papers' suites name, and the backbones that are downloaded where the data root lacks them.
 DOWNLOADED = {"weights/mocov3.pth.tar": "mocov3", "weights/biomedclip.bin": "biomedclip"}
+DESCRIBED_BY_FILE = tuple(f"MODEL.ENCODER.{key}" for key in ("ARCHITECTURE", "ARGS.", "MEAN", "STD"))
 
 
 @cache
@@ -48,11 +51,26 @@ def why_missing(name: str, root: Path) -> str | None:
     return None if (root / name).exists() else f"{name} is not under the data root"
 
 
-def _resolved(recipe: Recipe) -> CfgNode:
-    """The config, for any set that serves the task."""
-    cfg = build_config(recipe, Dataset("", "", [Category("a", 0), Category("b", 1)], {}, (recipe.task or "",)), None)
+def _settings(recipe: Recipe, class_count: int = 2) -> Settings:
+    """The recipe's settings, for any set that serves its task."""
+    classes = [Category(str(label), label) for label in range(class_count)]
+    return build_settings(recipe, Dataset("", "", classes, {}, (recipe.task or "",)))
+
+
+def _config_text(recipe: Recipe) -> str:
+    cfg = _settings(recipe).cfg
     cfg.RECIPE = ""
-    return cfg
+    return dump_config(cfg)
+
+
+def _was_trained_with(run: Run, recipe: Recipe, from_file: bool = False) -> bool:
+    """Compares the run's stored config with the recipe's. ``from_file`` says that a weight file sets the encoder."""
+    saved, wanted = run.config(), under_plan_of(run, _settings(recipe, len(run.info().classes)))
+    others = differences(wanted, saved).keys()
+    if from_file:
+        return all(key.startswith(DESCRIBED_BY_FILE) for key in others)
+    weights = [cfg.MODEL.ENCODER.WEIGHTS for cfg in (saved, wanted)]
+    return not others and len({Path(UNGATED.get(name, name)).name for name in weights}) == 1
 
 
 @dataclass(frozen=True)
@@ -65,8 +83,8 @@ class Cell(ABC):
     out: Path
 
     @abstractmethod
-    def name(self) -> str:
-        """Of its folder. Raises UserError if a setting is wrong."""
+    def locate(self, cells: Path) -> Path:
+        """Its folder among the others. Raises UserError if a setting is wrong."""
 
     @abstractmethod
     def needs(self) -> list[str]:
@@ -77,7 +95,7 @@ class Cell(ABC):
 
     @cached_property
     def folder(self) -> Path:
-        return self.out / "cells" / self.name()
+        return self.locate(self.out / "cells")
 
     @cached_property
     def rules(self) -> ClassRules:
@@ -127,7 +145,9 @@ class TrainingCell(Cell):
         """Every seed has the same split, so that the spread is the training's alone."""
         settings = self.row.settings
         folds = {"SPLIT.FOLDS": self.suite.folds, "SPLIT.FOLD": self.fold} if self.suite.folds else {}
-        options = {key: settings.get(key) for key in ("task", "backbone", "tuning", "size", "epochs", "batch")}
+        options: dict[str, Any] = {
+            key: settings.get(key) for key in ("task", "backbone", "tuning", "size", "epochs", "batch")
+        }
         config = self._beside_suite(settings["config"]) if "config" in settings else None
         return Recipe(config=config, seed=self.seed, overrides={"SPLIT.SEED": 0, **folds, **settings["set"]}, **options)
 
@@ -142,7 +162,9 @@ class TrainingCell(Cell):
     def pretrained(self) -> Path | None:
         if not (recipe := self.pretraining):
             return None
-        return self.out / "cells" / folder_name([PRETRAIN], config_identity(_resolved(recipe)))
+        words, has_config = [PRETRAIN], partial(_was_trained_with, recipe=recipe)
+        encoder = _settings(recipe).cfg.MODEL.ENCODER.NAME
+        return run_folder(self.out / "cells", words, encoder, _config_text(recipe), has_config, words_suffice=True)
 
     @property
     def download(self) -> str | None:
@@ -150,13 +172,24 @@ class TrainingCell(Cell):
         file = self.row.settings.get("weights")
         return DOWNLOADED[file] if file in DOWNLOADED and not (self.root / file).exists() else None
 
-    def name(self) -> str:
-        settings, cfg = self.row.settings, _resolved(self.recipe)
-        encoder = cfg.MODEL.ENCODER
+    def locate(self, cells: Path) -> Path:
+        settings, encoder = self.row.settings, _settings(self.recipe).cfg.MODEL.ENCODER
         words = [settings["data"], settings["task"], settings.get("weights", encoder.NAME), encoder.TUNING]
-        others = [settings.get(key) for key in ("data", "patient", "split", "weights")]
-        start = self.pretrained.name if self.pretrained else None
-        return folder_name(words, config_identity(cfg), others, self.rules.content, start)
+        start = self.pretrained.name if self.pretrained else ""
+        inputs = [*(settings.get(key) for key in ("data", "patient", "split", "weights")), self.rules.content, start]
+
+        def has_config(run: Run) -> bool:
+            info, first = run.info(), Path(run.config().MODEL.WEIGHTS).name
+            rules = {key: value for key, value in (info.class_rules or {}).items() if key != "named"}
+            has_inputs = (info.patient, rules, first) == (settings.get("patient"), self.rules.content, start)
+            return has_inputs and _was_trained_with(run, self.recipe, from_file="weights" in settings)
+
+        return run_folder(cells, words, inputs, _config_text(self.recipe), has_config, self._has_unique_file_names())
+
+    def _has_unique_file_names(self) -> bool:
+        """Whether the suite has no two sets, or weight files, of one name in different folders."""
+        paths = {row.settings[key] for row in self.suite.rows for key in ("data", "weights") if key in row.settings}
+        return len(paths) == len({Path(path).name for path in paths})
 
     def needs(self) -> list[str]:
         keys = ("data",) if self.download else ("data", "weights")
@@ -171,7 +204,7 @@ class TrainingCell(Cell):
         recipe = replace(self.recipe, device=device, init=self.pretrained)
         if "weights" in settings:
             recipe = replace(recipe, backbone=self.download or self.root / settings["weights"])
-        start_training(dataset, run, recipe, Devices(gpus), resume=True, patient=settings.get("patient"))
+        start_training(Data(dataset, settings.get("patient")), run, recipe, Devices(gpus), resume=True)
         if not self.is_done:
             self._score(Scorable(run.folder, device), dataset, run)
 
@@ -183,7 +216,7 @@ class PredictionsCell(Cell):
     def predictions(self) -> Path:
         return self.root / self.row.settings["predictions"]
 
-    def name(self) -> str:
+    def locate(self, cells: Path) -> Path:
         settings, path = self.row.settings, self.predictions
         get_task(settings["task"])
         if self.suite.folds or self._has_split_of_our_own():
@@ -191,7 +224,8 @@ class PredictionsCell(Cell):
         files = list_files(path) if path.is_dir() else [path]
         contents = [(file.name, hashlib.sha256(file.read_bytes()).hexdigest()) for file in files if file.is_file()]
         others = [settings.get(key) for key in ("data", "task", "patient", "split")]
-        return folder_name([settings["data"], settings["task"], path.stem], contents, others, self.rules.content)
+        words = [settings["data"], settings["task"], path.stem]
+        return cells / folder_name(words, contents, others, self.rules.content)
 
     def _has_split_of_our_own(self) -> bool:
         cfg, keys = default_config(), self.row.settings["set"]

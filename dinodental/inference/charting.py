@@ -4,12 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-import numpy as np
-
 from dinodental.errors import UserError
 from dinodental.inference.model import Model
 from dinodental.inference.task import Localising, Thresholded
 from dinodental.reporting.review import FLOOR, PageSettings, Shown
+from dinodental.structures.images import DentalImage
 from dinodental.structures.predictions import Findings, Prediction
 from dinodental.structures.records import Size
 from dinodental.teeth.numbers import fdi_numbers
@@ -24,11 +23,12 @@ def require_teeth(model: Model, teeth: Model | None, run: str | Path, teeth_run:
         raise UserError(f"--teeth {teeth_run}: should be a detect or instance run of FDI numbers, or of a class Tooth.")
 
 
-class Charting[P]:
+class Charting[P: Prediction]:
     """``teeth`` is the model that finds the teeth, which may be ``model`` itself."""
 
     def __init__(self, model: Model[P], teeth: Model[Findings] | None, threshold: float | None = None) -> None:
         self.model, self.teeth, self.thresholds = model, teeth, model.thresholds(threshold)
+        self.threshold = threshold
         findings = odontogram_classes(model.classes)[:-1] if teeth else model.classes
         scored = isinstance(model.definition, Thresholded)
         self.settings = PageSettings(
@@ -40,24 +40,30 @@ class Charting[P]:
             shapes=isinstance(model.definition, Localising),
         )
 
-    def predict_teeth(self, pixels: np.ndarray, prediction: P) -> Findings | None:
-        """All that the model for teeth finds. Numbers are decoded from that, whatever the threshold."""
-        if self.teeth is None:
-            return None
-        return cast(Findings, prediction) if self.teeth is self.model else self.teeth.predict(pixels)
+    def predict(self, image: DentalImage) -> tuple[P, Findings | None]:
+        """The model's prediction, and all that the model for teeth finds. Numbers are decoded from the latter."""
+        prediction = self.model.examine(image)
+        teeth = cast(Findings, prediction) if self.teeth is self.model else None
+        if self.teeth and self.teeth is not self.model:
+            teeth = self.teeth.examine(image)
+        return self.model.finished(prediction, self.threshold), teeth
+
+    def above(self, prediction: P) -> P:
+        """The part of what ``predict`` gave that reaches the thresholds."""
+        return prediction if self.threshold is not None else self.model.above(prediction, self.thresholds)
 
     def objects(self, prediction: P) -> Findings | None:
         """None for a task that judges whole images."""
         task = self.model.definition
         if not isinstance(task, Localising):
             return None
-        return replace(task.objects(prediction), message=cast(Prediction, prediction).message)
+        return replace(task.objects(prediction), message=prediction.message)
 
     def shown(self, prediction: P, teeth_found: Findings | None, size: Size) -> Shown:
         """With the findings below the thresholds too, for the page's slider."""
         found = self.objects(prediction)
         if found is None:
-            return cast(Prediction, prediction)
+            return prediction
         found = found.above({name: min(FLOOR, threshold) for name, threshold in self.thresholds.items()})
         if self.teeth is None or teeth_found is None:
             return found

@@ -1,9 +1,9 @@
 """Running a model over labelled images, and matching its predictions with their labels."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from detectron2.utils import comm
 
 from dinodental.console import track
@@ -11,12 +11,13 @@ from dinodental.data.loading.cache import ImageCache
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.cohort import Cohort
 from dinodental.evaluation.evaluator import Evaluator
-from dinodental.images.reading import read_pixels, resize
+from dinodental.images.reading import read_header, read_image, read_pixels, resize
 from dinodental.inference.model import Model
 from dinodental.inference.task import PredictionTask
 from dinodental.reporting.overlays import Overlay
 from dinodental.reporting.report import example_picture
 from dinodental.run import RunInfo
+from dinodental.structures.images import DentalImage
 from dinodental.structures.records import Record
 from dinodental.threads import ahead
 
@@ -31,17 +32,16 @@ def match_all[M](
 ) -> list[M]:
     """``task.match`` for each record. If ``shared``, each device takes its share, and the main one gets them all."""
 
-    def read(record: Record) -> np.ndarray:
+    def read(record: Record) -> DentalImage:
         if cache and (size := cache.sizes.get(record.path)):
-            return cache.read(record.path, lambda: resize(read_pixels(record.path), size))
-        return read_pixels(record.path)
+            reduced = cache.read(record.path, lambda: resize(read_pixels(record.path), size))
+            return DentalImage(reduced, replace(read_header(record.path), size=record.size))
+        return read_image(record.path)
 
     rank, count = (comm.get_rank(), comm.get_world_size()) if shared else (0, 1)
     share, matches = list(enumerate(records))[rank::count], []
     for (index, record), image in zip(track(share, "Scoring"), ahead(read, records[rank::count]), strict=True):
-        is_reduced = cache is not None and record.path in cache.sizes
-        prediction = model.predict_reduced(image, record.size) if is_reduced else model.predict(image)
-        matches.append((index, task.match(record, prediction, classes)))
+        matches.append((index, task.match(record, model.predict(image), classes)))
     gathered = [pair for part in comm.gather(matches) for pair in part] if shared else matches
     return [match for _, match in sorted(gathered, key=lambda pair: pair[0])]
 

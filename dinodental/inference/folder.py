@@ -8,28 +8,36 @@ import errno
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
-
-import torch
-from detectron2.utils import comm
+from typing import Any, Protocol
 
 from dinodental.arguments.predicting import PredictArguments
 from dinodental.console import progress, say
-from dinodental.errors import UserError
+from dinodental.errors import DeviceMemoryError, UserError
 from dinodental.images.inputs import InputImage
 from dinodental.images.layout import MANIFEST
-from dinodental.images.reading import read_pixels
+from dinodental.images.reading import read_image
 from dinodental.inference.charting import Charting
 from dinodental.inference.image_files import ImageFiles
 from dinodental.outputs.images_file import UNREADABLE
 from dinodental.outputs.results_folder import locked, require_room
 from dinodental.outputs.staging import ImageResult, Staging, stamp_of
 from dinodental.run import find_run
+from dinodental.structures.predictions import Prediction
 from dinodental.threads import ahead
+from dinodental.version import VERSION
 
 REFUSED_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
+
+
+class Group(Protocol):
+    """Processes that share the work and see one folder. Detectron2's ``comm`` is one."""
+
+    def is_main_process(self) -> bool: ...
+
+    def all_gather(self, data: Any) -> list[Any]: ...
+
+    def synchronize(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,7 @@ class Work:
             return self
         try:
             return replace(self, value=step(self.value))
-        except torch.OutOfMemoryError:
+        except DeviceMemoryError:
             raise UserError(
                 f"{self.image.path}: the device ran out of memory. Free it, or give --device cpu."
             ) from None
@@ -63,16 +71,16 @@ class Work:
         return replace(self, value=None, failure=failure)
 
 
-class FolderJob[P]:
-    """With ``shared``, all of ``torch.distributed``'s processes must run it, and see one folder."""
+class FolderJob[P: Prediction]:
+    """Predicts images into a folder. With a ``group``, each of its processes must run the job."""
 
-    def __init__(self, charting: Charting[P], arguments: PredictArguments, shared: bool) -> None:
-        self.charting, self.arguments, self.shared = charting, arguments, shared
+    def __init__(self, charting: Charting[P], arguments: PredictArguments, group: Group | None) -> None:
+        self.charting, self.arguments, self.group = charting, arguments, group
         self.files, self.out = ImageFiles(charting, arguments), Path(arguments.out)
         self.staging = Staging(self.out)
 
     def run(self, images: Sequence[InputImage]) -> None:
-        if self.shared and not comm.is_main_process():
+        if self.group and not self.group.is_main_process():
             self._predict_all({})
             return
         settings = self._settings()
@@ -98,12 +106,12 @@ class FolderJob[P]:
         """All that decides an image's results, under the names that a user knows."""
         arguments, teeth = self.arguments, self.charting.teeth
         return {
-            "dinodental's version": version("dinodental"),
+            "dinodental's version": VERSION,
             "the model": _digest(arguments.run),
             "the thresholds": [arguments.threshold, self.charting.thresholds],
             "--teeth": [_digest(arguments.teeth), teeth.thresholds()] if arguments.teeth and teeth else None,
             "--tiles": arguments.tiles,
-            "--flip": arguments.flip,
+            "--flip": self.charting.model.spec.flip,
             "--universal": arguments.universal,
             "--save-labels": arguments.save_labels,
             "--structure": arguments.structure,
@@ -111,8 +119,8 @@ class FolderJob[P]:
 
     def _predict_all(self, images: Mapping[int, InputImage]) -> None:
         """The main process's ``images`` are those that count."""
-        if self.shared:
-            images = comm.all_gather(images)[0]
+        if self.group:
+            images = self.group.all_gather(images)[0]
         places = {number: place for place, number in enumerate(images, 1)}
         claimed = (
             Work(number, image, stamp_of(image)) for number, image in images.items() if self.staging.claim(number)
@@ -121,16 +129,16 @@ class FolderJob[P]:
         with progress("Predicting", len(images)) as update:
             for number in ahead(self._write, predicted):
                 update(places[number], "")
-        if self.shared:
-            comm.synchronize()
+        if self.group:
+            self.group.synchronize()
 
     def _read(self, work: Work) -> Work:
         path, folder = work.image.path, self.staging.folder_of(work.number)
         try:
-            read = replace(work, value=read_pixels(path))
+            read = replace(work, value=read_image(path, work.image.name))
         except UserError as error:
             return replace(work, failure=str(error).removeprefix(f"{path}: "))
-        return read.then(lambda pixels: self.files.prepare(work.image, pixels, folder))
+        return read.then(lambda image: self.files.prepare(work.image, image, folder))
 
     def _write(self, work: Work) -> int:
         number, image = work.number, work.image

@@ -6,19 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image
 
 from dinodental.arguments.predicting import PredictArguments
-from dinodental.data.loading.transforms import prediction_size
 from dinodental.data.tables.table import table_text
 from dinodental.files import write_text
 from dinodental.images.inputs import InputImage
-from dinodental.images.reading import resize, size_of
+from dinodental.images.reading import resize
+from dinodental.images.writing import save_jpeg
 from dinodental.inference.charting import Charting
 from dinodental.inference.model import Model
-from dinodental.inference.torch_predictor import TorchPredictor
-from dinodental.modeling.abilities import DrawsStructure, StructureDrawer
 from dinodental.outputs import images_file
 from dinodental.outputs.images_file import OK, UNFAMILIAR, UNREADABLE
 from dinodental.outputs.label_files import LabelWriter
@@ -26,7 +23,8 @@ from dinodental.outputs.results_folder import DATASET
 from dinodental.outputs.staging import ImageResult
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import draw_odontogram
-from dinodental.reporting.review import ReviewFolder, message_of, save_jpeg
+from dinodental.reporting.review import ReviewFolder, message_of
+from dinodental.structures.images import DentalImage, ImageFacts
 from dinodental.structures.predictions import Findings, Prediction
 from dinodental.teeth import odontogram
 from dinodental.teeth.odontogram import Odontogram
@@ -34,7 +32,7 @@ from dinodental.teeth.odontogram import Odontogram
 
 @dataclass(frozen=True)
 class ReadImage:
-    pixels: np.ndarray
+    image: DentalImage
     picture: Picture
     copy: str  # its name among the saved labels
 
@@ -43,6 +41,7 @@ class ReadImage:
 class PredictedImage[P]:
     """An image between the model and the files. Its full-size pixels are gone by now."""
 
+    facts: ImageFacts
     picture: Picture
     copy: str
     prediction: P
@@ -50,12 +49,12 @@ class PredictedImage[P]:
     structure: Image.Image | None
 
 
-def structure_drawer(model: Model) -> StructureDrawer | None:
-    network = model.base.network if isinstance(model.base, TorchPredictor) else None
-    return network.structure_drawer if isinstance(network, DrawsStructure) else None
+def structure_drawer(model: Model) -> Callable[[np.ndarray, np.ndarray], Image.Image] | None:
+    """Only the PyTorch backend of a Caries-DETR run has one."""
+    return getattr(model.backends[0], "structure_drawer", None)
 
 
-class ImageFiles[P]:
+class ImageFiles[P: Prediction]:
     """It keeps nothing of an image, so any thread or process can take any image, into any folder."""
 
     def __init__(self, charting: Charting[P], arguments: PredictArguments) -> None:
@@ -78,35 +77,30 @@ class ImageFiles[P]:
     def _page(self, folder: Path) -> ReviewFolder:
         return ReviewFolder(folder, self.charting.settings, self.arguments.run)
 
-    def prepare(self, image: InputImage, pixels: np.ndarray, folder: Path) -> ReadImage:
+    def prepare(self, file: InputImage, image: DentalImage, folder: Path) -> ReadImage:
         labels = self.labels(folder)
-        return ReadImage(pixels, Picture.of(pixels), labels.add_image(image.stem, image.path, pixels) if labels else "")
+        copy = labels.add_image(file.stem, file.path, image.pixels) if labels else ""
+        return ReadImage(image, Picture.of(image.pixels), copy)
 
     def predict(self, read: ReadImage) -> PredictedImage[P]:
-        prediction = self.model.predict(read.pixels, tiles=self.arguments.tiles, flip=self.arguments.flip)
-        teeth = self.charting.predict_teeth(read.pixels, prediction)
-        if self.arguments.threshold is not None:
-            prediction = self.model.above(prediction, self.thresholds)
-        drawer = structure_drawer(self.model) if self.arguments.structure else None
-        structure = None
-        if drawer:
-            resized = torch.tensor(resize(read.pixels, prediction_size(size_of(read.pixels), self.model.cfg)))
-            with torch.no_grad():
-                structure = drawer(read.picture.pixels, resized.permute(2, 0, 1))
-        return PredictedImage(read.picture, read.copy, prediction, teeth, structure)
+        image, structure = read.image, None
+        prediction, teeth = self.charting.predict(image)
+        if self.arguments.structure and (drawer := structure_drawer(self.model)):
+            size = self.model.spec.members[0].whole_size(image.facts.size)
+            structure = drawer(read.picture.pixels, resize(image.pixels, size))
+        return PredictedImage(image.facts, read.picture, read.copy, prediction, teeth, structure)
 
     def write(self, number: int, image: InputImage, predicted: PredictedImage[P], folder: Path) -> ImageResult:
         picture, prediction, rows = predicted.picture, predicted.prediction, ""
         shown = self.charting.shown(prediction, predicted.teeth, picture.size)
         message = message_of(shown)  # which may be that of the model for teeth
-        if isinstance(prediction, Prediction):
-            prediction = replace(prediction, message=message)
+        prediction = replace(prediction, message=message)
         if isinstance(shown, Odontogram):
             chart = shown.above(self.thresholds)
             rows = table_text(self._teeth_rows(chart, image.name, bool(message)))
             overlay = draw_odontogram(picture, chart, self.arguments.universal)
         else:
-            overlay = self.task.draw(picture, self.model.above(prediction, self.thresholds))
+            overlay = self.task.draw(picture, self.charting.above(prediction))
         save_jpeg(overlay[0], folder / "overlays" / f"{image.stem}.jpg")
         if predicted.structure:
             save_jpeg(predicted.structure, folder / "structure" / f"{image.stem}.jpg")
@@ -135,10 +129,9 @@ class ImageFiles[P]:
 
     def _write_labels(self, image: InputImage, predicted: PredictedImage[P], folder: Path) -> None:
         labels = self.labels(folder)
-        found = self.charting.objects(predicted.prediction) if labels else None
+        found = self.charting.objects(self.charting.above(predicted.prediction)) if labels else None
         if labels is None or found is None:
             return
-        found = found.above(self.thresholds)
         if found.unfamiliar and not len(found):  # an empty label file would call it healthy
             shutil.rmtree(labels.folder)
         else:

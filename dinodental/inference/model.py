@@ -2,166 +2,162 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import cast, overload
+from functools import cache, cached_property
+from typing import Any, Self, cast, overload
 
-import numpy as np
-from detectron2.config import CfgNode
 from PIL import Image
 
-from dinodental.arguments.checking import checked
-from dinodental.data.loading.transforms import prediction_size, zoomed_size
+from dinodental.arguments import checked
+from dinodental.console import warn
 from dinodental.errors import UserError
-from dinodental.evaluation.evaluator import DEFAULT_THRESHOLD
-from dinodental.images.reading import ImageSource, read_pixels
-from dinodental.inference.augmentation import Flips, Tiles, flipped_order
-from dinodental.inference.ensemble import Ensemble, Reordered
-from dinodental.inference.familiarity import Familiarity, Screened
-from dinodental.inference.framing import MAX_ZOOM, Reframed
-from dinodental.inference.predictor import NetworkPredictor, Predictor
+from dinodental.images.reading import ImageSource, read_image
 from dinodental.inference.task import Localising, PredictionTask, Thresholded
-from dinodental.inference.windows import Resized, Windows, Zoomed
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import draw_odontogram
 from dinodental.run import RunInfo
-from dinodental.structures.names import name_key
-from dinodental.structures.predictions import Findings
-from dinodental.structures.records import Size
-from dinodental.teeth.odontogram import Odontogram, find_teeth, tooth_labels
+from dinodental.runtime.predictor import Backend, Predictor, flipped_order
+from dinodental.runtime.spec import DEFAULT_THRESHOLD, ModelSpec
+from dinodental.structures.images import DentalImage
+from dinodental.structures.predictions import Findings, Prediction
+from dinodental.teeth.numbers import fdi_numbers
+from dinodental.teeth.odontogram import Odontogram, find_teeth, tooth_labels, with_decoded_teeth
 from dinodental.threads import ahead
 
+type AnyImage = ImageSource | DentalImage
 
-@dataclass
-class Model[P]:
+
+@dataclass(frozen=True)
+class Model[P: Prediction]:
     """docs/api.md lists the members that are public."""
 
-    definition: PredictionTask  # of its task
-    cfg: CfgNode
-    base: NetworkPredictor[P]
-    info: RunInfo
-    familiarity: Familiarity | None = None
-    others: Sequence["Model[P]"] = ()  # the other members, where this is an ensemble's first
+    definition: PredictionTask[P, Any]  # of its task
+    info: RunInfo  # its spec, and whatever is known of its training
+    backends: Sequence[Backend]  # one for each member
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self.info.spec
 
     @property
     def task(self) -> str:
-        return self.info.task
+        return self.spec.task
 
     @property
     def classes(self) -> list[str]:
-        return self.info.classes
+        return list(self.spec.classes)
 
     @property
     def finds_teeth(self) -> bool:
-        return self.task in ("detect", "instance") and bool(tooth_labels(self.classes))
+        return self.definition.prediction_type is Findings and bool(tooth_labels(self.classes))
+
+    @property
+    def numbers_teeth(self) -> bool:
+        return self.finds_teeth and bool(fdi_numbers(self.classes))
+
+    @cached_property
+    def predictor(self) -> Predictor[P]:
+        members = tuple(map(self.definition.usable_views, self.spec.members))
+        return Predictor(self.spec.model_copy(update={"members": members}), self.backends, self.definition.fuse)
 
     @checked
     def thresholds(self, given: float | None = None) -> dict[str, float]:
         if given is not None and not 0 <= given <= 1:
             raise UserError(f"threshold={given}: must be from 0 to 1.")
-        own = self.info.thresholds
+        own = self.spec.thresholds
         return {name: own.get(name, DEFAULT_THRESHOLD) if given is None else given for name in self.classes}
 
-    @property
-    def _has_windows(self) -> bool:
-        return bool(self.cfg.INPUT.WINDOWS.ZOOM) and isinstance(self.definition, Localising)
+    def with_spec(self, spec: ModelSpec) -> Self:
+        return replace(self, info=replace(self.info, spec=spec))
 
-    @property
-    def _reframes(self) -> bool:
-        return self.cfg.TEST.FRAME.ENABLED and self.task in ("detect", "instance")
+    def with_views(self, tiles: bool = False, flip: bool | None = None, uses_thresholds: bool = True) -> Self:
+        """The model with other views than its own, and with the thresholds that were chosen for those.
 
-    def used_size(self, size: Size) -> Size:
-        """The largest at which any view shows an image of that size; for enlarged views, its own at most."""
-        width, height = prediction_size(size, self.cfg)
-        if self._has_windows:
-            return min(size, zoomed_size(size, self.cfg))
-        if self._reframes:
-            return min(size[0], MAX_ZOOM * width), min(size[1], MAX_ZOOM * height)
-        return width, height
-
-    def whole_view(self) -> Predictor[P]:
-        predictor: Predictor[P] = self.base
-        if self.cfg.INPUT.CROP.ENABLED and isinstance(self.definition, Localising):
-            height, width = self.cfg.INPUT.CROP.SIZE
-            predictor = Windows(predictor, (width, height))
-        return Resized(Screened(predictor, self.familiarity), partial(prediction_size, cfg=self.cfg))
-
-    def _planned(self, classes: list[str], mirrored: bool) -> Predictor[P]:
-        predictor = self.whole_view()
-        if self._has_windows:
-            predictor = Resized(Zoomed(self.base, predictor, self.cfg, mirrored), self.used_size)
-        elif self._reframes:
-            predictor = Resized(Reframed(self.base, predictor, self.cfg), self.used_size)
-        if self.classes != classes:
-            predictor = Reordered(
-                predictor, [list(map(name_key, classes)).index(name_key(name)) for name in self.classes]
-            )
-        return predictor
-
-    def predictor(self, tiles: bool = False, flip: bool = False) -> Predictor[P]:
-        """The network, or each member's, inside the wrappers that its config and these options ask for."""
+        Where none were, a run that promises a sensitivity is refused, and any other keeps its own with a warning.
+        ``uses_thresholds`` is False for a caller that brings thresholds, or chooses new ones.
+        """
+        spec = self.spec
+        tiles, flip = tiles or spec.tiles, spec.flip if flip is None else flip
+        if (tiles, flip) == (spec.tiles, spec.flip):
+            return self
         if tiles and not isinstance(self.definition, Localising):
             raise UserError(f"--tiles: a {self.task} run judges whole images. Leave --tiles out.")
-        members = self, *self.others
-        predictor: Predictor[P] = Ensemble([model._planned(self.classes, mirrored=False) for model in members])
-        if flip or all(model.cfg.TEST.FLIP for model in members):
+        if flip:
             flipped_order(self.classes)
-            predictor = Flips(predictor, Ensemble([model._planned(self.classes, mirrored=True) for model in members]))
-        return Tiles(predictor) if tiles else predictor
+        if uses_thresholds and spec.thresholds and not spec.calibration_for(flip, tiles):
+            options = ["--tiles"] * tiles + ["--flip" if flip else "--no-flip"] * (flip != spec.flip)
+            _lacks_thresholds(" ".join(options), spec.sensitivity)
+        return self.with_spec(spec.with_views(flip, tiles))
 
     @overload
     def predict(
-        self, image: ImageSource, *, threshold: float | None = None, tiles: bool = False, flip: bool = False
+        self, image: AnyImage, *, threshold: float | None = None, tiles: bool = False, flip: bool | None = None
     ) -> P: ...
 
     @overload
     def predict(
         self,
-        image: list[ImageSource] | tuple[ImageSource, ...],
+        image: list[AnyImage] | tuple[AnyImage, ...],
         *,
         threshold: float | None = None,
         tiles: bool = False,
-        flip: bool = False,
+        flip: bool | None = None,
     ) -> list[P]: ...
 
     @checked
     def predict(
         self,
-        image: ImageSource | Sequence[ImageSource],
+        image: AnyImage | Sequence[AnyImage],
         *,
         threshold: float | None = None,
         tiles: bool = False,
-        flip: bool = False,
+        flip: bool | None = None,
     ) -> P | list[P]:
-        """The task's prediction for a path, a Pillow image or an RGB array, in that image's pixels; for a list of
-        those, a list. Without ``threshold``, a detector keeps all that it finds, and others go by the run's thresholds.
+        """Predicts for a path, a Pillow image or an RGB array, in that image's pixels. A list of those gives a list.
+
+        Without ``threshold``, a detector keeps all that it finds, and other models go by the run's thresholds.
         """
-        predictor = self.predictor(tiles, flip)
+        keeps_all = self.definition.prediction_type is Findings
+        model = self.with_views(tiles, flip, uses_thresholds=threshold is None and not keeps_all)
         if isinstance(image, list | tuple):
-            return [self._finished(predictor(pixels), threshold) for pixels in ahead(read_pixels, image)]
-        return self._finished(predictor(read_pixels(cast(ImageSource, image))), threshold)
+            return [model.finished(model.examine(own), threshold) for own in ahead(read_image, image)]
+        return model.finished(model.examine(read_image(cast(AnyImage, image))), threshold)
 
-    def predict_reduced(self, image: np.ndarray, size: Size) -> P:
-        """What ``predict`` gives for an image of ``size``, from its copy at ``used_size``."""
-        predictor = self.predictor()
-        views = [replace(view, region=(0, 0, *size)) for view in predictor.views(image)]
-        return self._finished(predictor.from_views(views, size), None)
+    def examine(self, image: DentalImage) -> P:
+        """The fused prediction, before any threshold."""
+        return self.predictor(image.pixels, size=image.facts.size)
 
-    def _finished(self, prediction: P, threshold: float | None) -> P:
+    def finished(self, prediction: P, threshold: float | None = None) -> P:
+        """Applies ``threshold``, or else the run's thresholds to all but a detector's findings."""
         if threshold is None and isinstance(prediction, Findings):
             return prediction
-        return self.above(prediction, self.thresholds(threshold))
+        prediction = self.above(prediction, self.thresholds(threshold))
+        return cast(P, prediction.above(threshold)) if threshold and isinstance(prediction, Findings) else prediction
 
     def above(self, prediction: P, thresholds: Mapping[str, float]) -> P:
+        """What reaches the thresholds. For tooth numbers that is the decoded teeth, with each number once."""
+        if self.numbers_teeth:
+            return cast(P, with_decoded_teeth(cast(Findings, prediction), thresholds))
         task = self.definition
         return task.above(prediction, thresholds) if isinstance(task, Thresholded) else prediction
 
     @checked
-    def draw(self, image: ImageSource, prediction: P, *, threshold: float | None = None) -> Image.Image:
+    def draw(self, image: AnyImage, prediction: Any, *, threshold: float | None = None) -> Image.Image:
         """The picture that the ``predict`` command would make of ``prediction``."""
-        picture, thresholds = Picture.of(read_pixels(image)), self.thresholds(threshold)
+        picture, thresholds = Picture.of(read_image(image).pixels), self.thresholds(threshold)
         if not isinstance(prediction, self.definition.prediction_type):
             raise UserError("draw(): prediction should be what this model's predict() gave for that image.")
         if self.finds_teeth and isinstance(prediction, Findings):
             odontogram = Odontogram.of(prediction, *find_teeth(prediction, thresholds), picture.size)
             return draw_odontogram(picture, odontogram.above(thresholds))[0]
-        return self.definition.draw(picture, self.above(prediction, thresholds))[0]
+        return self.definition.draw(picture, self.above(cast(P, prediction), thresholds))[0]
+
+
+@cache  # so that a loop over images warns once
+def _lacks_thresholds(options: str, sensitivity: float) -> None:
+    cure = f"`dinodental evaluate RUN DATA {options} --save-thresholds --out DIR` chooses them."
+    if sensitivity:
+        raise UserError(
+            f"{options}: the model has no thresholds for these views, and its own may not reach their sensitivity "
+            f"of {sensitivity:.0%} with them.\n{cure}"
+        )
+    warn(f"{options}: the model has no thresholds for these views, and keeps those of its own views. {cure}")

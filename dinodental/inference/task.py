@@ -1,17 +1,15 @@
-"""What predicting and scoring need of a task. ``engine.task`` adds what training needs."""
+"""What predicting and scoring need of a task. ``training.task`` adds what training needs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
-from detectron2.config import CfgNode
-from torch import Tensor, nn
-
 from dinodental.evaluation.evaluator import Evaluator, Headline
-from dinodental.inference.predictor import Fusion, Outputs
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, draw_tags
+from dinodental.runtime.spec import MemberSpec, ModelSpec, WindowPlan
+from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Findings, Prediction
 from dinodental.structures.records import Category, Record, Size
 
@@ -48,12 +46,14 @@ class PredictionTask[P, M](ABC):
     files: tuple[str, ...]  # that its writer makes; {stem} is an image's
     shown_note: str  # tells the reader of the pictures what they show
 
-    @abstractmethod
-    def outputs(self, network: nn.Module, image: Tensor) -> Outputs:
-        """The network's outputs for a (3, H, W) image, as plain tensors."""
+    def usable_views(self, member: MemberSpec) -> MemberSpec:
+        """The member without the views that this task cannot fuse. By default only the whole image is left."""
+        whole = member.preprocessing.model_copy(update={"window": None})
+        return member.model_copy(update={"preprocessing": whole, "plan": WindowPlan(), "frame": None})
 
     @abstractmethod
-    def fusion(self, cfg: CfgNode, classes: Sequence[str]) -> Fusion[P]: ...
+    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec) -> P:
+        """Makes one prediction of all the votes on an image of ``size``."""
 
     @abstractmethod
     def match(self, record: Record, prediction: P, classes: Sequence[str]) -> M:

@@ -28,7 +28,9 @@ def likely_causes(info: RunInfo | None, losses: Sequence[float]) -> list[str]:
                 f"The loss did not fall ({first:.2f} at the start, {last:.2f} at the end). "
                 f"Try a lower learning rate, as with --set SOLVER.BASE_LR={info.recipe['rate'] / 10:g}."
             )
-    causes += [f"The plan warned that {warning}" for warning in info.plan["warnings"]] if info.plan else []
+    causes += (
+        [f"The plan warned that {warning}" for warning in info.plan_summary["warnings"]] if info.plan_summary else []
+    )
     if images < FEW_IMAGES:
         causes.append(f"It had only {images} training images. Label more, or start from a related run with --init.")
     causes.append(

@@ -2,11 +2,11 @@
 
 import colorsys
 from collections.abc import Iterable
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -17,7 +17,7 @@ from dinodental.structures.records import Box, Polygons, Size
 type Colour = tuple[int, int, int]
 
 SHORTEST, LONGEST = 960, 1920  # limits on a picture's longer side
-FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+FONT = Path(str(distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")))
 # Colours that stand out against gums, enamel and radiographs.
 PALETTE = ((0, 229, 255), (255, 214, 0), (224, 64, 251), (0, 230, 118), (68, 138, 255), (255, 145, 0))
 TOOTH_COLOUR, WARNING_COLOUR = (190, 242, 200), (255, 82, 82)

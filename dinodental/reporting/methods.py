@@ -42,8 +42,8 @@ def _training(info: RunInfo) -> list[str]:
         f"at a peak learning rate of {recipe['rate']:g}, with seed {info.seed}. "
         f"Images were predicted at up to {recipe['size']} pixels."
     )
-    if info.plan and (window := info.plan["window"]["size"]):
-        sentences.append(f"Windows of {window} pixels, enlarged {info.plan['scale']['zoom']:g} times, were fused in.")
+    if (windows := info.spec.members[0].plan).zoom:
+        sentences.append(f"Windows of {windows.size} pixels, enlarged {windows.zoom:g} times, were fused in.")
     if recipe.get("flip"):
         sentences.append("Each image was also predicted mirrored, and the two results were fused.")
     if recipe.get("final"):

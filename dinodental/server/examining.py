@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, cast
+from typing import BinaryIO, Literal, cast
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -12,10 +12,11 @@ from pydantic import BaseModel, Field
 from dinodental.arguments.serving import ServeArguments
 from dinodental.errors import UserError
 from dinodental.images import dicom
-from dinodental.images.reading import read_pixels, size_of
+from dinodental.images.reading import read_image
 from dinodental.inference.charting import Charting
 from dinodental.inference.model import Model
 from dinodental.reporting.review import model_name, review_of
+from dinodental.structures.images import DentalImage
 from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.predictions import Classification, Findings
 from dinodental.structures.records import Box, Rle
@@ -49,7 +50,9 @@ class Tooth(BaseModel):
 
 
 class Answer(BaseModel):
-    status: Literal["ok", "unfamiliar"] = Field(description="If unfamiliar, an empty list does not mean a sound mouth")
+    status: Literal["ok", "unfamiliar"] = Field(
+        description="An unfamiliar image differs from the training images, so an empty list shows no healthy mouth"
+    )
     message: str = Field(description="Why the image is unfamiliar")
     width: int
     height: int
@@ -57,14 +60,14 @@ class Answer(BaseModel):
     teeth: list[Tooth] = Field(description="Each number once, in order along the arches")
 
 
-def read_upload(file: BinaryIO, name: str) -> np.ndarray:
-    """The file has no name of the sender's on disk, and is gone, with its header, once it is decoded."""
+def read_upload(file: BinaryIO, name: str) -> DentalImage:
+    """Decodes an upload from a temporary file, which has no name of the sender's and is removed at once."""
     with tempfile.TemporaryDirectory(prefix="dinodental-") as folder:
         path = Path(folder, "upload.dcm" if name.lower().endswith(dicom.SUFFIXES) else "upload")
         with path.open("wb") as copy:
             shutil.copyfileobj(file, copy)
         try:
-            return read_pixels(path)
+            return read_image(path, name)
         except UserError as error:
             raise Unreadable(str(error).replace(str(path), name)) from None
 
@@ -101,7 +104,7 @@ def _teeth(chart: Odontogram) -> list[Tooth]:
     return [Tooth(tooth=name, score=scores[index], box=boxes[index]) for index, name in enumerate(chart.teeth)]
 
 
-def _doubt(score: float | None, threshold: float) -> float:
+def _uncertainty(score: float | None, threshold: float) -> float:
     """1 at the threshold, falling to 0 at the scores 0 and 1."""
     if score is None:
         return 0
@@ -118,21 +121,20 @@ class Examiner:
         self.credit = f"{self.name}, with teeth by {model_name(arguments.teeth)}" if arguments.teeth else self.name
         self.description = Description.model_validate({"task": model.task, "classes": model.info.categories})
 
-    def _predict(self, pixels: np.ndarray) -> Any:
-        return self.model.predict(pixels, tiles=self.arguments.tiles, flip=self.arguments.flip)
-
-    def answer(self, pixels: np.ndarray, threshold: float | None) -> Answer:
+    def answer(self, image: DentalImage, threshold: float | None) -> Answer:
         """What reaches the run's thresholds, or ``threshold``."""
-        charting, size = Charting(self.model, self.teeth, threshold), size_of(pixels)
-        prediction = self._predict(pixels)
-        teeth_found = charting.predict_teeth(pixels, prediction)
-        prediction = self.model.above(prediction, charting.thresholds)
+        charting, size = Charting(self.model, self.teeth, threshold), image.facts.size
+        prediction, teeth_found = charting.predict(image)
+        prediction = charting.above(prediction)
         shown = charting.shown(prediction, teeth_found, size)
+        teeth = _teeth(shown) if isinstance(shown, Odontogram) else []
+        if threshold and self.teeth is self.model:  # so that they are the teeth that are among the findings
+            teeth = [tooth for tooth in teeth if tooth.score >= threshold]
         if isinstance(shown, Classification):
             findings = _given_classes(shown)
         elif isinstance(shown, Findings):
             findings = _objects(shown, [None] * len(shown))
-        else:  # the chart has the teeth as they were decoded, and the model's own are wanted here
+        else:  # the chart calls every tooth Tooth, and the model's own classes are wanted here
             found = cast(Findings, charting.objects(prediction))
             findings = _objects(found, _teeth_under(found, cast(Odontogram, shown)))
         return Answer(
@@ -141,15 +143,17 @@ class Examiner:
             width=size[0],
             height=size[1],
             findings=findings,
-            teeth=_teeth(shown) if isinstance(shown, Odontogram) else [],
+            teeth=teeth,
         )
 
-    def proposals(self, pixels: np.ndarray) -> Proposals:
-        prediction, settings = self._predict(pixels), self.charting.settings
-        shown = self.charting.shown(prediction, self.charting.predict_teeth(pixels, prediction), size_of(pixels))
+    def proposals(self, image: DentalImage) -> Proposals:
+        settings = self.charting.settings
+        shown = self.charting.shown(*self.charting.predict(image), image.facts.size)
         review = review_of(shown, settings.thresholds)
         if settings.classes:
-            doubts = [_doubt(mark.score, settings.thresholds.get(mark.name, EVEN)) for mark in review.findings]
+            uncertainties = [
+                _uncertainty(mark.score, settings.thresholds.get(mark.name, EVEN)) for mark in review.findings
+            ]
         else:
-            doubts = [_doubt(mark.score, EVEN) for mark in review.teeth]
-        return Proposals(self.credit, shown.message, max(doubts, default=0), review)
+            uncertainties = [_uncertainty(mark.score, EVEN) for mark in review.teeth]
+        return Proposals(self.credit, shown.message, max(uncertainties, default=0), review)

@@ -3,10 +3,8 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import version
 from typing import Annotated, Any
 
-import numpy as np
 from fastapi import APIRouter, FastAPI, File, Query, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
@@ -15,7 +13,9 @@ from pydantic import BaseModel
 from dinodental.errors import UserError
 from dinodental.server.examining import Answer, Examiner, Unreadable, read_upload
 from dinodental.server.guards import MEGABYTES, QUEUE, Access, Limits, refusal
+from dinodental.structures.images import DentalImage
 from dinodental.structures.reviews import Review
+from dinodental.version import VERSION
 from dinodental.workspace.format import plain_name
 from dinodental.workspace.storage import Invalid, Missing, Stale, Workspace
 
@@ -54,10 +54,9 @@ class Worker:
     def __init__(self) -> None:
         self.thread = ThreadPoolExecutor(1, "model")
 
-    async def run[R](self, upload: UploadFile, work: Callable[[str, np.ndarray], R]) -> R:
-        """``work`` gets the upload's name and its pixels."""
+    async def run[R](self, upload: UploadFile, work: Callable[[DentalImage], R]) -> R:
         name = plain_name(upload.filename or "")
-        return await asyncio.wrap_future(self.thread.submit(lambda: work(name, read_upload(upload.file, name))))
+        return await asyncio.wrap_future(self.thread.submit(lambda: work(read_upload(upload.file, name))))
 
 
 def _program_routes(examiner: Examiner, worker: Worker) -> APIRouter:
@@ -75,7 +74,7 @@ def _program_routes(examiner: Examiner, worker: Worker) -> APIRouter:
         threshold: Annotated[float | None, Query(ge=0, le=1, description="Instead of the run's own")] = None,
     ) -> Answer:
         """The findings in one image that reach the thresholds. Nothing is stored. This is not a diagnosis."""
-        return await worker.run(image, lambda name, pixels: examiner.answer(pixels, threshold))
+        return await worker.run(image, lambda read: examiner.answer(read, threshold))
 
     return router
 
@@ -91,7 +90,9 @@ def _page_routes(examiner: Examiner, worker: Worker, workspace: Workspace) -> AP
 
     @router.post("/images")
     async def add(image: Upload) -> Response:
-        entry, is_new = await worker.run(image, lambda name, pixels: workspace.add(name, pixels, examiner.proposals))
+        entry, is_new = await worker.run(
+            image, lambda read: workspace.add(read.facts.name, read.pixels, lambda _: examiner.proposals(read))
+        )
         return JSONResponse(entry, 201 if is_new else 200)
 
     @router.get("/images/{key}")
@@ -119,7 +120,7 @@ def _page_routes(examiner: Examiner, worker: Worker, workspace: Workspace) -> AP
 
 def make_app(examiner: Examiner, workspace: Workspace, token: str | None = None) -> FastAPI:
     # FastAPI's pages for the OpenAPI file load their scripts from the internet.
-    app = FastAPI(title="dinodental", version=version("dinodental"), docs_url=None, redoc_url=None)
+    app = FastAPI(title="dinodental", version=VERSION, docs_url=None, redoc_url=None)
     worker = Worker()
     app.include_router(_program_routes(examiner, worker))
     app.include_router(_page_routes(examiner, worker, workspace))

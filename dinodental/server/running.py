@@ -27,13 +27,13 @@ def open_examiner(arguments: ServeArguments) -> Examiner:
     model = load(arguments.run, device=arguments.device, backbone=arguments.backbone)
     if not model.classes:
         raise UserError(f"{arguments.run}: is a pre-training, which finds nothing. Train from it, and serve that run.")
+    model = model.with_views(arguments.tiles, arguments.flip)
     teeth = model if model.finds_teeth else None
     if arguments.teeth:
-        teeth = load(arguments.teeth, device=arguments.device)
+        teeth = load(arguments.teeth, device=arguments.device, backbone=arguments.backbone)
     require_teeth(model, teeth, arguments.run, arguments.teeth)
     if teeth and teeth is not model and fdi_numbers(model.classes):
         raise UserError(f"--teeth: {arguments.run} numbers the teeth itself. Leave --teeth out.")
-    model.predictor(arguments.tiles, arguments.flip)  # which refuses options that do not suit it
     return Examiner(model, teeth, arguments)
 
 

@@ -45,5 +45,5 @@ class ImageFacts:
 
 @dataclass(frozen=True, eq=False)
 class DentalImage:
-    pixels: np.ndarray  # (H, W, 3) uint8 RGB, upright
+    pixels: np.ndarray  # (H, W, 3) uint8 RGB, upright; a cache may hold them at less than the size in ``facts``
     facts: ImageFacts

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_mask
 
+from dinodental.structures.orientation import UNCHANGED, Orientation
 from dinodental.structures.pixel_scores import PixelScores
 from dinodental.structures.records import Rle
 
@@ -17,10 +18,11 @@ ROWS_SHOWN = 20  # in a notebook
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Prediction:
     message: str = ""  # why the model cannot judge the image; empty where it is like those that it learnt from
+    orientation: Orientation = UNCHANGED  # the change that made the image upright for the model; results undo it
 
     @property
     def unfamiliar(self) -> bool:
-        """If so, that nothing was found does not mean that nothing is there."""
+        """Whether the image differs from the training images. An empty result then does not show a healthy mouth."""
         return bool(self.message)
 
     @property

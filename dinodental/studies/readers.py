@@ -21,12 +21,12 @@ from dinodental.images.class_maps import with_objects
 from dinodental.images.layout import SPLITS, list_files
 from dinodental.images.reading import is_image
 from dinodental.inference.model import Model
-from dinodental.inference.onnx_predictor import is_exported
 from dinodental.inference.task import Localising, Thresholded
 from dinodental.outputs.findings_file import FindingsFile
 from dinodental.outputs.matching import match_names
 from dinodental.outputs.prediction_files import covered, holds_predictions
 from dinodental.run import FOLD_OPTIONS, find_run, member_runs
+from dinodental.runtime.onnx_backend import is_exported
 from dinodental.structures.names import name_key
 from dinodental.structures.records import Dataset, Record
 from dinodental.studies.out_of_fold import fold_thresholds

@@ -15,15 +15,15 @@ from dinodental.evaluation.subgroups import subgroups
 from dinodental.images.reading import read_pixels
 from dinodental.inference.dataset import assessment_of, match_all
 from dinodental.inference.model import Model
-from dinodental.inference.onnx_predictor import is_exported
 from dinodental.inference.task import Localising
 from dinodental.outputs.prediction_files import open_predictions
 from dinodental.run import FOLD_OPTIONS, Run, find_run, member_runs, saved_weights
+from dinodental.runtime.onnx_backend import is_exported
 from dinodental.structures.names import name_key
 from dinodental.structures.records import Category, Dataset, Record
+from dinodental.studies.models import Backbones, load_model
 from dinodental.studies.out_of_fold import folds_beside, held_out_cohort, validating_folds
 from dinodental.teeth.odontogram import find_teeth, tooth_labels
-from dinodental.training.building import load_model
 from dinodental.training.recipes import require_task
 from dinodental.training.task import Task, get_task
 
@@ -52,7 +52,7 @@ def rules_for(paths: Sequence[Path], classes: str | Path | None, variant: str | 
 class Scorable:
     """A run, a folder of runs, an exported file or a predictions file."""
 
-    def __init__(self, source: Path | Model, device: str = "auto", backbone: str | Path | None = None) -> None:
+    def __init__(self, source: Path | Model, device: str = "auto", backbone: Backbones = None) -> None:
         self.name, self.members, self.folds = "The model", [], []
         if isinstance(source, Path):
             self.members, self.folds = member_runs(source), folds_beside(source)

@@ -11,9 +11,9 @@ from dinodental.inference.model import Model
 from dinodental.outputs.prediction_files import covered
 from dinodental.run import member_runs
 from dinodental.structures.records import Dataset
+from dinodental.studies.models import load_model
 from dinodental.studies.out_of_fold import assess_by_fold
 from dinodental.studies.scoring import Scorable, aligned, assess, runs_of
-from dinodental.training.building import load_model
 from dinodental.training.recipes import require_task
 from dinodental.training.task import get_task
 

@@ -1,28 +1,32 @@
 """``classify`` and ``multilabel``: one class for an image, or any number."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from detectron2.config import CfgNode
-from torch import Tensor, nn
 
 from dinodental.console import warn
-from dinodental.data.loading.batches import Sample
-from dinodental.data.loading.transforms import TransformedRecord
 from dinodental.errors import UserError
 from dinodental.evaluation.classification import PRESENT_FROM, ClassificationEvaluator
 from dinodental.evaluation.evaluator import Headline
-from dinodental.inference.augmentation import flipped_order
-from dinodental.inference.predictor import Fusion, Outputs, View
 from dinodental.outputs.probabilities_file import ProbabilitiesWriter
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, draw_classification
+from dinodental.runtime.spec import ModelSpec
+from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Classification
 from dinodental.structures.records import Category, Dataset, Record, Size
 from dinodental.training.task import Task
+
+if TYPE_CHECKING:
+    from detectron2.config import CfgNode
+
+    from dinodental.data.loading.batches import Sample
+    from dinodental.data.loading.transforms import TransformedRecord
 
 type Match = tuple[Record, Classification]
 
@@ -38,22 +42,14 @@ class Classifying(Task[Classification, Match]):
         cfg.MODEL.CLASSIFIER.NUM_CLASSES = class_count
 
     def targets(self, transformed: TransformedRecord, cfg: CfgNode) -> Sample:
-        return {
-            "labels": torch.from_numpy(
-                np.isin(range(cfg.MODEL.CLASSIFIER.NUM_CLASSES), list(transformed.record.labels))
-            )
-        }
+        import torch
 
-    def outputs(self, network: nn.Module, image: Tensor) -> Outputs:
-        return network([{"image": image}])[0]
+        present = np.isin(range(cfg.MODEL.CLASSIFIER.NUM_CLASSES), list(transformed.record.labels))
+        return {"labels": torch.from_numpy(present)}
 
-    def fusion(self, cfg: CfgNode, classes: Sequence[str]) -> Fusion[Classification]:
-        def fuse(views: Sequence[View], size: Size) -> Classification:
-            rows = [(view.outputs["probabilities"].numpy(), view.flipped) for view in views]
-            mean = np.mean([row[flipped_order(classes)] if flipped else row for row, flipped in rows], 0)
-            return Classification(classes, mean, self.present_from)
-
-        return fuse
+    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec) -> Classification:
+        mean = np.mean([vote.outputs["probabilities"] for vote in votes], 0)
+        return Classification(list(spec.classes), mean, self.present_from)
 
     def match(self, record: Record, prediction: Classification, classes: Sequence[str]) -> Match:
         lacking = len(classes) - len(prediction.probabilities)  # classes that only the labels have

@@ -1,30 +1,32 @@
 """``detect`` and ``instance``: Mask R-CNN without and with its mask head, or any other detector that a config names."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from detectron2.config import CfgNode
-from detectron2.modeling import GeneralizedRCNN
-from torch import Tensor, nn
 
-from dinodental.data.loading.batches import Sample
-from dinodental.data.loading.targets import objects_in
-from dinodental.data.loading.transforms import TransformedRecord
-from dinodental.evaluation.detection import FOUND_FROM, DetectionEvaluator, labelled_findings, wrong
+from dinodental.evaluation.detection import FOUND_FROM, DetectionEvaluator, labelled_findings, scored, wrong
 from dinodental.evaluation.evaluator import Headline
 from dinodental.images.class_maps import with_objects
-from dinodental.inference.detection import fuse_findings
-from dinodental.inference.predictor import Fusion, Outputs
-from dinodental.modeling.rcnn import detect
 from dinodental.outputs.findings_file import FindingsWriter
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, caption, draw_findings
+from dinodental.runtime.findings import fuse_findings
+from dinodental.runtime.spec import MemberSpec, ModelSpec
+from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Findings
-from dinodental.structures.records import Category, Dataset, Record
+from dinodental.structures.records import Category, Dataset, Record, Size
 from dinodental.training.task import Task
+
+if TYPE_CHECKING:
+    from detectron2.config import CfgNode
+
+    from dinodental.data.loading.batches import Sample
+    from dinodental.data.loading.transforms import TransformedRecord
 
 type Match = tuple[Record, Findings]
 
@@ -45,29 +47,18 @@ class Detection(Task[Findings, Match]):
 
     def configure(self, cfg: CfgNode, class_count: int) -> None:
         cfg.MODEL.MASK_ON = self.masks
-        if (cfg.INPUT.PLAN or cfg.INPUT.WINDOWS.ZOOM) and cfg.MODEL.PROPOSAL_GENERATOR.NAME == "RPN":
-            cfg.MODEL.PROPOSAL_GENERATOR.NAME = "IgnoringRPN"
         cfg.MODEL.ROI_HEADS.NUM_CLASSES = cfg.MODEL.RETINANET.NUM_CLASSES = class_count
 
     def targets(self, transformed: TransformedRecord, cfg: CfgNode) -> Sample:
+        from dinodental.data.loading.targets import objects_in
+
         return objects_in(transformed, self.masks, ignore_cut=bool(cfg.INPUT.WINDOWS.ZOOM))
 
-    def outputs(self, network: nn.Module, image: Tensor) -> Outputs:
-        found = (
-            detect(network, image)
-            if isinstance(network, GeneralizedRCNN)
-            else network([{"image": image}])[0]["instances"]
-        )
-        outputs = {
-            "boxes": found.pred_boxes.tensor.float(),
-            "scores": found.scores.float(),
-            "labels": found.pred_classes,
-        }
-        return outputs | ({"masks": found.pred_masks[:, 0].float()} if self.masks else {})
+    def usable_views(self, member: MemberSpec) -> MemberSpec:
+        return member
 
-    def fusion(self, cfg: CfgNode, classes: Sequence[str]) -> Fusion[Findings]:
-        limit, lesions = cfg.TEST.DETECTIONS_PER_IMAGE, cfg.INPUT.WINDOWS.CLASSES if cfg.INPUT.WINDOWS.ZOOM else ()
-        return partial(fuse_findings, classes=classes, masks=self.masks, limit=limit, lesions=lesions)
+    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec) -> Findings:
+        return fuse_findings(votes, size, spec)
 
     def above(self, prediction: Findings, thresholds: Mapping[str, float]) -> Findings:
         return prediction.above(thresholds)
@@ -97,7 +88,8 @@ class Detection(Task[Findings, Match]):
         overlap: float | None = None,
     ) -> tuple[Overlay, Overlay]:
         """Only the mistakes get tags."""
-        truth, found = labelled_findings(record, classes, self.masks), match[1].above(thresholds)
+        truth = labelled_findings(record, classes, self.masks)
+        found = scored(record, truth, match[1].above(thresholds), overlap or FOUND_FROM)
         missed, false = wrong(truth, found, overlap or FOUND_FROM)
         labels = draw_findings(picture, truth, {index: f"missed: {caption(truth, index)}" for index in missed})
         shown, _ = draw_findings(picture, found, {index: f"false: {caption(found, index)}" for index in false})

@@ -1,16 +1,13 @@
 """``semantic``: a class for every pixel."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from detectron2.config import CfgNode
-from torch import Tensor, nn
 
-from dinodental.data.loading.batches import Sample
-from dinodental.data.loading.targets import class_map_in
-from dinodental.data.loading.transforms import TransformedRecord
 from dinodental.errors import UserError
 from dinodental.evaluation.evaluator import FOREGROUND, Headline
 from dinodental.evaluation.masks import MaskMatch
@@ -18,18 +15,23 @@ from dinodental.evaluation.regions import marked_regions
 from dinodental.evaluation.segmentation import SemSegEvaluator
 from dinodental.images.class_maps import BACKGROUND, UNSCORED, class_map
 from dinodental.images.reading import size_of
-from dinodental.inference.predictor import Fusion, Outputs, View
-from dinodental.inference.segmentation import fuse_probabilities, likeliest_classes
-from dinodental.inference.specks import without_specks
 from dinodental.outputs.masks_folder import MasksWriter
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, caption, draw_findings, draw_segmentation
+from dinodental.runtime.masks import fuse_masks
+from dinodental.runtime.spec import MemberSpec, ModelSpec
+from dinodental.runtime.views import Vote
 from dinodental.structures.names import name_key
 from dinodental.structures.outlines import resize_labels
-from dinodental.structures.pixel_scores import PixelScores
 from dinodental.structures.predictions import Findings, Segmentation
 from dinodental.structures.records import Category, Dataset, Record, Size
 from dinodental.training.task import Task
+
+if TYPE_CHECKING:
+    from detectron2.config import CfgNode
+
+    from dinodental.data.loading.batches import Sample
+    from dinodental.data.loading.transforms import TransformedRecord
 
 TAGS = 8
 
@@ -58,18 +60,21 @@ class Semantic(Task[Segmentation, MaskMatch]):
         cfg.MODEL.SEM_SEG_HEAD.NUM_CLASSES = class_count + 1
 
     def targets(self, transformed: TransformedRecord, cfg: CfgNode) -> Sample:
+        import torch
+
+        from dinodental.data.loading.targets import class_map_in
+
         return {"sem_seg": torch.from_numpy(class_map_in(transformed)).long()}
 
-    def outputs(self, network: nn.Module, image: Tensor) -> Outputs:
-        return {"probabilities": network([{"image": image}])[0]["sem_seg"].softmax(0)}
+    def chooses_thresholds(self, cfg: CfgNode) -> bool:
+        """The paper's segmenter takes each pixel's likeliest class."""
+        return cfg.TEST.MASK_THRESHOLDS or bool(cfg.TEST.SENSITIVITY)
 
-    def fusion(self, cfg: CfgNode, classes: Sequence[str]) -> Fusion[Segmentation]:
-        def fuse(views: Sequence[View], size: Size) -> Segmentation:
-            probabilities = without_specks(fuse_probabilities(views, size, classes), size, cfg, classes)
-            mask = likeliest_classes(probabilities, size)
-            return Segmentation(classes, mask, PixelScores.of(probabilities.float().cpu().numpy(), mask))
+    def usable_views(self, member: MemberSpec) -> MemberSpec:
+        return member.model_copy(update={"frame": None})
 
-        return fuse
+    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec) -> Segmentation:
+        return fuse_masks(votes, size, spec)
 
     def above(self, prediction: Segmentation, thresholds: Mapping[str, float]) -> Segmentation:
         return prediction.above(thresholds)

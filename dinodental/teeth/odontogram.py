@@ -29,10 +29,24 @@ def find_teeth(found: Findings, thresholds: Mapping[str, float]) -> tuple[Findin
     """The teeth and their names: decoded FDI numbers, or else T1, T2 and so on, arch by arch."""
     if numbers := fdi_numbers(found.classes):
         kept, labels, support = decode(found.boxes, found.scores, found.labels, numbers)
-        return replace(found.take(kept), scores=support), [str(numbers[label]) for label in labels]
+        return replace(found.take(kept), scores=support, labels=labels), [str(numbers[label]) for label in labels]
     teeth = found.above(thresholds)
     teeth = teeth.take(np.flatnonzero(np.isin(teeth.labels, plain_teeth(found.classes))))
     return teeth.take(counting_order(teeth.boxes)), [f"T{n + 1}" for n in range(len(teeth))]
+
+
+def with_decoded_teeth(found: Findings, thresholds: Mapping[str, float]) -> Findings:
+    """The decoded teeth in place of all findings of FDI numbers, and the other findings that reach the thresholds."""
+    teeth, others = find_teeth(found, thresholds)[0], found.above(thresholds)
+    others = others.take(np.flatnonzero(~np.isin(others.labels, list(fdi_numbers(found.classes)))))
+    joined = replace(
+        found,
+        boxes=np.vstack([teeth.boxes, others.boxes]),
+        scores=np.append(teeth.scores, others.scores),
+        labels=np.append(teeth.labels, others.labels),
+        masks=None if found.masks is None else [*(teeth.masks or ()), *(others.masks or ())],
+    )
+    return joined.take(np.argsort(-joined.scores, kind="stable"))
 
 
 def universal(name: str) -> str:

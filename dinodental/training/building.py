@@ -1,5 +1,6 @@
-"""Building a network from a config, and a model from a run or an exported file."""
+"""Building a network from a config, and a model from a run."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,33 +8,46 @@ from detectron2.config import CfgNode
 from detectron2.modeling import META_ARCH_REGISTRY
 from torch import nn
 
+from dinodental.config import spec_of
+from dinodental.console import warn
 from dinodental.errors import UserError
-from dinodental.files import read_json
-from dinodental.inference.familiarity import Familiarity
 from dinodental.inference.model import Model
-from dinodental.inference.onnx_predictor import OnnxPredictor, is_exported, open_exported
-from dinodental.inference.torch_predictor import TorchPredictor
+from dinodental.modeling.backend import TorchBackend
 from dinodental.modeling.encoder import Encoder
 from dinodental.modeling.names import weights_for
 from dinodental.modeling.precision import choose_device
 from dinodental.modeling.saved import find_encoder, load_weights
 from dinodental.modeling.tuning import merge_adapters
 from dinodental.modeling.weight_files import Weights, read_weights
-from dinodental.run import Run, RunInfo, member_runs, saved_weights
-from dinodental.training.ensembles import joint_info
+from dinodental.run import Run, RunInfo
+from dinodental.runtime.spec import ModelSpec
 from dinodental.training.task import get_task
+
+# Our subclasses of Detectron2's parts. They differ only in not learning ignored regions as background.
+IGNORING = {"RPN": "IgnoringRPN", "RetinaNet": "IgnoringRetinaNet"}
+
+type SharedBases = dict[str | None, Weights]  # the base weights of an ensemble's members so far, by their digest
 
 
 def build_network(cfg: CfgNode) -> nn.Module:
-    """The model of a resolved config, on its device, with pretrained weights in the encoder alone."""
+    """The network of a resolved config, on its device, with pretrained weights in the encoder alone."""
     device = choose_device(cfg.MODEL.DEVICE, cfg.MODEL.META_ARCHITECTURE)
     if cfg.MODEL.META_ARCHITECTURE not in META_ARCH_REGISTRY:
         raise UserError(f"MODEL.META_ARCHITECTURE: no model is registered as {cfg.MODEL.META_ARCHITECTURE}.")
+    cfg = cfg.clone()
+    cfg.MODEL.META_ARCHITECTURE = IGNORING.get(cfg.MODEL.META_ARCHITECTURE, cfg.MODEL.META_ARCHITECTURE)
+    cfg.MODEL.PROPOSAL_GENERATOR.NAME = IGNORING.get(
+        cfg.MODEL.PROPOSAL_GENERATOR.NAME, cfg.MODEL.PROPOSAL_GENERATOR.NAME
+    )
     return META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE)(cfg).to(device)
 
 
+def as_model(network: nn.Module, cfg: CfgNode, info: RunInfo) -> Model:
+    return Model(get_task(info.task), info, [TorchBackend(network, cfg)])
+
+
 def require_same_base(network: nn.Module, cfg: CfgNode, run: Run, info: RunInfo) -> None:
-    """Unless the run holds its whole encoder, as a fine-tuned one does."""
+    """Refuses other base weights than the run was trained on. A fine-tuned run holds its whole encoder."""
     if (
         run.config().MODEL.ENCODER.TUNING != "finetune"
         and find_encoder(network)[1].base_digest != info.base_weights["digest"]
@@ -44,34 +58,33 @@ def require_same_base(network: nn.Module, cfg: CfgNode, run: Run, info: RunInfo)
         )
 
 
-def load_model(
-    run: str | Path,
-    device: str = "auto",
-    backbone: str | Path | None = None,
-    min_score: float | None = None,
-    share_weights: bool = True,
-) -> Model:
-    """``min_score`` lowers the score below which a detector drops its findings. ``share_weights`` saves memory in an
-    ensemble, and costs its members a little speed."""
-    if is_exported(run):
-        first, *others = map(_exported_model, open_exported(Path(run), device))
-        return replace(first, others=others)
-    members, models = member_runs(run), []
-    info = joint_info(Path(run), members) if members else None
-    bases: dict[str | None, Weights] | None = {} if share_weights and len(members) > 1 else None
-    for folder, weights in map(saved_weights, [member.folder for member in members] or [Path(run)]):
-        cfg = folder.config()
-        if min_score is not None:
-            for heads in (cfg.MODEL.ROI_HEADS, cfg.MODEL.RETINANET):
-                heads.SCORE_THRESH_TEST = min(min_score, heads.SCORE_THRESH_TEST)
-        models.append(open_model(folder, weights, cfg, device, backbone, bases))
-    return replace(models[0], info=info, others=models[1:]) if info else models[0]
+def _on_its_base(run: Run, info: RunInfo, cfg: CfgNode, backbones: Sequence[str | Path]) -> nn.Module:
+    """Builds the run's network on the first of ``backbones`` that has its digest, or else on the weights that it names.
+
+    One command may open several models, and a given file may be meant for another of them.
+    """
+    encoder, errors = cfg.MODEL.ENCODER, []
+    needs_none = encoder.TUNING == "finetune" or encoder.WEIGHTS == "random"
+    for weights in ["random"] if needs_none else [*map(weights_for, map(str, backbones)), encoder.WEIGHTS]:
+        encoder.WEIGHTS = weights
+        try:
+            require_same_base(network := build_network(cfg), cfg, run, info)
+            return network
+        except UserError as error:
+            errors.append(error)
+    raise errors[0]
 
 
-def _exported_model(exported: OnnxPredictor) -> Model:
-    task = get_task(exported.info.task)
-    exported.fuse = task.fusion(exported.cfg, exported.info.classes)
-    return Model(task, exported.cfg, exported, exported.info, exported.familiarity)
+def _as_configured(run: Run, stored: ModelSpec, cfg: CfgNode) -> ModelSpec:
+    """The stored spec, with the views of ``cfg`` if someone has changed those."""
+    views = spec_of(cfg, stored.categories).with_familiarity(stored.members[0].familiarity)
+    update = {name: getattr(views, name) for name in ("members", "flip", "most_findings")}
+    if (spec := stored.model_copy(update=update)) != stored and stored.thresholds:
+        warn(
+            f"{run.folder}: its thresholds were chosen with other sizes or views than its config now has. "
+            "Choose them again with `evaluate --save-thresholds`."
+        )
+    return spec
 
 
 def open_model(
@@ -79,44 +92,26 @@ def open_model(
     weights: Path,
     cfg: CfgNode,
     device: str,
-    backbone: str | Path | None = None,
-    bases: dict[str | None, Weights] | None = None,
+    backbones: Sequence[str | Path] = (),
+    bases: SharedBases | None = None,
 ) -> Model:
-    """``bases`` has the base weights of an ensemble's members so far, by their digest. To share them, a member keeps
-    its adapters apart."""
-    info, encoder = run.info_for(weights), cfg.MODEL.ENCODER
+    """With ``bases``, the model shares its base weights with others, and so keeps its adapters unmerged."""
+    info = run.info_for(weights)
     cfg.MODEL.DEVICE = device
-    if encoder.TUNING == "finetune" or encoder.WEIGHTS == "random":  # the run holds every tensor
-        encoder.WEIGHTS = "random"
-    elif backbone:
-        encoder.WEIGHTS = weights_for(str(backbone))
-    network = build_network(cfg)
-    require_same_base(network, cfg, run, info)
+    network = _on_its_base(run, info, cfg, backbones)
     load_weights(network, read_weights(weights), weights)
     if bases is None:
         merge_adapters(network)
     else:
         _share_base(find_encoder(network)[1], bases)
-    is_summarised = (
-        weights == run.best_weights or encoder.TUNING == "frozen" or (info.best or {}).get("step") == info.steps
-    )
-    return replace(as_model(network.eval(), cfg, info), familiarity=_read_familiarity(run) if is_summarised else None)
+    spec, is_best = _as_configured(run, info.spec, cfg), (info.best or {}).get("step") == info.steps
+    if not (weights == run.best_weights or is_best or cfg.MODEL.ENCODER.TUNING == "frozen"):
+        spec = spec.with_familiarity(None)  # which summarises the features of the best weights
+    return as_model(network.eval(), cfg, replace(info, spec=spec))
 
 
-def _share_base(encoder: Encoder, bases: dict[str | None, Weights]) -> None:
+def _share_base(encoder: Encoder, bases: SharedBases) -> None:
     shared = bases.setdefault(encoder.base_digest, {})
     for key, tensor in encoder.named_parameters():
         if key in encoder.base_keys:
             tensor.data = shared.setdefault(key.replace(".base_layer", ""), tensor.data)
-
-
-def _read_familiarity(run: Run) -> Familiarity | None:
-    try:
-        return Familiarity.from_json(read_json(run.familiarity)) if run.familiarity.exists() else None
-    except (KeyError, TypeError, ValueError):
-        raise UserError(f"{run.familiarity}: is damaged. Restore it, or remove it to go without that check.") from None
-
-
-def as_model(network: nn.Module, cfg: CfgNode, info: RunInfo) -> Model:
-    task = get_task(info.task)
-    return Model(task, cfg, TorchPredictor(network, task, cfg, info.classes), info)

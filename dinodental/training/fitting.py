@@ -1,6 +1,6 @@
 """What each device does in a training: build the model, pick up earlier weights, and run the trainer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from dinodental.data.loading.batches import Batches
 from dinodental.data.loading.cache import ImageCache, is_large
 from dinodental.data.splits.grouping import Grouping
 from dinodental.errors import UserError
+from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.bootstrap import point_scores
 from dinodental.evaluation.cohort import cohort_of
 from dinodental.evaluation.evaluator import THRESHOLDS, Scores
@@ -24,7 +25,6 @@ from dinodental.evaluation.thresholds import OperatingPoint
 from dinodental.files import write_json
 from dinodental.images.reading import read_pixels
 from dinodental.inference.dataset import assessment_of, match_all
-from dinodental.inference.familiarity import MAX_IMAGES, MIN_IMAGES, Familiarity, features_of
 from dinodental.inference.model import Model
 from dinodental.modeling.abilities import ExpectsPretraining, HandlesUnknown
 from dinodental.modeling.saved import find_encoder, load_weights
@@ -32,7 +32,12 @@ from dinodental.modeling.tuning import merge_adapters
 from dinodental.modeling.weight_files import read_weights
 from dinodental.reporting.report import report
 from dinodental.run import Run, RunInfo
+from dinodental.runtime.familiarity import MAX_IMAGES, MIN_IMAGES, Familiarity
+from dinodental.runtime.placement import largest_size
+from dinodental.runtime.predictor import features_of
+from dinodental.runtime.spec import Calibration, ModelSpec
 from dinodental.structures.records import Dataset
+from dinodental.teeth.laterality import flipped_classes
 from dinodental.threads import ahead
 from dinodental.training.building import as_model, build_network, require_same_base
 from dinodental.training.checkpoints import Checkpoints, restore, trim_metrics
@@ -52,6 +57,7 @@ class Job:
     resume: bool
     cpu_advice: str | None  # said, with the time that it will take, if the training is on a CPU
     grouping: Grouping
+    metadata: Path | None  # the table of --metadata, which the run remembers
 
 
 def fit(job: Job) -> None:
@@ -88,11 +94,12 @@ def fit(job: Job) -> None:
         say(f"{run.folder} has finished training.")
     comm.synchronize()
     if comm.is_main_process() and not is_finished:
-        info.recipe = _recipe(cfg)
+        info.recipe, info.spec = _recipe(cfg), info.spec.with_familiarity(None)
         run.save_config(cfg)
         run.save_info(info)
         run.report.unlink(missing_ok=True)  # which marks a finished run
-        run.familiarity.unlink(missing_ok=True)
+        if job.metadata:
+            run.remember_metadata(job.metadata)
         trim_metrics(run, start)
         say(_describe(job, trainer))
     if not is_finished:
@@ -122,36 +129,42 @@ def _recipe(cfg: CfgNode) -> dict[str, Any]:
     }
 
 
-def _chooses_thresholds(job: Job) -> bool:
-    """The paper's segmenter takes each pixel's likeliest class."""
-    return job.info.task != "semantic" or job.cfg.TEST.MASK_THRESHOLDS or bool(job.info.sensitivity)
-
-
 def _summarise_images(job: Job, model: Model) -> Familiarity | None:
-    """Of training images spread over the set; fewer after a short training, which it must not outlast."""
+    """Summarises training images from all over the set. After a short training it takes fewer, to stay quick."""
     records = job.dataset.splits["train"]
     count = min(len(records), MAX_IMAGES, job.info.steps * job.cfg.SOLVER.IMS_PER_BATCH // 6)
     if count < MIN_IMAGES or not job.info.classes:
         return None
     chosen = [records[index].path for index in np.linspace(0, len(records) - 1, count).astype(int)]
-    whole, images = model.whole_view(), ahead(read_pixels, track(chosen, "Summarising the training images"))
-    content = Familiarity.of(np.array([features_of(whole.views(image)) for image in images])).to_json()
-    write_json(job.run.familiarity, content, indent=None)
-    return Familiarity.from_json(content)
+    images = ahead(read_pixels, track(chosen, "Summarising the training images"))
+    return Familiarity.of(np.array([features_of(model.predictor.glance(image)[0]) for image in images]))
+
+
+def _calibrated(spec: ModelSpec, thresholds: dict[str, float]) -> ModelSpec:
+    """The spec with the thresholds that val chose for new weights, and with none of the earlier weights'."""
+    return spec.model_copy(update={"thresholds": thresholds, "chosen_on": None, "other_views": ()})
 
 
 def _finish(job: Job, task: Task, model: Model) -> None:
-    """Scores the best weights as ``evaluate`` would, with their adapters merged, and settles the thresholds."""
+    """Scores the best weights as ``evaluate`` would, and chooses their thresholds with and without the mirror image."""
     run, info, records = job.run, job.info, job.dataset.splits["val"]
-    model.familiarity = _summarise_images(job, model)
+    info.spec = spec = info.spec.with_familiarity(_summarise_images(job, model))
     best = ", the best" if job.cfg.TEST.KEEP_BEST else ""
     say(f"Trained in {duration(info.training_seconds)}. Scores on val at step {(info.best or {})['step']}{best}:")
     cohort = cohort_of(job.dataset, records, "val", "the val split", job.grouping, info.patient)
-    matches = match_all(model, task, records, info.classes, shared=False)
-    assessment = assessment_of(run.folder.absolute().name, task, matches, info.classes, cohort, records, info)
-    info.chosen_on = None
-    if _chooses_thresholds(job):
-        info.thresholds = OperatingPoint.chosen_on(assessment, info.sensitivity, optimistic=True).thresholds
+
+    def assess(flip: bool) -> Assessment:
+        matches = match_all(model.with_spec(spec.with_views(flip, tiles=False)), task, records, info.classes, False)
+        return assessment_of(run.folder.absolute().name, task, matches, info.classes, cohort, records, info)
+
+    assessment = assess(spec.flip)
+    if task.chooses_thresholds(job.cfg):
+        info.spec = _calibrated(spec, OperatingPoint.chosen_on(assessment, info.sensitivity, True).thresholds)
+    if info.thresholds and len(flipped_classes(info.classes)) == len(info.classes):
+        other = chosen_thresholds(assess(not spec.flip).evaluator, info.sensitivity)
+        info.spec = info.spec.with_calibration(
+            Calibration(flip=not spec.flip, thresholds=other, sensitivity=info.sensitivity)
+        )
     run.save_info(info)
     report(assessment, OperatingPoint.of(assessment), run.validation, run)
     say(f"The run is in {run.folder}")
@@ -171,10 +184,11 @@ def _describe(job: Job, trainer: Trainer) -> str:
 
 def _hooks(job: Job, task: Task, trainer: Trainer) -> list[HookBase | None]:
     cfg, run, info, main = job.cfg, job.run, job.info, comm.is_main_process()
-    model = as_model(trainer.model, cfg, info)
+    model = as_model(trainer.model, cfg, replace(info))
+    (member,) = model.predictor.spec.members
     period = cfg.TEST.EVAL_PERIOD or trainer.schedule.steps_per_epoch
     periods = (period, cfg.SOLVER.CHECKPOINT_PERIOD)
-    large = {record.path: model.used_size(record.size) for record in job.dataset.splits["val"] if is_large(record)}
+    large = {record.path: largest_size(member, record.size) for record in job.dataset.splits["val"] if is_large(record)}
     cache = ImageCache(large, cfg.DATALOADER.CACHE_MEGABYTES // 4)
 
     def validate() -> Scores:
@@ -185,11 +199,11 @@ def _hooks(job: Job, task: Task, trainer: Trainer) -> list[HookBase | None]:
         evaluator = task.evaluator(matches, info.classes)
         if not cfg.TEST.KEEP_BEST:
             info.best = None  # so that these weights take their place
-        thresholds = chosen_thresholds(evaluator, info.sensitivity) if _chooses_thresholds(job) else {}
+        thresholds = chosen_thresholds(evaluator, info.sensitivity) if task.chooses_thresholds(cfg) else {}
         return {**point_scores(evaluator, threshold_array(evaluator, thresholds)), THRESHOLDS: thresholds}
 
     def keep(scores: Scores) -> None:
-        info.thresholds = scores[THRESHOLDS]
+        info.spec = _calibrated(info.spec, scores[THRESHOLDS])
         write_json(run.validation / "scores.json", scores)
 
     return [

@@ -1,4 +1,4 @@
-"""From a user's options to the config of a run."""
+"""From a user's options to the recipe's layer and the user's layer of a training's settings."""
 
 import re
 from collections.abc import Sequence
@@ -9,49 +9,15 @@ from typing import Any
 from detectron2.config import CfgNode
 
 from dinodental.arguments.training import Recipe, TrainArguments
-from dinodental.config import find_config, flatten, is_shipped, load_config, override, settings_with_windows
-from dinodental.console import warn
+from dinodental.config import find_config, flatten, load_config, override, user_keys_in
 from dinodental.defaults import default_config
 from dinodental.errors import UserError
-from dinodental.files import read_yaml
-from dinodental.modeling.names import resolve_encoder
 from dinodental.run import Run
 from dinodental.structures.records import Dataset
+from dinodental.training.settings import Keys, Settings, with_resets
 from dinodental.training.task import PRETRAIN, get_task
 
 DEFAULT_RECIPE = "default"
-# What may differ when a run is resumed. The base weights may have moved; their digest is checked instead.
-RESUMABLE_KEYS = (
-    "DATALOADER.CACHE_MEGABYTES",
-    "DATALOADER.NUM_WORKERS",
-    "DATASETS.",
-    "INPUT.SET_WITH_WINDOWS",
-    "MODEL.DEVICE",
-    "MODEL.ENCODER.NAME",
-    "MODEL.ENCODER.WEIGHTS",
-    "MODEL.WEIGHTS",
-    "OUTPUT_DIR",
-    "RECIPE",
-    "SOLVER.ACCUMULATE",
-    "SOLVER.AMP.",
-    "SOLVER.BASE_LR",
-    "SOLVER.CHECKPOINT_",
-    "SOLVER.COMPILE",
-    "SOLVER.EPOCH",
-    "SOLVER.MAX_ITER",
-    "SOLVER.RECOMPUTE",
-    "TASKS",
-    "TEST.EVAL_PERIOD",
-)
-# What a plan fills in, and what the shipped recipes have gained since the first release.
-PLANNED_KEYS = (
-    "INPUT.PLAN",
-    "INPUT.WINDOWS.",
-    "MODEL.PROPOSAL_GENERATOR.NAME",
-    "MODEL.ROI_HEADS.IOU_THRESHOLDS",
-    "TEST.MASK_THRESHOLDS",
-)
-LENGTH_KEYS = ("SOLVER.MAX_ITER", "SOLVER.EPOCH", "TEST.EVAL_PERIOD")  # which a plan leaves to a user who sets a length
 
 
 def settings_of(recipe: Recipe) -> dict[str, Any]:
@@ -59,16 +25,18 @@ def settings_of(recipe: Recipe) -> dict[str, Any]:
     return dict(flatten(recipe.overrides or {}))
 
 
-def own_keys(recipe: Recipe) -> dict[str, Any]:
-    """What the user has set, in a config file of their own or by overrides."""
-    is_own = recipe.config and Path(recipe.config).is_file() and not is_shipped(Path(recipe.config))
-    return dict(flatten(read_yaml(Path(str(recipe.config))) if is_own else {})) | settings_of(recipe)
+def unplanned_config(run: Run) -> CfgNode:
+    """The run's config as it would be without its plan."""
+    cfg = run.config()
+    override(cfg, run.info().unplanned, str(run.info_file))
+    if cfg.INPUT.PLAN:
+        cfg.INPUT.WINDOWS = default_config().INPUT.WINDOWS
+    return cfg
 
 
-def build_config(recipe: Recipe, dataset: Dataset, earlier: Run | None) -> CfgNode:
-    """The resolved config. ``earlier`` is the run that is resumed or started from, whose config is the default."""
+def build_settings(recipe: Recipe, dataset: Dataset, previous: CfgNode | None = None) -> Settings:
+    """The settings before any plan. ``previous`` is an earlier run's config, which serves where none is named."""
     asked = recipe.task or settings_of(recipe).get("TASK")
-    previous = earlier.config() if earlier else None
     if not asked and previous and not recipe.config:
         asked = next(filter(dataset.suits, (previous.TASK, *previous.TASKS)), None)
     task = asked or dataset.tasks[0]
@@ -80,18 +48,18 @@ def build_config(recipe: Recipe, dataset: Dataset, earlier: Run | None) -> CfgNo
     if cfg.TASKS and cfg.TASK not in cfg.TASKS:
         raise UserError(f"{cfg.RECIPE}: is a recipe for {' and '.join(cfg.TASKS)}, not for {cfg.TASK}.")
     require_task(dataset, cfg.TASK)
-    chosen = get_task(cfg.TASK)
+    loaded = dict(flatten(cfg))
     if cfg is not previous:
-        chosen.adapt_recipe(cfg, settings_of(recipe))
-    _apply(recipe, cfg)
-    cfg.MODEL.META_ARCHITECTURE = cfg.MODEL.META_ARCHITECTURE or chosen.architecture
-    chosen.configure(cfg, len(dataset.classes))
-    resolve_encoder(cfg.MODEL.ENCODER)
-    return cfg
+        get_task(cfg.TASK).adapt_recipe(cfg, settings_of(recipe))
+    _forget_other_encoder(recipe, cfg.MODEL.ENCODER)
+    own = user_keys_in(find_config(recipe.config, task)) if recipe.config else set()
+    in_files = {key: value for key, value in flatten(cfg) if key in own and value == loaded.get(key)}
+    user = [(cfg.RECIPE, with_resets(in_files)), *_options(recipe), ("--set", with_resets(settings_of(recipe)))]
+    return Settings(cfg, user, len(dataset.classes))
 
 
 def _load(recipe: Recipe, task: str, previous: CfgNode | None) -> CfgNode:
-    """The config before the options: the one named, else the earlier run's if it serves, else the default."""
+    """The config that is named, else the earlier run's if it serves the task, else the default."""
     if recipe.config or not previous:
         name = recipe.config or DEFAULT_RECIPE
         cfg = load_config(find_config(name, task))
@@ -107,74 +75,36 @@ def _load(recipe: Recipe, task: str, previous: CfgNode | None) -> CfgNode:
     return cfg
 
 
-def resumed_config(recipe: Recipe, dataset: Dataset, run: Run) -> CfgNode:
-    """The run's own config, under the options that may change it. A --config is only checked against it."""
-    saved = dict(flatten(run.config()))
-    cfg = build_config(replace(recipe, config=None, task=recipe.task or saved["TASK"]), dataset, run)
-    kept = dict(flatten(cfg))
-    # The recipe that the run was started with may have changed since, or its plan may have filled it in.
-    is_another = recipe.config and (str(recipe.config) != saved["RECIPE"] or Path(recipe.config).is_file())
-    named = _unplanned(build_config(replace(recipe, task=cfg.TASK), dataset, run), cfg, recipe) if is_another else {}
-    for key, value in (*kept.items(), *named.items()):
-        if value not in (saved.get(key), "auto") and not key.startswith(RESUMABLE_KEYS):
-            raise UserError(
-                f"{run.config_file}: has {key} = {saved.get(key)}, and resuming cannot change it to {value}. "
-                f"Leave that option out, or start a new run with --init {run.folder}."
-            )
-        if key.startswith("SOLVER.") and value != kept[key]:
-            warn(f"the run keeps its own {key} = {kept[key]}, not the config's {value}. --set can change it.")
-    return cfg
-
-
-def _unplanned(named: CfgNode, saved: CfgNode, recipe: Recipe) -> dict[str, Any]:
-    """The keys of a config that the plan of the ``saved`` one cannot have changed."""
-    changed = settings_with_windows(named).keys() - own_keys(recipe).keys() if saved.INPUT.WINDOWS.ZOOM else ()
-    return {key: value for key, value in flatten(named) if not key.startswith(PLANNED_KEYS) and key not in changed}
-
-
-def _apply(recipe: Recipe, cfg: CfgNode) -> None:
-    encoder, had_plan = cfg.MODEL.ENCODER, cfg.INPUT.PLAN
+def _forget_other_encoder(recipe: Recipe, encoder: CfgNode) -> None:
+    """Clears what the config says of its own encoder, if the user names another."""
     name = recipe.backbone or settings_of(recipe).get("MODEL.ENCODER.NAME")
     if name and (str(name) != encoder.NAME or Path(name).exists()):
         encoder.ARCHITECTURE = encoder.WEIGHTS = ""
         encoder.ARGS.clear()
         encoder.STD = (0.0, 0.0, 0.0)
-    if recipe.epochs is not None:
-        cfg.SOLVER.MAX_ITER = cfg.TEST.EVAL_PERIOD = 0
-    if "SOLVER.MAX_ITER" in settings_of(recipe):
-        cfg.SOLVER.EPOCH_LIMIT = 0
-    if recipe.epochs is not None or {"SOLVER.MAX_ITER", "SOLVER.EPOCHS"} & own_keys(recipe).keys():
-        cfg.INPUT.SET_WITH_WINDOWS = tuple(s for s in cfg.INPUT.SET_WITH_WINDOWS if not s.startswith(LENGTH_KEYS))
-    options = {
-        "--backbone": ("MODEL.ENCODER.NAME", recipe.backbone),
-        "--tuning": ("MODEL.ENCODER.TUNING", recipe.tuning),
-        "--epochs": ("SOLVER.EPOCHS", recipe.epochs),
-        "--batch": ("SOLVER.IMS_PER_BATCH", recipe.batch),
-        "--seed": ("SEED", recipe.seed),
-        "--device": ("MODEL.DEVICE", recipe.device),
-        "--init": ("MODEL.WEIGHTS", recipe.init),
+
+
+def _options(recipe: Recipe) -> list[tuple[str, Keys]]:
+    """The config keys that the given options stand for."""
+    width, height = (None, None) if recipe.size is None else parse_size(recipe.size)
+    sizes = {"MIN_SIZE_TRAIN": [height], "MIN_SIZE_TEST": height, "MAX_SIZE_TRAIN": width, "MAX_SIZE_TEST": width}
+    options: dict[str, Keys] = {
+        "backbone": {"MODEL.ENCODER.NAME": recipe.backbone},
+        "tuning": {"MODEL.ENCODER.TUNING": recipe.tuning},
+        "epochs": with_resets({"SOLVER.EPOCHS": recipe.epochs, "TEST.EVAL_PERIOD": 0}),
+        "batch": {"SOLVER.IMS_PER_BATCH": recipe.batch},
+        "seed": {"SEED": recipe.seed},
+        "device": {"MODEL.DEVICE": recipe.device},
+        "init": {"MODEL.WEIGHTS": recipe.init},
+        "size": dict(flatten({"INPUT": {**sizes, "PLAN": False}})),
+        "replan": {"INPUT.PLAN": True},
     }
-    for option, (key, value) in options.items():
-        if value is not None:
-            override(cfg, {key: value}, option)
-    if recipe.size is not None:
-        width, height = parse_size(recipe.size)
-        sizes = {
-            "MIN_SIZE_TRAIN": [height],
-            "MIN_SIZE_TEST": height,
-            "MAX_SIZE_TRAIN": width,
-            "MAX_SIZE_TEST": width,
-        }
-        override(cfg, {"INPUT": {**sizes, "PLAN": False}}, "--size")
-    override(cfg, settings_of(recipe), "--set")
-    if not cfg.INPUT.PLAN:
-        cfg.INPUT.SET_WITH_WINDOWS = ()
-    if had_plan and not cfg.INPUT.PLAN and "INPUT.WINDOWS.ZOOM" not in own_keys(recipe):
-        cfg.INPUT.WINDOWS = default_config().INPUT.WINDOWS  # which the plan of the run in --init has filled in
+    given = (name for name in options if getattr(recipe, name) is not None and getattr(recipe, name) is not False)
+    return [(f"--{name}", options[name]) for name in given]
 
 
 def recipe_of(arguments: TrainArguments) -> Recipe:
-    """With the options that stand for config keys among its overrides."""
+    """Adds to the overrides the options of ``train`` that stand for config keys."""
     settings: dict[str, Any] = {
         "SPLIT.TEST_FRACTION": arguments.test_fraction,
         "TEST.SENSITIVITY": arguments.sensitivity,

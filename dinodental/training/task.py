@@ -1,19 +1,22 @@
 """What training needs of a task, and the registry that ``dinodental.tasks`` and the projects fill."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from detectron2.config import CfgNode
-from torch import nn
-
-from dinodental.data.loading.batches import Sample
-from dinodental.data.loading.transforms import TransformedRecord
 from dinodental.errors import UserError, suggestion
 from dinodental.inference.task import PredictionTask
-from dinodental.modeling.saved import find_encoder, own_weights
-from dinodental.modeling.weight_files import Weights
 from dinodental.structures.records import Dataset
+
+if TYPE_CHECKING:  # the tasks also predict from ONNX files, where neither PyTorch nor Detectron2 is installed
+    from detectron2.config import CfgNode
+    from torch import nn
+
+    from dinodental.data.loading.batches import Sample
+    from dinodental.data.loading.transforms import TransformedRecord
+    from dinodental.modeling.weight_files import Weights
 
 PRETRAIN = "pretrain"  # the name under which a project adds the task of the `pretrain` command
 
@@ -27,6 +30,10 @@ class Task[P, M](PredictionTask[P, M]):
         """The set with its labels in the form that this task reads."""
         return dataset
 
+    def chooses_thresholds(self, cfg: CfgNode) -> bool:
+        """Whether a training ends by choosing a threshold for each class."""
+        return True
+
     def adapt_recipe(self, cfg: CfgNode, overrides: Mapping[str, Any]) -> None:
         """Changes a recipe that has just been loaded, before the user's options and ``overrides`` apply."""
 
@@ -36,6 +43,8 @@ class Task[P, M](PredictionTask[P, M]):
     def hand_over(self, weights: Weights, saved: CfgNode, model: nn.Module, cfg: CfgNode) -> tuple[Weights, list[str]]:
         """What a run of this task gives to another kind of model, and the prefixes that stay new there: by default
         it gives the encoder alone. ``saved`` is the run's config, and ``cfg`` the model's."""
+        from dinodental.modeling.saved import find_encoder, own_weights
+
         prefix, inner = find_encoder(model)[0] + "model.", "encoder.model."
         given = {prefix + key.partition(inner)[2]: value for key, value in weights.items() if inner in key}
         return given, [key for key in own_weights(model) if not key.startswith(prefix)]

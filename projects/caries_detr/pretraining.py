@@ -20,11 +20,12 @@ from dinodental.errors import UserError
 from dinodental.evaluation.bootstrap import point_scores
 from dinodental.evaluation.evaluator import Evaluator, Headline, Scores, Values
 from dinodental.files import write_json
-from dinodental.inference.predictor import Fusion, Outputs
 from dinodental.modeling.saved import own_weights
 from dinodental.modeling.weight_files import Weights
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay
+from dinodental.runtime.spec import ModelSpec
+from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Prediction
 from dinodental.structures.records import Category, Record, Size
 from dinodental.training.task import PRETRAIN, TASKS, Task
@@ -156,11 +157,8 @@ class Pretraining(Task[Structure, Summary]):
     def targets(self, transformed: TransformedRecord, cfg: CfgNode) -> Sample:
         return {}
 
-    def outputs(self, network: nn.Module, image: Tensor) -> Outputs:
-        return network([{"image": image}])[0]
-
-    def fusion(self, cfg: CfgNode, classes: Sequence[str]) -> Fusion[Structure]:
-        return lambda views, size: Structure(*(views[0].outputs[key].cpu().numpy() for key in ("structure", "target")))
+    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec) -> Structure:
+        return Structure(votes[0].outputs["structure"], votes[0].outputs["target"])
 
     def match(self, record: Record, prediction: Structure, classes: Sequence[str]) -> Summary:
         return summarise(prediction)

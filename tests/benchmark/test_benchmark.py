@@ -1,12 +1,17 @@
 import csv
 import json
+import re
+import shutil
 
 import pytest
 from helpers import TINY, coco_set, refused, write
+from released.make import HERE as RELEASED
+from released.make import TINY as RELEASED_KEYS
 
 from dinodental.benchmark import cells
 from dinodental.benchmark.running import cells_of, run_suite
 from dinodental.benchmark.suite import read_suite, shipped_suites
+from dinodental.config import flatten
 from dinodental.training.trainer import Trainer
 
 # A few of each table's figures, as the papers print them.
@@ -105,18 +110,15 @@ def test_suites_share_identical_cells(tmp_path, first, second, shared):
     assert len(set(a)) == len(a) and len(set(a) & set(b)) == shared
 
 
-@pytest.mark.parametrize(
-    ("suite", "model", "name"),
-    [
-        ("dinodental_table3", "DINOv3-B", "dentalai-instance-dinov3-b-finetune-7c0cb0bd72"),
-        ("dinodental_table4", "DINOv3-B", "multicenter_impacted-semantic-dinov3-b-finetune-2dcdc2d44b"),
-        ("caries_detr_table2", "DINO", "alphadent-detect-resnet50-finetune-1a3c2876a8"),
-    ],
-)
-def test_cells_keep_the_names_that_the_first_release_gave_them(tmp_path, suite, model, name):
-    own = read_suite(suite)
-    row = next(row for row in own.rows if row.names["Model"] == model)
-    assert cells.TrainingCell(own, row, 0, 1, tmp_path, tmp_path).folder.name == name
+def test_an_earlier_releases_cell_is_found_by_its_stored_config(tmp_path):
+    stored = shutil.copytree(RELEASED / "multilabel", tmp_path / "cells/mouths-multilabel-dinov2-s-auto-0123456789")
+    shared = {"config": "quick", "size": 96}
+    keys = dict(flatten(RELEASED_KEYS))
+    models = {"same": {**shared, "set": keys}, "longer": {**shared, "set": keys | {"SOLVER.MAX_ITER": 21}}}
+    suite = read_suite(write(tmp_path / "mine.yaml", {"task": "multilabel", "data": ["mouths"], "models": models}))
+    (stored / "config.yaml").write_text(re.sub("(SPLIT: .*SEED: )-1", r"\g<1>0", (stored / "config.yaml").read_text()))
+    same, longer = (cell.folder for cell in cells_of(suite, tmp_path, tmp_path))
+    assert same == stored != longer
 
 
 def test_a_later_key_names_a_cell_once_it_is_set(tmp_path):

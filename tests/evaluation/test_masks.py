@@ -4,14 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from scipy import ndimage
 
 from dinodental.evaluation import bootstrap
 from dinodental.evaluation.masks import GRID, MaskMatch
 from dinodental.evaluation.regions import Regions
 from dinodental.evaluation.segmentation import SemSegEvaluator
-from dinodental.inference.segmentation import likeliest_classes
+from dinodental.runtime.masks import likeliest_classes
 from dinodental.structures.pixel_scores import PixelScores
 from dinodental.structures.predictions import Segmentation
 from dinodental.structures.records import Annotation, Record
@@ -70,7 +69,7 @@ def test_thresholds_and_froc_by_hand():
 def test_the_sweep_counts_what_each_thresholds_mask_marks_from_a_coarse_output(seed):
     plane = np.random.default_rng(seed).beta(0.1, 1, (10, 20))
     probabilities = np.array([1 - plane, plane], np.float32)
-    mask = likeliest_classes(torch.from_numpy(probabilities), (100, 50))
+    mask = likeliest_classes(probabilities, (100, 50))
     record = Record(Path(), "", (100, 50), tuple(Annotation(0, (x, 10, x + 5, 15)) for x in range(0, 100, 10)))
     match = MaskMatch.of(record, Segmentation("a", mask, PixelScores.of(probabilities, mask)), "a")
     for swept, threshold in zip(match.sweep(None)[0], GRID, strict=True):

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from helpers import REPOSITORY, Scripted, noise, refused, write
 from PIL import Image
 
 import dinodental
 from dinodental.api.predicting import predict_folder
+from dinodental.errors import DeviceMemoryError
 from dinodental.inference.image_files import ImageFiles
 from dinodental.outputs.results_folder import locked
 from dinodental.outputs.staging import Staging
@@ -148,7 +148,7 @@ def test_an_image_that_the_model_fails_on_is_listed_and_leaves_no_file(tmp_path,
 def test_a_device_with_no_memory_left_ends_it_and_keeps_the_old_results(tmp_path, monkeypatch, scripted):
     predict_folder("run", photos(tmp_path, 1), out := tmp_path / "out")
     old = contents(out)
-    stop_at(monkeypatch, ImageFiles, "predict", 2, torch.OutOfMemoryError())
+    stop_at(monkeypatch, ImageFiles, "predict", 2, DeviceMemoryError())
     with refused("ran out of memory"):
         predict_folder("run", photos(tmp_path, 3), out)
     assert contents(out) == old

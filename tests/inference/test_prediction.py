@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 import torch
 from detectron2.layers import paste_masks_in_image
-from helpers import TASKS, Function, coco_set, noise, refused, train_tiny, write, yolo_set
+from helpers import TASKS, coco_set, config, model_of, noise, refused, train_tiny, write, yolo_set
 from PIL import Image
 from pycocotools import mask as coco_mask
 
 import dinodental
 from dinodental.api.predicting import predict_folder
 from dinodental.images.layout import list_files
-from dinodental.inference.detection import paste_mask
-from dinodental.inference.segmentation import fuse_probabilities, likeliest_classes
-from dinodental.inference.windows import Windows
+from dinodental.runtime.findings import paste_mask
+from dinodental.runtime.masks import fuse_probabilities, likeliest_classes
+from dinodental.structures.orientation import UNCHANGED
 
 
 def numbers(prediction):
@@ -46,7 +46,7 @@ def test_a_path_a_pillow_image_and_an_array_give_one_prediction(tmp_path, runs, 
 
 def test_the_encoder_sees_rgb_under_its_own_mean(runs):
     model, seen = dinodental.load(runs()), []
-    model.base.network.backbone.encoder.model.patch_embed.register_forward_pre_hook(
+    model.backends[0].network.backbone.encoder.model.patch_embed.register_forward_pre_hook(
         lambda _, args: seen.append(args[0])
     )
     model.predict(np.full((64, 64, 3), (255, 0, 0), np.uint8))
@@ -156,15 +156,17 @@ def test_windows_cover_any_image_and_join_without_seams():
     rng = np.random.default_rng(0)
 
     def per_pixel(window):
-        assert max(window.shape[1:]) <= 24
+        assert max(window.shape[1:]) <= 48
         return {"probabilities": (window / 50).softmax(0)}
 
     for _ in range(20):
-        image, base = noise(*rng.integers(5, 90, 2)), Function(per_pixel)
-        base.fuse = lambda views, size: fuse_probabilities(views, size, ["a", "b"])
-        probabilities = Windows(base, (24, 16))(image)
-        torch.testing.assert_close(probabilities, (torch.tensor(image).permute(2, 0, 1) / 50).softmax(0))
-        expected = torch.nn.functional.interpolate(probabilities[None], (70, 110), mode="bilinear")[0].argmax(0)
+        size = tuple(rng.integers(32, 180, 2).tolist())
+        sizes = {"STRETCH": True, "MAX_SIZE_TEST": size[0], "MIN_SIZE_TEST": size[1]}
+        cfg, image = config({"INPUT": {**sizes, "CROP": {"ENABLED": True, "SIZE": [32, 48]}}}), noise(*size)
+        votes, _ = model_of(per_pixel, "semantic", cfg, ["a", "b"]).predictor.votes(image, UNCHANGED, size)
+        probabilities, whole = fuse_probabilities(votes, size), (torch.tensor(image).permute(2, 0, 1) / 50).softmax(0)
+        np.testing.assert_allclose(probabilities, whole, atol=1e-6)
+        expected = torch.nn.functional.interpolate(whole[None], (70, 110), mode="bilinear")[0].argmax(0)
         assert (likeliest_classes(probabilities, (110, 70)) != expected.numpy()).sum() <= 1
 
 

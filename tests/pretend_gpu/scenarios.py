@@ -55,11 +55,10 @@ def whole_life(name):
             train(run, config=config, size=64, batch=2, overrides=SETTINGS | settings)
         with device.pretend_gpu(has_bf16=False):
             train(run, resume=True, overrides={"SOLVER.MAX_ITER": 2})
-            on_gpu = dinodental.load(run).base.run(torch.tensor(noise(64, 48)).permute(2, 0, 1))
-            on_gpu = {key: value.cpu() for key, value in on_gpu.items()}
+            on_gpu = dinodental.load(run).backends[0](noise(64, 48))
     model = dinodental.load(run, device="cpu")
-    model.cfg.SOLVER.AMP.ENABLED = False
-    on_cpu = model.base.run(torch.tensor(noise(64, 48)).permute(2, 0, 1))
+    model.backends[0].cfg.SOLVER.AMP.ENABLED = False
+    on_cpu = model.backends[0](noise(64, 48))
     torch.testing.assert_close(on_gpu, on_cpu, atol=1e-3, rtol=1e-3)
     return {"steps": steps}
 

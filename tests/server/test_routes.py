@@ -7,7 +7,6 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 
 import httpx
 import numpy as np
@@ -97,8 +96,7 @@ def test_predict_agrees_with_the_command(tmp_path, task):
 
 def test_an_unfamiliar_image_says_so(tmp_path, monkeypatch):
     examiner = scripted(monkeypatch)
-    predict = examiner.model.predict
-    monkeypatch.setattr(examiner.model, "predict", lambda *a, **k: replace(predict(*a, **k), message="It is odd."))
+    monkeypatch.setattr("dinodental.runtime.predictor.warning_for", lambda scores: "It is odd.")
     with client_of(examiner, tmp_path) as client:
         answer = post(client, "/predict", png()).json()
         assert (answer["status"], answer["message"]) == ("unfamiliar", "It is odd.") and answer["findings"]

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from serving import MARKUP, chromium, examiner_of, listening, png, scripted
 
 import dinodental
+from dinodental.runtime.spec import Calibration
 
 
 @pytest.fixture(scope="module")
@@ -278,7 +279,7 @@ def test_a_dropped_folder_keeps_its_names(open_app, monkeypatch, tmp_path):
 def test_whole_images_get_their_classes(open_app):
     model = dinodental.load(REPOSITORY / "tests/released/multilabel")
     first, second, *_ = model.classes
-    model.info.thresholds = dict.fromkeys(model.classes, 1.0) | {first: 0.0}
+    model = model.with_spec(model.spec.with_calibration(Calibration(thresholds={first: 0.0, second: 1.0})))
     app = open_app(examiner_of(model))
     app.upload({"a.png": png()})
     app.page.locator("#findings .reject").click()

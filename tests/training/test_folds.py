@@ -6,20 +6,19 @@ import re
 import shlex
 import shutil
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import REPOSITORY, TINY, refused, train_tiny, write
+from detectron2.utils import comm
+from helpers import REPOSITORY, TINY, noise, refused, train_tiny, write
 
 import dinodental
-from dinodental.arguments.training import TrainArguments
 from dinodental.config import flatten
 from dinodental.data.drawn import write_mouths
 from dinodental.evaluation.evaluator import choose_threshold
 from dinodental.run import member_runs
-from dinodental.studies import folds
-from dinodental.training import fitting
+from dinodental.training import fitting, folds
+from dinodental.training.devices import Devices
 from dinodental.training.trainer import Trainer
 
 
@@ -106,13 +105,43 @@ def test_out_of_fold_masks_give_the_pooled_scores(tmp_path, mouths):
     assert pooled["thresholds"] and dinodental.evaluate(out / "val", mouths())["sem_seg"] == pooled["sem_seg"]
 
 
-def test_devices_share_the_folds_out(monkeypatch):
-    each, trained = [replace(TrainArguments("data", "out"), fold=f"{n}/5") for n in range(1, 6)], []
-    monkeypatch.setattr(folds.comm, "get_world_size", lambda: 2)
-    for rank in range(2):
-        monkeypatch.setattr(folds.comm, "get_rank", lambda rank=rank: rank)
-        folds._train_share(lambda _, fold, rank=rank: trained.append((rank, fold.fold[0])), None, each)
-    assert trained == [(0, "1"), (0, "3"), (0, "5"), (1, "2"), (1, "4")]
+def test_two_devices_train_each_fold_once_between_them(tmp_path, mouths, monkeypatch):
+    trained = [[], []]
+
+    def launch(devices, work, *arguments):
+        monkeypatch.setattr(comm, "get_world_size", lambda: devices.gpus)
+        for rank, own in enumerate(trained):
+            monkeypatch.setattr(comm, "get_rank", lambda rank=rank: rank)
+            monkeypatch.setattr(folds, "start_training", lambda _, run, *rest, own=own: own.append(run.folder.name))
+            work(*arguments)
+        raise SystemExit
+
+    monkeypatch.setattr(Devices, "check", lambda *_: None)
+    monkeypatch.setattr(Devices, "launch", launch)
+    with pytest.raises(SystemExit):
+        train_tiny(mouths(), tmp_path / "cv", folds=5, gpus=2)
+    assert sorted(map(len, trained)) == [2, 3] and sorted(trained[0] + trained[1]) == [f"fold{n}" for n in range(1, 6)]
+
+
+def test_a_new_length_reaches_every_fold_though_the_disk_fills_and_the_folds_stay(tmp_path, mouths, monkeypatch):
+    data = shutil.copytree(mouths(), tmp_path / "set")
+    out = train_tiny(data, tmp_path / "cv", {"SOLVER.MAX_ITER": 1}, task="multilabel", folds=3, batch=6)
+    dealt, run_step = (out / "splits.json").read_text(), Trainer.run_step
+
+    def full_in_the_second_fold(trainer):
+        if trainer.cfg.SPLIT.FOLD == 2:
+            raise dinodental.UserError("No space left on device")
+        run_step(trainer)
+
+    with monkeypatch.context() as patch, refused("No space"):
+        patch.setattr(Trainer, "run_step", full_in_the_second_fold)
+        dinodental.train(data, out, folds=3, resume=True, epochs=2)
+    dinodental.train(data, out, resume=True)
+    assert [run.info().steps for run in member_runs(out)] == [2, 2, 2] and (out / "splits.json").read_text() == dealt
+    assert Counter(entry["fold"] for entry in json.loads(dealt)) == {1: 3, 2: 3, 3: 3}
+    write(next(data.glob("train/images/*")), noise(384, 288))
+    with refused("are not those that the folds in .*splits.json were dealt from"):
+        dinodental.train(data, out, resume=True)
 
 
 def test_folds_that_cannot_be_are_refused_and_leave_nothing(tmp_path, mouths, runs):

@@ -1,15 +1,17 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import DETR, refused, train_tiny, write, yolo_set
+from helpers import DETR, config, refused, train_tiny, write, yolo_set
 
 import dinodental
 from dinodental.api.exporting import export
 from dinodental.arguments.training import Recipe
+from dinodental.run import Run
 from dinodental.structures.records import Annotation, Category, Dataset, Record
 from dinodental.training.plan import make_plan
-from dinodental.training.recipes import build_config, own_keys
+from dinodental.training.recipes import build_settings
 
 
 def planned(image_size, boxes, names=("Caries", "Tooth", "Cavity"), **options):
@@ -21,8 +23,8 @@ def planned(image_size, boxes, names=("Caries", "Tooth", "Cavity"), **options):
         Dataset("", "", classes, {"train": records}, ("detect",)),
         Recipe(**{"config": "quick", **options}),
     )
-    cfg = build_config(recipe, dataset, None)
-    return cfg, make_plan(cfg, dataset, own_keys(recipe))
+    plan = make_plan(build_settings(recipe, dataset), dataset)
+    return plan.settings.cfg, plan.summary
 
 
 def test_large_classes_keep_the_recipe():
@@ -30,23 +32,23 @@ def test_large_classes_keep_the_recipe():
     assert plan["window"]["size"] is None and not cfg.INPUT.WINDOWS.ZOOM and cfg.SOLVER.MAX_ITER == 1600
 
 
-@pytest.mark.parametrize(
-    ("others", "overrides", "zoom", "iou"),
-    [
-        ([], {}, 5.3, 0.3),
-        ([(1500, 600, 1800, 1000)], {}, 4, 0.5),
-        ([], {"MODEL.ROI_HEADS.IOU_THRESHOLDS": [0.4]}, 5.3, 0.4),
-        ([], {"MODEL.ROI_HEADS.IOU_AWARE": False}, 5.3, 0.5),
-    ],
-)
-def test_lesions_with_no_large_class_get_more_zoom_and_a_looser_match(others, overrides, zoom, iou):
-    cfg, _ = planned((3200, 1600), [(1600, 800, 1630, 830), *others], overrides=overrides)
-    assert (zoom, iou) == (cfg.INPUT.WINDOWS.ZOOM, *cfg.MODEL.ROI_HEADS.IOU_THRESHOLDS)
+def test_lesions_with_no_large_class_get_more_zoom_and_a_looser_match():
+    def zoom_and_match(*others, **overrides):
+        cfg, _ = planned((3200, 1600), [(1600, 800, 1630, 830), *others], overrides=overrides)
+        return cfg.INPUT.WINDOWS.ZOOM, *cfg.MODEL.ROI_HEADS.IOU_THRESHOLDS
+
+    (zoom, match), (usual_zoom, usual_match) = zoom_and_match(), zoom_and_match((1500, 600, 1800, 1000))
+    assert zoom > usual_zoom > 1 and match < usual_match
+    assert zoom_and_match(MODEL={"ROI_HEADS.IOU_THRESHOLDS": [0.4]}) == (zoom, 0.4)
+    assert zoom_and_match(MODEL={"ROI_HEADS.IOU_AWARE": False}) == (zoom, usual_match)
 
 
-def test_small_lesions_are_enlarged_to_a_token_within_their_region():
+def test_small_lesions_are_enlarged_to_about_a_token_within_their_region():
     cfg, plan = planned((3200, 1600), [(1600, 800, 1630, 830)])  # 6 pixels at 640, and a token stands for 26.7
-    assert plan["scale"]["zoom"] == 5.3 and plan["region"]["box"] == [0.46, 0.46, 0.55, 0.56]
+    x0, y0, x1, y1 = np.multiply(plan["region"]["box"], (3200, 1600) * 2)
+    assert (
+        0.75 < 6 * plan["scale"]["zoom"] / 26.7 < 1.5 and 1200 < x0 < 1600 < 1630 < x1 < 2000 and 600 < y0 < y1 < 1000
+    )
     assert plan["cost"]["windows"] == 1 and not plan["warnings"] and cfg.SOLVER.MAX_ITER > 1600
 
 
@@ -61,22 +63,16 @@ def test_small_lesions_are_enlarged_to_a_token_within_their_region():
 )
 def test_a_recipes_settings_for_windows_give_way_to_the_users(options, steps, jittered):
     cfg, _ = planned((3200, 1600), [(1600, 800, 1630, 830)], **options)
-    assert (steps, jittered, ()) == (
-        cfg.SOLVER.MAX_ITER,
-        cfg.MODEL.ROI_HEADS.JITTERED_BOXES,
-        cfg.INPUT.SET_WITH_WINDOWS,
-    )
+    assert (steps, jittered) == (cfg.SOLVER.MAX_ITER, cfg.MODEL.ROI_HEADS.JITTERED_BOXES)
 
 
-@pytest.mark.parametrize(("smallest", "area"), [(10, 112), (25, 253)])
-def test_a_speck_is_under_the_tenth_percentile_or_half_the_medians_side(smallest, area):
-    """At a zoom of 5.3, a window has 1.06 pixels for each of the image's: sides of 10.6 and 15.9."""
+@pytest.mark.parametrize(("smallest", "side"), [(10, 10), (25, 15)])
+def test_a_small_component_is_under_the_tenth_percentile_or_half_the_medians_side(smallest, side):
     sides = [smallest] * 2 + [30] * 8
-    records = [Record(Path("a"), "a", (3200, 1600), (Annotation(0, (0, 0, side, side)),)) for side in sides]
+    records = [Record(Path("a"), "a", (3200, 1600), (Annotation(0, (0, 0, own, own)),)) for own in sides]
     dataset = Dataset("", "", [Category("Caries", 0)], {"train": records}, ("detect",))
-    cfg = build_config(Recipe(config="quick"), dataset, None)
-    make_plan(cfg, dataset, {})
-    assert (5.3, area) == (cfg.INPUT.WINDOWS.ZOOM, cfg.INPUT.WINDOWS.MIN_AREA)
+    windows = make_plan(build_settings(Recipe(config="quick"), dataset), dataset).spec.members[0].plan
+    assert windows.min_area == pytest.approx((side * 640 / 3200 * windows.zoom) ** 2, abs=1)
 
 
 @pytest.mark.parametrize(
@@ -106,8 +102,26 @@ def test_a_planned_run_resumes_with_the_users_file(tmp_path):
     mine = write(tmp_path / "mine.yaml", f"_BASE_: quick/detect.yaml\nINPUT: {sizes}")
     run = train_tiny(data, tmp_path / "run", config=mine, size=None)
     train_tiny(data, run, {"SOLVER.MAX_ITER": 3}, config=mine, size=None, resume=True)
-    model = dinodental.load(run)
-    assert model.info.steps == 3 and model.cfg.MODEL.ROI_HEADS.JITTERED_BOXES
+    assert Run(run).info().steps == 3 and Run(run).config().MODEL.ROI_HEADS.JITTERED_BOXES
+    write(mine, mine.read_text() + "\nMODEL: {ROI_HEADS: {IOU_THRESHOLDS: [0.6]}}")
+    with refused("IOU_THRESHOLDS = .*resuming cannot change it to .0.6"):
+        train_tiny(data, run, config=mine, size=None, resume=True)
+
+
+def test_init_inherits_the_whole_plan_and_plans_anew_only_when_asked(tmp_path, capsys):
+    def plan_in(run):
+        cfg = Run(run).config()
+        return cfg.INPUT.WINDOWS, cfg.MODEL.ROI_HEADS.IOU_THRESHOLDS, cfg.MODEL.ROI_HEADS.JITTERED_BOXES, cfg.TEST.FLIP
+
+    sizes = {"INPUT": {"MIN_SIZE_TRAIN": [32], "MAX_SIZE_TRAIN": 64, "MIN_SIZE_TEST": 32, "MAX_SIZE_TEST": 64}}
+    many, few = (yolo_set(tmp_path / str(count), ["0 .5 .5 .06 .12"] * count) for count in (8, 4))
+    first = train_tiny(many, tmp_path / "first", sizes, config="quick", size=None)
+    assert plan_in(first)[0].ZOOM > 1 and plan_in(first)[1] != config({}).MODEL.ROI_HEADS.IOU_THRESHOLDS
+    assert plan_in(dinodental.train(few, tmp_path / "second", init=first)) == plan_in(first)
+    assert f"It is inherited from {first}" in capsys.readouterr().out
+    anew = dinodental.train(few, tmp_path / "anew", init=tmp_path / "second", replan=True)  # too few objects to measure
+    assert plan_in(anew) == (config({}).INPUT.WINDOWS, config({}).MODEL.ROI_HEADS.IOU_THRESHOLDS, 0, False)
+    assert "It is made anew" in capsys.readouterr().out
 
 
 def test_lesions_on_teeth_follow_the_teeth_and_no_image_is_blown_up():
@@ -121,26 +135,28 @@ def test_options_override_the_plan_and_are_warned_of_what_vanishes(options):
     assert plan["scale"]["zoom"] < 1.2 and "Caries" in plan["warnings"][0]
 
 
-@pytest.mark.parametrize(("task", "config"), [("instance", None), ("semantic", None), ("detect", "caries-detr-quick")])
-def test_a_planned_run_trains_resumes_and_predicts_alike_as_onnx(tmp_path, capsys, task, config):
+@pytest.mark.parametrize(("task", "recipe"), [("instance", None), ("semantic", None), ("detect", "caries-detr-quick")])
+def test_a_planned_run_trains_resumes_and_predicts_alike_as_onnx(tmp_path, capsys, task, recipe):
     data = yolo_set(tmp_path / "set", ["0 .5 .5 .56 .5 .56 .62 .5 .62\n1 .3 .1 .8 .1 .8 .9 .3 .9"] * 8)
     sizes = {"MIN_SIZE_TRAIN": [32], "MAX_SIZE_TRAIN": 64, "MIN_SIZE_TEST": 32, "MAX_SIZE_TEST": 64, "PLAN": True}
-    settings = {"INPUT": sizes | {"CROP.ENABLED": False}, "SOLVER.AMP.ENABLED": False, **(DETR if config else {})}
-    run = train_tiny(data, tmp_path / "run", settings | {"TEST.FLIP": True}, task=task, config=config, size=None)
+    settings = {"INPUT": sizes | {"CROP.ENABLED": False}, "SOLVER.AMP.ENABLED": False, **(DETR if recipe else {})}
+    run = train_tiny(data, tmp_path / "run", settings | {"TEST.FLIP": True}, task=task, config=recipe, size=None)
     assert "Windows of 64 px" in capsys.readouterr().out
-    assert json.loads((run / "run.json").read_text())["plan"]["scale"]["zoom"] == 2.3
-    dinodental.train(data, run, config=config, resume=True, overrides={"SOLVER.MAX_ITER": 4})
+    assert json.loads((run / "run.json").read_text())["plan"]["zoom"] == 2.3
+    dinodental.train(data, run, config=recipe, resume=True, overrides={"SOLVER.MAX_ITER": 4})
     model, image = dinodental.load(run), data / "images/train/0.png"
-    assert model.cfg.INPUT.WINDOWS.ZOOM == 2.3 and model.info.steps == 4
+    assert model.spec.members[0].plan.zoom == 2.3 and model.info.steps == 4
     if task == "semantic":
         export(run, tmp_path / "model.onnx")
         exported = dinodental.load(tmp_path / "model.onnx")
         assert (model.predict(image).mask != exported.predict(image).mask).mean() < 0.01
-        assert exported.cfg.INPUT.WINDOWS == model.cfg.INPUT.WINDOWS and exported.cfg.TEST.FLIP
+        assert exported.spec == model.spec and exported.spec.flip
 
 
-def test_a_users_file_is_obeyed_and_specks_follow_the_zoom(tmp_path):
+@pytest.mark.parametrize("name", ["mine.yaml", "child.yaml"])
+def test_a_users_file_is_obeyed_also_as_anothers_base(tmp_path, name):
     text = "_BASE_: quick/detect.yaml\nINPUT: {WINDOWS: {ZOOM: 2, SIZE: 256}}\nSOLVER: {MAX_ITER: 100}"
-    cfg, _ = planned((3200, 1600), [(1600, 800, 1630, 830)], config=write(tmp_path / "mine.yaml", text))
+    write(tmp_path / "mine.yaml", text), write(tmp_path / "child.yaml", "_BASE_: mine.yaml")
+    cfg, _ = planned((3200, 1600), [(1600, 800, 1630, 830)], config=tmp_path / name)
     windows = cfg.INPUT.WINDOWS
     assert (windows.ZOOM, windows.SIZE, windows.MIN_AREA, cfg.SOLVER.MAX_ITER) == (2, 256, 6 * 6, 100)

@@ -57,3 +57,20 @@ def test_thresholds_saved_for_the_last_weights_leave_those_of_the_best(tmp_path,
     scores = dinodental.evaluate(run / "last.safetensors", mouths(), save_thresholds=True)
     assert dinodental.load(run).thresholds() == best
     assert dinodental.load(run / "last.safetensors").thresholds() == scores["thresholds"] != best
+
+
+@pytest.mark.parametrize("option", ["patient", "metadata"])
+def test_init_and_resume_remember_the_patients(tmp_path, option):
+    data = yolo_set(tmp_path / "set", ["0 .5 .5 .2 .2"] * 40)
+    table = write(tmp_path / "who.csv", "file,patient\n" + "".join(f"{n}.png,p{n % 10}\n" for n in range(40)))
+    later = [path.rename(tmp_path / path.name) for n in range(20, 40) for path in data.glob(f"*/train/{n}.*")]
+    first = train_tiny(
+        data, tmp_path / "run", ONE_STEP, task="multilabel", **{option: r"(\d)\.png" if option == "patient" else table}
+    )
+    dinodental.train(data, first, resume=True, overrides={"SOLVER.MAX_ITER": 2})
+    for path in later:
+        path.rename(data / ("images" if path.suffix == ".png" else "labels") / "train" / path.name)
+    second = dinodental.train(data, tmp_path / "second", init=first)
+    for run, images in ((first, 4), (second, 8)):  # two whole patients
+        about = json.loads((run / "val/scores.json").read_text())["about"]
+        assert (about["unit"], about["units"], about["images"]) == ("patient", 2, images)

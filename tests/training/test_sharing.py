@@ -55,9 +55,15 @@ def test_retinanet_has_its_direction_while_its_running_divisor_settles(mouths):
     assert torch.cosine_similarity(*gradients, 0) > 0.99
 
 
-def test_buckets_hold_every_gradient_once_and_in_order(monkeypatch):
-    monkeypatch.setattr(sharing, "BUCKET", 10)
+@pytest.mark.parametrize("bucket", [1, 10, 1000])
+def test_gradients_are_added_up_whatever_the_size_of_the_exchanges(monkeypatch, bucket):
+    monkeypatch.setattr(sharing, "BUCKET", bucket)
+    monkeypatch.setattr(sharing.comm, "get_world_size", lambda: 2)
+    monkeypatch.setattr(sharing.distributed, "all_reduce", lambda total: total.mul_(2).add_(1))  # a second device's
     model = nn.Sequential(nn.Linear(2, 3), nn.Linear(3, 5), nn.Linear(5, 1).requires_grad_(False), nn.Linear(1, 2))
-    buckets = sharing._buckets(model)
-    assert [[gradient.numel() for gradient in bucket] for bucket in buckets] == [[6, 3], [15], [5, 2, 2]]
-    assert buckets[1][0] is model[1].weight.grad
+    model[:3](torch.ones(2)).sum().backward()  # which does not reach the last layer
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    expected = [torch.ones_like(p) if p.grad is None else 2 * p.grad + 1 for p in trained]
+    sharing.add_up_gradients(model)
+    torch.testing.assert_close([parameter.grad for parameter in trained], expected)
+    assert model[2].weight.grad is None

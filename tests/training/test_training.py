@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 import torch
 import transformers
 from detectron2.utils import comm
-from helpers import TASKS, TINY, TINY_HEADS, config, refused, train_tiny, write, yolo_set
+from helpers import REPOSITORY, TASKS, TINY, TINY_HEADS, config, refused, train_tiny, write, yolo_set
 from safetensors.torch import load_file, save_file
 from training.steps import FP32, MODELS, take_step, tiny_trainer, uneven_records
 
@@ -34,11 +35,16 @@ def assert_same_weights(a, b, **tolerance):
 
 
 def fail_at(monkeypatch, step, failure):
-    """Makes ``failure(losses)`` happen in a step."""
-    losses = Trainer._losses
-    monkeypatch.setattr(
-        Trainer, "_losses", lambda self, s: failure(losses(self, s)) if self.iter == step else losses(self, s)
-    )
+    """Makes the network give ``failure(losses)`` in a step."""
+    fit = Trainer.fit
+
+    def failing_fit(trainer, start):
+        trainer.model.register_forward_hook(
+            lambda model, _, losses: failure(losses) if model.training and trainer.iter == step else losses
+        )
+        fit(trainer, start)
+
+    monkeypatch.setattr(Trainer, "fit", failing_fit)
 
 
 def raising(error):
@@ -48,27 +54,14 @@ def raising(error):
     return failure
 
 
-def test_the_run_folder(runs):
-    run = runs()
-    names = {
-        "config.yaml",
-        "run.json",
-        "model.safetensors",
-        "last.safetensors",
-        "checkpoint.pth",
-        "metrics.json",
-        "model_card.md",
-        "val",
-    }
-    assert {path.name for path in run.iterdir() if not path.name.startswith(("events.out", "."))} == names
-    assert list(run.glob("events.out.tfevents*"))
+def test_the_run_folder_has_the_files_that_the_manual_lists(runs):
+    run, manual = runs(), (REPOSITORY / "docs/training.md").read_text().partition("## The run folder")[2]
+    rows = [line.split("|")[1] for line in manual.partition("\n## ")[0].splitlines() if line.startswith("| `")]
+    listed = {name.rstrip("/") for row in rows for name in re.findall(r"`(.*?)`", row)} - {"private.json"}
+    assert {path for name in listed for path in run.glob(name)} == set(run.glob("[!.]*"))
+    assert all(list(run.glob(name)) for name in listed)
     info = info_of(run)
-    assert (info["format_version"], info["task"], info["classes"], info["class_ids"]) == (
-        2,
-        "instance",
-        ["Tooth", "Caries"],
-        [0, 1],
-    )
+    assert (info["task"], info["classes"], info["class_ids"]) == ("instance", ["Tooth", "Caries"], [0, 1])
     assert [image["split"] for image in info["images"]] == ["train"] * 6 + ["val"] * 3 and info["training_seconds"] > 0
     assert torch.load(run / "checkpoint.pth", weights_only=True)["steps"] == 2
     assert "bbox/AP" in json.loads((run / "metrics.json").read_text().splitlines()[-1])
@@ -232,6 +225,7 @@ def test_the_default_recipe_from_a_local_dinov3_file(tmp_path, mouths, monkeypat
         dinodental.load(run)
     with refused("digest differs"):
         dinodental.load(run, backbone=tmp_path / "other")
+    assert dinodental.load(run, backbone=[tmp_path / "other", tmp_path / "moved"]).classes == ["Tooth", "Caries"]
     script = "import dinodental, sys; _, run, base, image = sys.argv\n"
     script += "print(dinodental.load(run, backbone=base).predict(image).scores.tolist())"
     printed = subprocess.check_output([sys.executable, "-c", script, run, tmp_path / "moved", image], text=True)

@@ -17,7 +17,7 @@ from dinodental.data import drawn
 from dinodental.data.formats import catalog
 from dinodental.data.loading.batches import Batches
 from dinodental.images.reading import resize
-from dinodental.inference.detection import paste_mask
+from dinodental.runtime.findings import paste_mask
 from dinodental.structures.outlines import bounds
 from dinodental.structures.records import Annotation, Record
 from dinodental.training.task import get_task

@@ -80,6 +80,7 @@ def attention() -> Contest:
 def detr() -> Contest:
     cfg, image = recipe("caries-detr", "detect", 9), torch.randint(256, (3, 800, 800), dtype=torch.uint8)
     model = predicting(cfg, build_network(cfg), list("123456789"))
+    pixels = image.permute(1, 2, 0).numpy()
     backbone = transformers.ResNetConfig(out_features=["stage2", "stage3", "stage4"])
     sizes = {"num_queries": 900, "encoder_ffn_dim": 2048, "decoder_ffn_dim": 2048, "num_labels": 9}
     settings = transformers.DeformableDetrConfig(
@@ -88,14 +89,14 @@ def detr() -> Contest:
     stock = transformers.DeformableDetrForObjectDetection(settings).eval()
     counts = [sum(p.numel() for p in own.parameters()) / 1e6 for own in (build_network(cfg), stock)]
     note = f"{counts[0]:.1f} M and {counts[1]:.1f} M parameters; ours in {PRECISION}"
-    return Contest(lambda: model.base.run(image), torch.no_grad()(lambda: stock(image[None] / 255)), 5, note)
+    return Contest(lambda: model.backends[0](pixels), torch.no_grad()(lambda: stock(image[None] / 255)), 5, note)
 
 
 def adapters() -> Contest:
     """A linear head, so that nearly all the time is the encoder's."""
     cfg, image = (
         recipe("dinodental/linear_dinov3_s_lora", "classify", 2),
-        torch.randint(256, (3, 512, 512), dtype=torch.uint8),
+        torch.randint(256, (512, 512, 3), dtype=torch.uint8).numpy(),
     )
     plain = cfg.clone()
     plain.MODEL.ENCODER.TUNING = "frozen"
@@ -104,6 +105,6 @@ def adapters() -> Contest:
         {key.replace(".base_layer", ""): v for key, v in adapted.state_dict().items() if "lora_" not in key}
     )
     ours, baseline = predicting(cfg, adapted, ["a", "b"]), predicting(plain, bare, ["a", "b"])
-    first, second = (own.base.run(image)["probabilities"] for own in (ours, baseline))
-    require(torch.allclose(first, second), "the probabilities")
-    return Contest(lambda: ours.base.run(image), lambda: baseline.base.run(image), 41)
+    first, second = (own.backends[0](image)["probabilities"] for own in (ours, baseline))
+    require(abs(first - second).max() < 1e-6, "the probabilities")
+    return Contest(lambda: ours.backends[0](image), lambda: baseline.backends[0](image), 41)

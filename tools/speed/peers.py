@@ -15,7 +15,6 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from pathlib import Path
@@ -28,13 +27,16 @@ from peer_process import BATCH, FINDINGS, PEERS, threshold_for
 from timing import predicting, recipe
 
 import dinodental
+from dinodental.arguments.training import Recipe
 from dinodental.data.formats.opening import DataOptions, open_dataset
 from dinodental.data.loading.batches import Batches
 from dinodental.inference.model import Model
+from dinodental.runtime.spec import WindowPlan
 from dinodental.structures.records import Dataset
 from dinodental.training.building import build_network
 from dinodental.training.cpu import tuned_cpu
 from dinodental.training.plan import make_plan
+from dinodental.training.recipes import build_settings
 from dinodental.training.task import get_task
 from dinodental.training.trainer import Trainer
 
@@ -76,11 +78,12 @@ def our_predictions(dataset: Dataset, run: Path | None, images: list[str]) -> di
     if run:
         model, plan = dinodental.load(run, device="cpu"), "Ours, the whole plan"
     else:  # random weights find no teeth for the windows to follow, so these cover all the lesions' region
-        cfg = recipe("quick", "instance", len(dataset.names))
-        count = make_plan(cfg, dataset, {"INPUT.WINDOWS.HOSTS": ()})["cost"]["windows"]
+        overrides = {"MODEL.ENCODER.WEIGHTS": "random", "INPUT.WINDOWS.HOSTS": ()}
+        planned = make_plan(build_settings(Recipe(config="quick", device="cpu", overrides=overrides), dataset), dataset)
+        cfg, count = planned.settings.cfg, (planned.summary or {})["cost"]["windows"]
         model, plan = predicting(cfg, build_network(cfg), dataset.names), f"Ours, with all {count} windows"
-    one_view = replace(model, cfg=model.cfg.clone())
-    one_view.cfg.INPUT.WINDOWS.ZOOM = 0.0
+    members = tuple(member.model_copy(update={"plan": WindowPlan()}) for member in model.spec.members)
+    one_view = model.with_spec(model.spec.model_copy(update={"members": members, "flip": False}))
     return {"Ours, one view": prediction(one_view, images), plan: prediction(model, images)}
 
 

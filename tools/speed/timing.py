@@ -10,12 +10,13 @@ from torch import nn
 
 import dinodental.tasks  # noqa: F401
 from dinodental.arguments.training import Recipe
+from dinodental.config import spec_of
 from dinodental.inference.model import Model
 from dinodental.modeling.tuning import merge_adapters
 from dinodental.run import RunInfo
 from dinodental.structures.records import Category, Dataset
 from dinodental.training.building import as_model
-from dinodental.training.recipes import build_config
+from dinodental.training.recipes import build_settings
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,10 @@ def recipe(name: str, task: str, classes: int, **overrides: object) -> CfgNode:
     """A shipped config on the CPU, with random weights."""
     dataset = Dataset("", "", [Category(str(label), label) for label in range(classes)], {}, (task,))
     settings = {"MODEL.ENCODER.WEIGHTS": "random", **overrides}
-    return build_config(Recipe(task=task, config=name, device="cpu", overrides=settings), dataset, None)
+    return build_settings(Recipe(task=task, config=name, device="cpu", overrides=settings), dataset).cfg
 
 
 def predicting(cfg: CfgNode, network: nn.Module, classes: list[str]) -> Model:
     """The network as ``load`` would give it."""
     merge_adapters(network)
-    return as_model(network.eval(), cfg, RunInfo(cfg.TASK, classes, [], 0, {}, [], ""))
+    return as_model(network.eval(), cfg, RunInfo(spec_of(cfg, list(map(Category, classes, range(len(classes)))))))

@@ -20,6 +20,10 @@ ROBOFLOW_COPY = re.compile(r"(.+)_([a-z]{3,4})\.rf\.\w+", re.IGNORECASE)  # of a
 type Rows = dict[Path, list[str]]  # each image's cells
 
 
+class NoRowFits(UserError):
+    """The table describes none of the images."""
+
+
 def is_named_as_metadata(path: Path) -> bool:
     return bool(METADATA_WORDS & set(words(path.stem)))
 
@@ -110,7 +114,7 @@ def with_metadata(dataset: Dataset, path: Path, pattern: str | None) -> tuple[Da
     )
     table, rows, strays = next((found for found in (read() for read in readings) if found[1]), (table, {}, []))
     if not rows and dataset.records:
-        raise UserError(
+        raise NoRowFits(
             f"{path}: no row fits an image such as {dataset.records[0].name}. Give it a column `file` with the "
             "images' names; or, for a row a patient, a column `patient` and --patient."
         )

@@ -20,7 +20,6 @@ from dinodental.data.loading.cache import ImageCache, is_large
 from dinodental.data.loading.targets import Sample
 from dinodental.data.loading.transforms import (
     TransformedRecord,
-    input_size,
     random_exposure,
     random_flip,
     random_transform,
@@ -29,6 +28,7 @@ from dinodental.data.loading.transforms import (
 from dinodental.data.loading.windows import ZOOM_RANGE, WindowSampler, mosaic
 from dinodental.errors import UserError
 from dinodental.images.reading import read_pixels, resize
+from dinodental.runtime.resizing import input_size
 from dinodental.structures.records import Record, Size
 from dinodental.teeth.laterality import flipped_classes
 from dinodental.threads import ahead

@@ -6,29 +6,19 @@ from functools import cached_property
 import numpy as np
 from detectron2.config import CfgNode
 from detectron2.data import transforms as T
-from PIL import Image
 
 from dinodental.images.class_maps import class_map
 from dinodental.images.reading import resize, size_of
+from dinodental.runtime.resizing import input_size, resize_part
 from dinodental.structures.records import Annotation, Record, Size
 
 SMALL_CROP = 3  # times its own area, from which a crop is cut before it is resized
 
 
-def input_size(size: Size, short: int, long: int, stretch: bool, factor: float = 1.0) -> Size:
-    """``size`` scaled to fit ``long`` by ``short`` either way up, or with ``stretch`` exactly (long, short)."""
-    scale = min(min(short, long) / min(size), max(short, long) / max(size))
-    width, height = (long, short) if stretch else (size[0] * scale, size[1] * scale)
-    return max(1, round(width * factor)), max(1, round(height * factor))
-
-
-def prediction_size(size: Size, cfg: CfgNode) -> Size:
-    return input_size(size, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, cfg.INPUT.STRETCH)
-
-
 def zoomed_size(size: Size, cfg: CfgNode, factor: float = 1.0) -> Size:
-    """Of the image that windows are cut from."""
-    width, height = (max(1, round(side * cfg.INPUT.WINDOWS.ZOOM * factor)) for side in prediction_size(size, cfg))
+    """The size of the enlarged image that windows are cut from."""
+    whole = input_size(size, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, cfg.INPUT.STRETCH)
+    width, height = (max(1, round(side * cfg.INPUT.WINDOWS.ZOOM * factor)) for side in whole)
     return width, height
 
 
@@ -74,16 +64,6 @@ class TransformedRecord:
             for start, count, side, resized in zip(self.corner, self.size, size_of(labels), self.resized, strict=True)
         )
         return labels[np.ix_(rows, columns[::-1] if self.flipped else columns)]
-
-
-def resize_part(image: np.ndarray, box: np.ndarray, size: Size) -> np.ndarray:
-    """The part within x0, y0, x1, y1, as it would be in the whole image resized to that scale."""
-    margin = 2 + (box[2] - box[0]) / size[0]
-    left, top = np.floor(box[:2] - margin).clip(min=0).astype(int)
-    right, bottom = np.ceil(box[2:] + margin).astype(int)
-    part = Image.fromarray(image[top:bottom, left:right])
-    x0, y0, x1, y1 = (box - (left, top) * 2).clip(0, part.size * 2).tolist()
-    return np.asarray(part.resize(size, Image.Resampling.BILINEAR, (x0, y0, x1, y1)))
 
 
 def random_transform(

@@ -16,7 +16,7 @@ from dinodental.data.loading.batches import Batches
 from dinodental.evaluation.bootstrap import point_scores
 from dinodental.structures.predictions import Classification, Findings, Segmentation
 from dinodental.training.building import build_network
-from dinodental.training.recipes import build_config
+from dinodental.training.recipes import build_settings
 from dinodental.training.task import get_task
 
 ROW = "0 0.5 0.5 0.4 0.4"
@@ -69,13 +69,12 @@ def test_a_set_with_no_val_gets_one_beside_a_set_that_has_its_own(tmp_path, sets
 )
 def test_an_unknown_class_gets_no_gradient_where_an_absent_one_does(sets, task, config, layer, row):
     dataset = open_datasets(sets, DataOptions())
-    cfg = build_config(
+    cfg = build_settings(
         Recipe(
             task=task, config=config, size=64, overrides={**TINY, **(DETR if config == "caries-detr-quick" else {})}
         ),
         dataset,
-        None,
-    )
+    ).cfg
     network, batches = build_network(cfg), Batches(cfg, dataset.records, dataset.names, get_task(task).targets)
     for unknown in (frozenset({1}), frozenset()):
         with EventStorage():

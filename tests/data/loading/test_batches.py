@@ -4,7 +4,8 @@ import torch
 from helpers import config, mask_set, noise, read, write, yolo_set
 
 from dinodental.data.loading.batches import Batches
-from dinodental.data.loading.transforms import input_size, random_exposure
+from dinodental.data.loading.transforms import random_exposure
+from dinodental.runtime.resizing import input_size
 from dinodental.training.task import get_task
 
 SIZES = {"INPUT.MIN_SIZE_TRAIN": [100], "INPUT.MAX_SIZE_TRAIN": 200, "SOLVER.IMS_PER_BATCH": 1}

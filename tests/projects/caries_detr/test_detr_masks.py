@@ -81,8 +81,7 @@ def test_masks_start_from_a_detect_run_and_export(tmp_path, mouths):
     assert {key.split(".")[0] for key in taken.keys() - given.keys()} == {"mask_head"}
 
     export(run, tmp_path / "model.onnx")
-    image = torch.tensor(noise(90, 70)).permute(2, 0, 1)
-    ours, theirs = (dinodental.load(path).base.run(image) for path in (run, tmp_path / "model.onnx"))
+    ours, theirs = (dinodental.load(path).backends[0](noise(90, 70)) for path in (run, tmp_path / "model.onnx"))
     assert ours["masks"].shape[1:] == (28, 28) and len(ours["masks"]) > 0
     torch.testing.assert_close(ours["masks"][:5], theirs["masks"][:5], atol=1e-3, rtol=0)
 

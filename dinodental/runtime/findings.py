@@ -1,4 +1,4 @@
-"""A detector's output as findings. No mask is ever held at the size of the whole image."""
+"""Fusing a detector's votes into findings. No mask is ever held at the size of the whole image."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dinodental.inference.augmentation import flipped_order
-from dinodental.inference.predictor import View
+from dinodental.runtime.spec import ModelSpec
+from dinodental.runtime.views import View, Vote
+from dinodental.structures.names import name_key
 from dinodental.structures.outlines import box_overlaps, encode_patch
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Rle, Size
@@ -21,7 +22,7 @@ EDGE = 0.01  # of a window: a box this near to a side where the image goes on is
 
 
 class Found(NamedTuple):
-    """In the original's pixels, with masks still as small squares of probabilities over their boxes."""
+    """Findings in the image's pixels, whose masks are still small squares of probabilities over their boxes."""
 
     boxes: np.ndarray
     scores: np.ndarray
@@ -44,12 +45,12 @@ def paste_mask(probabilities: np.ndarray, box: Sequence[float], size: Size) -> R
     return encode_patch((across @ probabilities.T @ down.T >= 0.5).T, x, y, size)
 
 
-def _found_in(view: View, classes: Sequence[str]) -> Found:
-    outputs = {name: value.cpu().numpy() for name, value in view.outputs.items()}
-    labels, masks = outputs["labels"], outputs.get("masks", np.zeros((len(outputs["labels"]), 0, 0), np.float32))
-    if view.flipped:
-        labels, masks = flipped_order(classes)[labels], masks[..., ::-1]
-    return Found(view.in_image(outputs["boxes"].astype(float)), outputs["scores"].astype(float), labels, masks)
+def _found_in(vote: Vote) -> Found:
+    view, outputs = vote.view, vote.outputs
+    masks = view.turned_back(outputs.get("masks", np.zeros((len(outputs["labels"]), 0, 0), np.float32)))
+    return Found(
+        view.in_image(outputs["boxes"].astype(float)), outputs["scores"].astype(float), outputs["labels"], masks
+    )
 
 
 def _sees_whole(window: np.ndarray, boxes: np.ndarray, size: Size) -> np.ndarray:
@@ -67,7 +68,7 @@ def _agreement(box: np.ndarray, window: np.ndarray, boxes: np.ndarray, windows: 
 
 
 def _combined(found: Found, members: np.ndarray) -> Found:
-    """The pieces of one object, as the box round them all."""
+    """Joins the pieces of one object into one finding, whose box goes round them all."""
     boxes, cells = found.boxes[members], found.masks.shape[-1]
     box, mask = np.append(boxes[:, :2].min(0), boxes[:, 2:].max(0)), np.zeros_like(found.masks[0])
     middles = box[:2, None] + (np.arange(cells) + 0.5) / max(cells, 1) * (box[2:] - box[:2])[:, None]
@@ -102,10 +103,12 @@ def _joined_pieces(found: Found, origin: np.ndarray, windows: np.ndarray, cut: n
 
 def _vote_weights(view: View, boxes: np.ndarray) -> np.ndarray:
     """A plan's window outweighs the whole view on what is small there, and gives way to it on what is large."""
-    if view.zoom == 1:
+    if view.weight == 1:
         return np.ones(len(boxes))
     share = np.sqrt(((boxes[:, 2:] - boxes[:, :2]) / (view.window[2:] - view.window[:2])).prod(1).clip(min=1e-9))
-    return np.exp(np.interp(np.log(share / view.zoom), np.log(SMALL_TO_LARGE), np.log([view.weight, LARGE_WEIGHT])))
+    return np.exp(
+        np.interp(np.log(share / np.sqrt(view.weight)), np.log(SMALL_TO_LARGE), np.log([view.weight, LARGE_WEIGHT]))
+    )
 
 
 def _voted(found: Found, origin: np.ndarray, sees: np.ndarray, weights: np.ndarray) -> Iterator[Found]:
@@ -132,9 +135,10 @@ def _with_cells(masks: np.ndarray, cells: int) -> np.ndarray:
     return masks if masks.shape[-1] == cells else masks[:, nearest][:, :, nearest]
 
 
-def merge(views: Sequence[View], size: Size, classes: Sequence[str]) -> Found:
-    """A finding that a window's edge cuts is dropped where a view of the whole image can see it instead."""
-    parts, windows = [_found_in(view, classes) for view in views], np.array([view.window for view in views])
+def merge(votes: Sequence[Vote], size: Size) -> Found:
+    """Joins the views' findings. One that a window's edge cuts is dropped where a whole view can see it instead."""
+    parts, views = list(map(_found_in, votes)), [vote.view for vote in votes]
+    windows = np.array([view.window for view in views])
     if len(parts) == 1:
         return parts[0]
     cells = max(part.masks.shape[-1] for part in parts)  # an ensemble's members may differ
@@ -148,23 +152,23 @@ def merge(views: Sequence[View], size: Size, classes: Sequence[str]) -> Found:
     return Found(*map(np.array, zip(*merged, strict=True))) if merged else Found(*(field[:0] for field in found))
 
 
-def _soft_nms(found: Findings, lesions: Sequence[str]) -> Findings:
+def _soft_nms(found: Findings, lesions: Sequence[int]) -> Findings:
     """Soft NMS (Bodla et al., 2017) in one pass, on findings with the best first: a lesion's score falls by its IoU
     with a better one of its class. Its outline is vague, so it often gets two boxes that NMS takes for two objects."""
-    rivals = (found.labels[:, None] == found.labels) & np.isin(found.names, lesions)
+    rivals = (found.labels[:, None] == found.labels) & np.isin(found.labels, lesions)
     overlaps = np.triu(box_overlaps(found.boxes, found.boxes) * rivals, 1)
     scores = found.scores * (1 - overlaps.max(0, initial=0))
     return replace(found, scores=scores).take(np.argsort(-scores, kind="stable"))
 
 
-def fuse_findings(
-    views: Sequence[View], size: Size, classes: Sequence[str], masks: bool, limit: int, lesions: Sequence[str]
-) -> Findings:
-    """``lesions`` are the classes that a plan has windows for."""
-    found = merge(views, size, classes)
+def fuse_findings(votes: Sequence[Vote], size: Size, spec: ModelSpec) -> Findings:
+    """Merges the votes, keeps the surest, pastes their masks, and applies soft NMS to the plan's lesions."""
+    found = merge(votes, size)
     boxes = found.boxes.clip(0, size * 2).round(2)
     order = np.argsort(-found.scores, kind="stable")
-    kept = order[(boxes[order, 2:] > boxes[order, :2]).all(1)][:limit]
-    rles = [paste_mask(found.masks[index], boxes[index], size) for index in kept] if masks else None
-    findings = Findings(classes, boxes[kept], found.scores[kept], found.labels[kept], rles)
+    kept = order[(boxes[order, 2:] > boxes[order, :2]).all(1)][: spec.most_findings]
+    rles = [paste_mask(found.masks[i], boxes[i], size) for i in kept] if "masks" in votes[0].outputs else None
+    findings = Findings(list(spec.classes), boxes[kept], found.scores[kept], found.labels[kept], rles)
+    planned = {name_key(name) for member in spec.members if member.plan.zoom for name in member.plan.classes}
+    lesions = [label for label, name in enumerate(spec.classes) if name_key(name) in planned]
     return _soft_nms(findings, lesions) if lesions else findings

@@ -4,7 +4,8 @@ import pytest
 import torch
 from helpers import config, model_of
 
-from dinodental.inference.windows import ZOOMED_OVERLAP, window_starts
+from dinodental.runtime.placement import WINDOW_OVERLAP, window_starts
+from dinodental.structures.orientation import UNCHANGED
 
 WINDOWED = {"MIN_SIZE_TEST": 200, "MAX_SIZE_TEST": 300, "CROP": {"ENABLED": True, "SIZE": [64, 96]}}
 
@@ -39,6 +40,10 @@ def test_an_object_on_a_windows_edge_comes_out_once_and_whole(seed):
     assert ((found.mask(0) | found.mask(1)) != (image[..., 0] > 0)).sum() <= 0.03 * (image[..., 0] > 0).sum()
 
 
+def views_of(model, image):
+    return [vote.view for vote in model.predictor.votes(image, UNCHANGED, image.shape[1::-1])[0]]
+
+
 def planned(**plan):
     return config({"INPUT": {"MIN_SIZE_TEST": 100, "MAX_SIZE_TEST": 150, "WINDOWS": {"ZOOM": 4, "SIZE": 140, **plan}}})
 
@@ -47,7 +52,7 @@ def planned(**plan):
 def test_a_lesion_anywhere_among_the_plans_windows_comes_out_once_and_whole(seed):
     rng, image = np.random.default_rng(seed), np.zeros((400, 600, 3), np.uint8)
     size = rng.integers(2, 17, 2)
-    edge = rng.choice(window_starts(600, 140, ZOOMED_OVERLAP)[1:])  # which it lies across
+    edge = rng.choice(window_starts(600, 140, WINDOW_OVERLAP)[1:])  # which it lies across
     x, y = edge - rng.integers(1, size[0]), rng.integers(0, 400 - size[1])
     image[y : y + size[1], x : x + size[0]] = 255
     found = model_of(blob_finder, "instance", planned(), ["a"]).predict(image, threshold=0.3)
@@ -56,9 +61,9 @@ def test_a_lesion_anywhere_among_the_plans_windows_comes_out_once_and_whole(seed
 
 def test_windows_go_only_where_the_whole_view_finds_something():
     image, model = np.zeros((400, 600, 3), np.uint8), model_of(blob_finder, "detect", planned(HOSTS="a"), ["a"])
-    assert len(model.predictor().views(image)) == 1
+    assert len(views_of(model, image)) == 1
     image[20:60, 20:60] = image[340:380, 500:560] = 255
-    _, first, second = (view.window for view in model.predictor().views(image))
+    _, first, second = (view.window for view in views_of(model, image))
     assert (first[:2] <= 20).all() and (second[2:] >= (560, 380)).all()
 
 
@@ -69,12 +74,14 @@ def test_a_finding_outside_the_plans_region_gets_a_window_too():
     np.testing.assert_allclose(found.boxes, [[501, 301, 511, 311]], atol=0.3)
 
 
-@pytest.mark.parametrize(("always", "asked"), [(True, False), (False, True), (True, True)])
+@pytest.mark.parametrize(("always", "asked"), [(True, None), (False, True), (True, True)])
 def test_the_mirror_image_is_looked_at_once_in_the_same_region_and_with_less_zoom(always, asked):
     cfg = planned(REGION=[0, 0, 0.2, 0.2])
     cfg.TEST.FLIP = always
-    views = model_of(blob_finder, "detect", cfg, ["a"]).predictor(flip=asked).views(np.zeros((400, 600, 3), np.uint8))
-    assert [view.flipped for view in views] == [False, False, True, True]
+    views = views_of(
+        model_of(blob_finder, "detect", cfg, ["a"]).with_views(flip=asked), np.zeros((400, 600, 3), np.uint8)
+    )
+    assert [view.orientation.mirrored for view in views] == [False, False, True, True]
     whole = [0, 0, 600, 400]
     assert [view.window.tolist() for view in views] == [whole, [0, 0, 140, 140], whole, [0, 0, 175, 175]]
 
@@ -83,7 +90,7 @@ def test_the_mirror_image_is_looked_at_once_in_the_same_region_and_with_less_zoo
 def test_a_lesion_on_the_edge_of_the_mirror_images_windows_comes_out_once_and_whole(seed):
     rng, image = np.random.default_rng(seed), np.zeros((400, 600, 3), np.uint8)
     size = rng.integers(6, 17, 2)
-    edge = 600 - round(rng.choice(window_starts(480, 140, ZOOMED_OVERLAP)[1:]) / 0.8)
+    edge = 600 - round(rng.choice(window_starts(480, 140, WINDOW_OVERLAP)[1:]) / 0.8)
     x, y = edge - rng.integers(1, size[0]), rng.integers(0, 400 - size[1])
     image[y : y + size[1], x : x + size[0]] = 255
     found = model_of(blob_finder, "instance", planned(), ["a"]).predict(image, threshold=0.3, flip=True)
@@ -106,4 +113,5 @@ def test_a_plan_lowers_a_second_box_on_a_lesion_and_leaves_neighbouring_teeth_al
         "labels": torch.tensor([0, 0, 1, 1]),
     }
     model = model_of(lambda pixels: outputs, "detect", planned(ZOOM=zoom, CLASSES=["Caries"]), ["Caries", "Tooth"])
-    assert model.whole_view()(np.zeros((100, 150, 3), np.uint8)).scores.tolist() == pytest.approx(expected)
+    whole, _ = model.predictor.glance(np.zeros((100, 150, 3), np.uint8))
+    assert model.predictor.fuse(whole, (150, 100), model.spec).scores.tolist() == pytest.approx(expected)

@@ -1,8 +1,6 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import onnx
@@ -110,19 +108,12 @@ def test_a_file_that_is_wrong_at_another_size_is_not_written(tmp_path, runs, mon
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
-def test_the_manuals_example_needs_no_torch_and_foreign_files_are_refused(tmp_path, mouths):
-    run = sharpened(train_tiny(mouths(), tmp_path / "run", FP32, size=96))
-    exporting.export(run, tmp_path / "model.onnx")
-    write(tmp_path / "photo.jpg", mouth((96, 72)))
-    (example,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/deploying.md").read_text(), re.DOTALL)
-    script = "import sys; sys.modules.update(torch=None, dinodental=None, detectron2=None)\n" + example
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).splitlines()
-    model = dinodental.load(run)
-    expected = model.predict(tmp_path / "photo.jpg").above(model.thresholds())
-    assert [line.split()[0] for line in printed] == expected.names != []
-    assert json.loads(printed[0].split(maxsplit=2)[2]) == pytest.approx(expected.boxes[0], abs=1)
-
-    graph = onnx.load(tmp_path / "model.onnx")
+def test_a_run_and_its_file_hold_the_same_spec_and_foreign_files_are_refused(tmp_path, runs):
+    exporting.export(runs("multilabel"), tmp_path / "model.onnx")
+    graph, stored = onnx.load(tmp_path / "model.onnx"), json.loads((runs("multilabel") / "run.json").read_text())
+    metadata = {entry.key: json.loads(entry.value) for entry in graph.metadata_props if entry.key != "format_version"}
+    assert {"classes", "thresholds", "preprocessing", "plan", "flip", "frame", "familiarity"} <= metadata.keys()
+    assert metadata == {key: stored[key] for key in metadata}
     del graph.metadata_props[:]
     for content, message in ((graph.SerializeToString(), "lacks the metadata"), (b"text", "not an ONNX file")):
         with refused(f"other.onnx: .*{message}"):

@@ -7,7 +7,7 @@ from helpers import noise, refused, train_tiny, write
 import dinodental
 from dinodental.api.exporting import export
 from dinodental.data.drawn import draw_mouth, write_mouths
-from dinodental.inference.familiarity import Familiarity, is_blank
+from dinodental.runtime.familiarity import Familiarity, is_blank
 
 
 def test_a_summary_allows_new_mixes_of_what_varied_and_nothing_else():
@@ -17,9 +17,9 @@ def test_a_summary_allows_new_mixes_of_what_varied_and_nothing_else():
     def drawn(count, spread):
         return spread * rng.normal(size=(count, 5)) @ factors + rng.normal(size=(count, 96))
 
-    summary = Familiarity.from_json(Familiarity.of(drawn(100, 3)).to_json())
-    assert (summary.distance(drawn(500, 4)) <= summary.limit).mean() > 0.98
-    assert (summary.distance(drawn(100, 3) + 3 * rng.normal(size=96)) > summary.limit).all()
+    summary = Familiarity.of(drawn(100, 3))
+    assert (summary.out_of_distribution(drawn(500, 4)) <= 1).mean() > 0.98
+    assert (summary.out_of_distribution(drawn(100, 3) + 3 * rng.normal(size=96)) > 1).all()
 
 
 def test_noise_and_a_marker_leave_an_image_blank_and_a_small_mouth_does_not():
@@ -41,8 +41,8 @@ def test_a_run_and_its_onnx_file_know_noise_from_a_mouth(tmp_path):
         found = model.predict(images, flip=True)
         assert [one.status for one in found] == ["ok"] * 3 + ["unfamiliar"] * 2
         assert "unlike" in found[3].message and "blank" in found[4].message
-    write(run / "familiarity.json", json.dumps({"mean": [1]}))
-    with refused("familiarity.json: is damaged"):
+    write(run / "run.json", json.loads((run / "run.json").read_text()) | {"familiarity": {"mean": [1]}})
+    with refused("run.json: is damaged"):
         dinodental.load(run)
 
 

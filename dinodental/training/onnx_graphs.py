@@ -3,49 +3,25 @@
 import logging
 import tempfile
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import Any
 
-from dinodental.errors import UserError
-
-PARTS = ("node", "input", "output", "initializer", "value_info")
-
-type Graph = Any  # onnx's ModelProto
-
-
-def require(module: str) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise UserError(f"ONNX files need {module}. Get it with `pip install onnx onnxruntime`.") from None
-
-
-def _prefix(index: int) -> str:
-    return f"member{index + 1}/"
+from dinodental.runtime.onnx_backend import GRAPH_PARTS, Graph, member_prefix, require
 
 
 def side_by_side(members: Sequence[Graph]) -> Graph:
     """One graph, in which each member has an input and outputs of its own, such as ``member1/image``."""
-    joined, *others = (require("onnx").compose.add_prefix(own, _prefix(index)) for index, own in enumerate(members))
+    joined, *others = (require("onnx").compose.add_prefix(own, member_prefix(i)) for i, own in enumerate(members))
     for other in others:
-        for part in PARTS:
+        for part in GRAPH_PARTS:
             getattr(joined.graph, part).extend(getattr(other.graph, part))
     return joined
 
 
-def member_of(joined: Graph, index: int) -> Graph:
-    member = type(joined)(ir_version=joined.ir_version, opset_import=joined.opset_import)
-    for part in PARTS:
-        items = getattr(joined.graph, part)
-        getattr(member.graph, part).extend(item for item in items if item.name.startswith(_prefix(index)))
-    return member
-
-
 def quantised(graph: Graph) -> Graph | None:
-    """With int8 weights in the linear layers of the encoder's blocks, whose inputs are scaled to 8 bits as they come.
-    None if it has no such layers."""
+    """Rounds the linear layers of the encoder's blocks to int8, or gives None if it has no such layers.
+
+    Their inputs are scaled to 8 bits as they come.
+    """
     weights = {tensor.name for tensor in graph.graph.initializer}
     products = (node for node in graph.graph.node if node.op_type == "MatMul" and node.input[1] in weights)
     if not (layers := [node.name for node in products if "/blocks." in node.name]):

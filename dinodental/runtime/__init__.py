@@ -1,0 +1,1 @@
+"""From an image to a prediction, in NumPy alone: views, a backend, weighted fusion, and later stages."""

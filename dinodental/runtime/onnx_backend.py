@@ -1,0 +1,101 @@
+"""An exported ONNX file: reading the spec in its metadata, and running its networks with ONNX Runtime."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from dinodental.errors import UserError
+from dinodental.runtime.spec import ModelSpec
+from dinodental.runtime.views import Outputs
+
+FORMAT_VERSION = 4
+GRAPH_PARTS = ("node", "input", "output", "initializer", "value_info")
+
+type Graph = Any  # onnx's ModelProto
+
+
+def require(module: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise UserError(f"ONNX files need {module}. Get it with `pip install onnx onnxruntime`.") from None
+
+
+def is_exported(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == ".onnx" and not Path(path).is_dir()
+
+
+def member_prefix(index: int) -> str:
+    """What the names of a member's inputs, outputs and nodes start with, in an ensemble's graph."""
+    return f"member{index + 1}/"
+
+
+@dataclass(frozen=True)
+class OnnxBackend:
+    session: Any
+
+    def __call__(self, image: np.ndarray) -> Outputs:
+        values = self.session.run(None, {self.session.get_inputs()[0].name: np.ascontiguousarray(image)})
+        names = (output.name.rpartition("/")[2] for output in self.session.get_outputs())
+        return dict(zip(names, values, strict=True))
+
+
+def _spec_in(metadata: dict[str, Any], path: Path) -> ModelSpec:
+    """Versions 1 and 2 lack only keys that have defaults. Version 3 is an ensemble that its first member describes."""
+    if metadata["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{path}: was written by a newer dinodental. Upgrade to open it.")
+    if metadata["format_version"] == 3:
+        members = metadata["members"]
+        metadata = members[0] | {"flip": all(member["flip"] for member in members), "members": members}
+    return ModelSpec.from_json(metadata)
+
+
+def _member_graph(joined: Graph, index: int) -> Graph:
+    member = type(joined)(ir_version=joined.ir_version, opset_import=joined.opset_import)
+    for part in GRAPH_PARTS:
+        items = getattr(joined.graph, part)
+        getattr(member.graph, part).extend(item for item in items if item.name.startswith(member_prefix(index)))
+    return member
+
+
+def _session_starter(path: Path, device: str) -> Callable[[Callable[[], bytes]], Any]:
+    runtime = require("onnxruntime")
+    runtime.disable_telemetry_events()
+    has_cuda = "CUDAExecutionProvider" in runtime.get_available_providers()
+    if device not in ("auto", "cpu") and not (device == "cuda" and has_cuda):
+        raise UserError(f"--device {device}: an ONNX file runs on cpu, or on cuda with onnxruntime-gpu.")
+    providers = ["CUDAExecutionProvider" if has_cuda and device != "cpu" else "CPUExecutionProvider"]
+    options, threads = runtime.SessionOptions(), os.environ.get("OMP_NUM_THREADS", "")
+    options.log_severity_level = 4
+    options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0  # 0 is one for each core
+
+    def start(content: Callable[[], bytes]) -> Any:
+        try:  # from bytes, so that the file cannot point to others
+            return runtime.InferenceSession(content(), options, providers)
+        except Exception:  # onnxruntime's errors have no common class
+            raise UserError(f"{path}: is missing, damaged or not an ONNX file. Export it again.") from None
+
+    return start
+
+
+def open_exported(path: Path, device: str = "auto") -> tuple[ModelSpec, list[OnnxBackend]]:
+    """The file's spec, and a backend for each of its members."""
+    start = _session_starter(path, device)
+    session = start(path.read_bytes)
+    try:
+        texts = session.get_modelmeta().custom_metadata_map
+        spec = _spec_in({key: json.loads(text) for key, text in texts.items()}, path)
+    except (LookupError, TypeError, ValueError):
+        raise UserError(f"{path}: lacks the metadata that `dinodental export` writes. Export it with that.") from None
+    if len(spec.members) == 1:
+        return spec, [OnnxBackend(session)]
+    del session  # one session would run every member on every view
+    joined = require("onnx").load_from_string(path.read_bytes())
+    return spec, [OnnxBackend(start(_member_graph(joined, i).SerializeToString)) for i in range(len(spec.members))]

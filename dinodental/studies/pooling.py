@@ -1,0 +1,69 @@
+"""One report of a cross-validation, with each image predicted by the fold that held it out."""
+
+from collections import Counter
+from pathlib import Path
+
+from dinodental.console import say
+from dinodental.data.formats.classes import align
+from dinodental.errors import UserError
+from dinodental.evaluation.assessment import Assessment
+from dinodental.evaluation.masks import MaskMatch
+from dinodental.evaluation.thresholds import OperatingPoint
+from dinodental.images.inputs import find_images
+from dinodental.inference.task import Thresholded
+from dinodental.outputs.images_file import write_statuses
+from dinodental.reporting.card import write_card
+from dinodental.reporting.report import report
+from dinodental.run import Run
+from dinodental.structures.predictions import Findings
+from dinodental.structures.records import Dataset
+from dinodental.studies.models import load_model
+from dinodental.studies.out_of_fold import assess_by_fold, held_out_cohort, validating_folds
+from dinodental.training.task import Task, get_task
+
+
+def _require_partition(runs: list[Run], dataset: Dataset) -> None:
+    """Refuses folds that do not hold each image out once, as when one was copied in from another study."""
+    images = [image for run in runs for image in run.info().images if image["split"] != "test"]
+    times = Counter((image["file"], image["digest"]) for image in images if image["split"] == "val")
+    unreviewed = any(record.unreviewed for record in dataset.records)  # which every fold trains on
+    allowed = (0, 1) if unreviewed else (1,)
+    if wrong := [image["file"] for image in images if times[image["file"], image["digest"]] not in allowed]:
+        raise UserError(
+            f"{dataset.source}: {wrong[0]} is not in exactly one of the folds, so the data or the patients changed "
+            "between them. Start again with another --out."
+        )
+
+
+def pool_folds(runs: list[Run], dataset: Dataset, patient: str | None, device: str) -> None:
+    """Writes ``val`` and the model card in the folds' folder."""
+    _require_partition(runs, dataset)
+    whole, info = Run(runs[0].folder.parent), runs[0].info()
+    task = get_task(info.task)
+    dataset = task.prepare(align(dataset, info.categories))
+    cohort = held_out_cohort(runs, dataset, patient)
+    say(f"\nThe {len(runs)} folds together, each image by the fold that held it out:")
+    folds = validating_folds(runs, dataset.records, cohort.grouping)
+    models = ((run.folder.name, load_model(run.folder, device)) for run in runs)
+    assessment = assess_by_fold(whole.folder.absolute().name, task, dataset, cohort, folds, models)
+    point = OperatingPoint.of(assessment)
+    _write_predictions(whole.validation, task, assessment, point, dataset)
+    write_card(whole.folder / "model_card.md", report(assessment, point, whole.validation, None), assessment)
+    say(f"The folds are in {whole.folder}, which predicts as an ensemble. It has seen all these images.")
+
+
+def _write_predictions(
+    folder: Path, task: Task, assessment: Assessment, point: OperatingPoint, dataset: Dataset
+) -> None:
+    """As ``predict`` would, with each image at the thresholds that the other folds chose."""
+    folder.mkdir(exist_ok=True)
+    writer, entries, statuses = task.writer(folder, dataset.classes), [], []
+    for index, image in enumerate(find_images(assessment.cohort.paths)):
+        match = assessment.matches[index]
+        prediction = match.segmentation() if isinstance(match, MaskMatch) else match[1]
+        if isinstance(task, Thresholded) and not isinstance(prediction, Findings):  # which keep their scores
+            prediction = task.above(prediction, point.for_image(assessment, index))
+        entries.append(writer.entry(image.name, image.stem, assessment.records[index].size, prediction))
+        statuses.append((image.name, prediction.status, prediction.message))
+    writer.write(entries)
+    write_statuses(folder, statuses)

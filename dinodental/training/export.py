@@ -1,0 +1,139 @@
+"""A model as one ONNX file, which is written only if it gives PyTorch's results."""
+
+import io
+import json
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dinodental.console import say
+from dinodental.data.drawn import draw_mouth
+from dinodental.errors import UserError
+from dinodental.files import replacing
+from dinodental.images.reading import resize
+from dinodental.inference.model import Model
+from dinodental.modeling.backend import TorchBackend
+from dinodental.modeling.tracing import OPSET, traceable
+from dinodental.run import installed_versions
+from dinodental.runtime.onnx_backend import FORMAT_VERSION, Graph, open_exported, require
+from dinodental.runtime.spec import MemberSpec, ModelSpec
+from dinodental.runtime.views import FEATURES, Outputs
+from dinodental.training.onnx_graphs import quantised, side_by_side
+
+PIXELS, SCORE = 1.0, 0.01  # by which the two may differ
+MAX_BYTES = 2**31 - 2**24  # of the graphs in one file, which is protobuf's limit less room for the metadata
+SUREST, AGREEING = 20, 0.9  # findings that are checked, and the share that must agree: near-ties fall either way
+
+
+class Flat(nn.Module):
+    """Takes one (H, W, 3) uint8 RGB image, and gives plain tensors."""
+
+    def __init__(self, backend: TorchBackend) -> None:
+        super().__init__()
+        self.network, self.tensors = backend.network, backend.tensors
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.tensors(image.permute(2, 0, 1).float()).values())
+
+
+def _probes(member: MemberSpec) -> list[np.ndarray]:
+    """Drawn mouths at three shapes, and a blank image. Only the first is traced."""
+    side, rng = min(member.preprocessing.short_side, 512), np.random.default_rng(0)
+    sizes = [(side + 46, side + 7), (side * 3 // 2, side), (side - 11, side + 70)]
+    return [*(resize(draw_mouth(rng, True)[0], size) for size in sizes), np.zeros((side, side, 3), np.uint8)]
+
+
+def agree(ours: Outputs, theirs: Outputs) -> bool:
+    if not np.allclose(ours[FEATURES], theirs[FEATURES], atol=SCORE):
+        return False
+    if "boxes" not in ours:
+        return all(a.shape == theirs[key].shape and np.abs(a - theirs[key]).max() <= SCORE for key, a in ours.items())
+    for a, b in ((ours, theirs), (theirs, ours)):
+        surest = np.argsort(-a["scores"], kind="stable")[:SUREST]
+        same = a["labels"][surest, None] == b["labels"]
+        for key in a.keys() - {"labels", FEATURES}:
+            gaps = np.abs(a[key][surest, None] - b[key])
+            same &= gaps.max(tuple(range(2, gaps.ndim))) <= (PIXELS if key == "boxes" else SCORE)
+        if same.any(1).sum() < AGREEING * len(surest):
+            return False
+    return True
+
+
+def _trace(backend: TorchBackend, image: np.ndarray, outputs: Outputs) -> bytes:
+    """``outputs`` are the backend's for that image."""
+    axes: dict[str, Any] = {name: {0: "findings"} for name in outputs.keys() - {FEATURES, "probabilities"}}
+    if "probabilities" in outputs and outputs["probabilities"].ndim == 3:
+        axes["probabilities"] = {1: "height", 2: "width"}
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), traceable(flat := Flat(backend).eval()):
+        torch.onnx.export(
+            flat,
+            (torch.tensor(image),),
+            buffer,  # type: ignore[arg-type]
+            input_names=["image"],
+            output_names=list(outputs),
+            dynamic_axes={"image": {0: "height", 1: "width"}, **axes},
+            opset_version=OPSET,
+            dynamo=False,  # which cannot follow Detectron2's R-CNN
+        )
+    return buffer.getvalue()
+
+
+def _graph(backend: TorchBackend, image: np.ndarray, outputs: Outputs, subject: str) -> Graph:
+    try:
+        graph = require("onnx").load_from_string(_trace(backend, image, outputs))
+    except (RuntimeError, TypeError, AssertionError) as error:
+        raise UserError(f"{subject} cannot be exported ({str(error).splitlines()[0][:150]}).") from error
+    for node in graph.graph.node:
+        node.doc_string = ""  # which holds this machine's paths
+    return graph
+
+
+def _content(spec: ModelSpec, graphs: Sequence[Graph], run: Path) -> bytes:
+    if sum(graph.ByteSize() for graph in graphs) > MAX_BYTES:
+        raise UserError(f"{run}: its runs are above the 2 GB of one ONNX file. Export each of them, or fewer.")
+    graph = side_by_side(graphs) if len(graphs) > 1 else graphs[0]
+    metadata = {"format_version": FORMAT_VERSION, **spec.to_json(), "versions": installed_versions()}
+    require("onnx").helper.set_model_props(graph, {key: json.dumps(value) for key, value in metadata.items()})
+    return graph.SerializeToString()
+
+
+def _check(file: Path, expected: Sequence[list[Outputs]], subject: str, exact: bool) -> None:
+    """Requires each member to run on its probes, and if ``exact`` to give the expected outputs."""
+    spec, backends = open_exported(file, "cpu")
+    for member, backend, outputs in zip(spec.members, backends, expected, strict=True):
+        for image, wanted in zip(_probes(member), outputs, strict=True):
+            failure = f"{subject} as ONNX does not give PyTorch's result at {image.shape[1]} x {image.shape[0]}"
+            try:
+                found = backend(image)
+            except Exception as error:  # onnxruntime's errors have no common class
+                raise UserError(f"{failure}, but an error. Nothing was written.") from error
+            if exact and not agree(wanted, found):
+                raise UserError(f"{failure}. Nothing was written.")
+
+
+def write_onnx(model: Model, run: Path, out: Path, int8: bool) -> None:
+    require("onnx"), require("onnxruntime")
+    subject = f"{run}: {model.info.recipe['model']} on {model.info.recipe['encoder']}"
+    graphs, expected = [], []
+    for member, backend in zip(model.spec.members, model.backends, strict=True):
+        assert isinstance(backend, TorchBackend)
+        backend.cfg.SOLVER.AMP.ENABLED = False
+        expected.append(list(map(backend, probes := _probes(member))))
+        graphs.append(_graph(backend, probes[0], expected[-1][0], subject))
+    with replacing(out) as temporary:
+        temporary.write_bytes(_content(model.spec, graphs, run))
+        _check(temporary, expected, subject, exact=True)
+        if int8:
+            if None in (graphs := list(map(quantised, graphs))):
+                raise UserError(f"--int8: is for transformers, and {run} has another encoder. Leave it out.")
+            temporary.write_bytes(_content(model.spec, graphs, run))
+            _check(temporary, expected, subject, exact=False)
+    rounded = "Its int8 layers move the scores a little: `evaluate` tells what that costs on your images."
+    exact = f"It gives PyTorch's fp32 results at {len(expected[0])} sizes."
+    say(f"Wrote {out} ({out.stat().st_size / 1e6:.0f} MB). {rounded if int8 else exact}")
