@@ -3,13 +3,14 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 FIRST_LINE, PLAIN_PERIOD = 2.0, 20.0  # seconds until and between progress lines, where there is no terminal
+_recordings: list[list[str]] = []  # the warnings of each `recording_warnings` block that is open
 
 
 def _speaks() -> bool:
@@ -26,8 +27,27 @@ def say(message: str) -> None:
 
 
 def warn(message: str) -> None:
+    """Prints a warning. While warnings are recorded, one that has been printed is not repeated."""
+    if message in recorded_warnings():
+        return
+    if _recordings:
+        _recordings[-1].append(message)
     if _speaks():
         print(f"Warning: {message}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def recording_warnings(earlier: Iterable[str] = ()) -> Iterator[None]:
+    """Keeps the warnings of a command, so that its report can show them. It also serves as a decorator."""
+    _recordings.append(list(earlier))
+    try:
+        yield
+    finally:
+        _recordings.pop()
+
+
+def recorded_warnings() -> list[str]:
+    return list(_recordings[-1]) if _recordings else []
 
 
 def duration(seconds: float) -> str:

@@ -3,7 +3,7 @@
 import json
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -129,13 +129,6 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise UserError(f"{path}: should hold `key: value` lines, and holds none.")
     return content
-
-
-def require_ours(folder: Path, mark: str, others: Sequence[str]) -> None:
-    """A command may replace its earlier results, which it knows by the file ``mark``, and nothing else."""
-    for path in (folder / name for name in others):
-        if path.exists() and not (folder / mark).exists():
-            raise UserError(f"{path}: is not this command's, and would be overwritten. Choose another --out.")
 
 
 @contextmanager

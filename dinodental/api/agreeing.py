@@ -4,18 +4,17 @@ from pathlib import Path
 
 from dinodental.arguments import takes
 from dinodental.arguments.scoring import AgreementArguments
-from dinodental.evaluation.agreement import agreement_scores
+from dinodental.console import recording_warnings
 from dinodental.evaluation.detection import FOUND_FROM
 from dinodental.evaluation.evaluator import Scores
-from dinodental.files import require_ours
+from dinodental.outputs.report_folder import require_room
 from dinodental.reporting.agreement import FILES, report_agreement
 from dinodental.studies.readers import read_readers
 
 
 @takes(AgreementArguments)
+@recording_warnings()
 def agreement(arguments: AgreementArguments) -> Scores:
     out = Path(arguments.out)
-    require_ours(out, "agreement.json", FILES)
-    result = agreement_scores(read_readers(arguments), arguments.match_iou or FOUND_FROM)
-    report_agreement(result, out)
-    return result
+    require_room(out, "agreement", FILES)
+    return report_agreement(read_readers(arguments), arguments.match_iou or FOUND_FROM, out)

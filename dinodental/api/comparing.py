@@ -4,20 +4,22 @@ from pathlib import Path
 
 from dinodental.arguments import takes
 from dinodental.arguments.scoring import CompareArguments
+from dinodental.console import recording_warnings
 from dinodental.data.formats.opening import DataOptions, open_dataset
 from dinodental.evaluation.evaluator import Scores
-from dinodental.files import require_ours
+from dinodental.outputs.report_folder import require_room
 from dinodental.reporting.comparison import FILES, report_comparison
 from dinodental.run import find_run
 from dinodental.studies.scoring import Scorable, assess, rules_for, teeth_model
 
 
 @takes(CompareArguments)
+@recording_warnings()
 def compare(arguments: CompareArguments) -> Scores:
     """Holds two models against each other, and writes ``comparison.json`` and the report in ``out`` if given."""
     a, b, out = find_run(arguments.a), find_run(arguments.b), Path(arguments.out) if arguments.out else None
     if out:
-        require_ours(out, "comparison.json", FILES)
+        require_room(out, "compare", FILES)
     rules = rules_for([a, b], arguments.classes, arguments.variant)
     dataset = open_dataset(arguments.data, DataOptions.of(arguments, rules))
     scorables = [Scorable(path, arguments.device) for path in (a, b)]

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from dinodental.arguments import takes
 from dinodental.arguments.scoring import EvaluateArguments
-from dinodental.console import say, warn
+from dinodental.console import recording_warnings, say, warn
 from dinodental.data.formats.opening import DataOptions, open_dataset
 from dinodental.errors import UserError
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.evaluator import Scores
 from dinodental.evaluation.thresholds import OperatingPoint, matching
-from dinodental.files import require_ours
+from dinodental.outputs.report_folder import require_room
 from dinodental.reporting.report import FILES, report
 from dinodental.run import Run, find_run, saved_weights
 from dinodental.runtime.spec import Calibration
@@ -19,6 +19,7 @@ from dinodental.studies.scoring import Scorable, assess, rules_for, run_of, teet
 
 
 @takes(EvaluateArguments)
+@recording_warnings()
 def evaluate(arguments: EvaluateArguments) -> Scores:
     """Scores a run, an exported file or predictions, and writes ``scores.json`` and the report in ``out`` if given."""
     model, out = find_run(arguments.model), Path(arguments.out) if arguments.out else None
@@ -28,7 +29,7 @@ def evaluate(arguments: EvaluateArguments) -> Scores:
     if out:
         if (Run(out.absolute().parent).exists() and out.name == "val") or folds_beside(out):
             raise UserError(f"{out}: holds a run's own scores. Choose another --out.")
-        require_ours(out, "scores.json", FILES)
+        require_room(out, "evaluate", FILES)
     rules = rules_for([model], arguments.classes, arguments.variant)
     dataset = open_dataset(arguments.data, DataOptions.of(arguments, rules))
     scorables = [Scorable(model, arguments.device, arguments.backbone)]
@@ -38,15 +39,18 @@ def evaluate(arguments: EvaluateArguments) -> Scores:
     )
     (assessment,) = assess(scorables, dataset, arguments.split, *shared, arguments.columns, teeth)
     if not (sensitivity or arguments.save_thresholds):
-        return report(assessment, OperatingPoint.of(assessment), out, run)
+        return report(assessment, OperatingPoint.of(assessment), out, run, "evaluate")
     on_val = arguments.split is None or assessment.cohort.split == "val" or assessment.folds
     chooser = assessment if on_val else assess(scorables, dataset, None, *shared)[0]
-    point = OperatingPoint.chosen_on(chooser, sensitivity, bool({*chooser.cohort.paths} & {*assessment.cohort.paths}))
+    if {*chooser.cohort.paths} & {*assessment.cohort.paths}:
+        point = OperatingPoint.cross_fitted(chooser, sensitivity)
+    else:
+        point = OperatingPoint.chosen_on(chooser, sensitivity, optimistic=False)
     if not point.thresholds:
         warn(f"{model} has no scores to choose thresholds by, so its masks are scored as they are.")
     if arguments.save_thresholds:
         _save(point, chooser, sensitivity, model)
-    return report(assessment, point, out, run)
+    return report(assessment, point, out, run, "evaluate")
 
 
 def _save(point: OperatingPoint, chooser: Assessment, sensitivity: float, model: Path) -> None:

@@ -11,6 +11,9 @@ from dinodental.arguments.common import Data, DataArguments, Device, MovedBackbo
 from dinodental.errors import UserError
 
 Model = Annotated[str | Path, Argument(metavar="RUN|PREDICTIONS", help="A run folder, an ONNX file or predictions.")]
+Sources = Annotated[
+    Sequence[str | Path] | str | Path | None, Argument(metavar="DATA...", help="Folders or label files.")
+]
 MatchIou = Annotated[
     float | None, Option(metavar="X", help="The overlap (IoU) of boxes from which two lesions are one, like 0.1.")
 ]
@@ -46,7 +49,7 @@ class ScoringArguments(DataArguments):
 @dataclass(frozen=True)
 class EvaluateArguments(ScoringArguments):
     model: Model
-    data: Data
+    data: Sources
     out: Annotated[str | Path | None, Option(metavar="DIR", help="The folder for report.html and scores.json.")] = None
     _: KW_ONLY
     backbone: MovedBackbone = None
@@ -64,7 +67,7 @@ class EvaluateArguments(ScoringArguments):
 class CompareArguments(ScoringArguments):
     a: Annotated[str | Path, Argument(metavar="A", help="A run folder, an ONNX file or predictions.")]
     b: Annotated[str | Path, Argument(metavar="B", help="Another.")]
-    data: Data
+    data: Sources
     out: Annotated[str | Path | None, Option(metavar="DIR", help="The folder for report.html and comparison.json.")] = (
         None
     )

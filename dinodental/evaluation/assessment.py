@@ -61,7 +61,7 @@ class Assessment:
 
     def subset(self, images: Sequence[int]) -> "Assessment":
         records, matches = [self.records[index] for index in images], [self.matches[index] for index in images]
-        cohort = replace(self.cohort, paths=[record.path for record in records])
+        cohort = replace(self.cohort, paths=[record.path for record in records], left_out={})
         return replace(self, cohort=cohort, records=records, matches=matches, subgroups={})
 
     @cached_property

@@ -27,7 +27,8 @@ class Tally:
     def values(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         """A class that no case is labelled with is left out of the means."""
         shares = {
-            name: 100 * ratio(weights @ above, weights @ below) for name, (above, below) in self._shares().items()
+            name: 100 * ratio(weights @ successes, weights @ trials)
+            for name, (successes, trials) in self._shares().items()
         }
         absent = np.isnan(shares["sensitivity"])
         values = {measure: defined_mean(np.where(absent, np.nan, own)) for measure, own in shares.items()}
@@ -86,6 +87,10 @@ class CaseEvaluator(Evaluator):
     @abstractmethod
     def cases(self, thresholds: np.ndarray) -> Cases:
         """The images."""
+
+    def answers(self, thresholds: np.ndarray) -> np.ndarray:
+        """(N, C): the classes that the model gives each image."""
+        return self.cases(thresholds).predicted
 
 
 class LesionEvaluator(CaseEvaluator):

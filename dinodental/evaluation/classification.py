@@ -93,10 +93,11 @@ class ClassificationEvaluator(CaseEvaluator):
             own["accuracy"] = Proportion(hits.any(1), np.ones(len(hits)))
         return {"classification": own, "images": self.cases(thresholds).tally(len(hits)).proportions()}
 
-    def choose_thresholds(self, sensitivity: float = 0.0) -> np.ndarray:
-        columns = zip(self.probabilities.T, self.truth.T, self.known.T, strict=True)
+    def choose_thresholds(self, sensitivity: float = 0.0, images: np.ndarray | None = None) -> np.ndarray:
+        used = self.known if images is None else self.known & images[:, None]
+        columns = zip(self.probabilities.T, self.truth.T, used.T, strict=True)
         return np.array(
-            [evaluator.choose_threshold(p[known], t[known], t.sum(), sensitivity) for p, t, known in columns]
+            [evaluator.choose_threshold(p[own], t[own], t[own].sum(), sensitivity) for p, t, own in columns]
         )
 
     def confusion(self, thresholds: np.ndarray) -> Scores:
@@ -126,8 +127,5 @@ class ClassificationEvaluator(CaseEvaluator):
             Curves("Calibration", "Probability given", "Share that was right", calibration, diagonal=True),
         ]
 
-    def mistakes(self, thresholds: np.ndarray) -> np.ndarray:
-        """Each wrong answer counts by how sure it was. A wrong single class counts as a miss."""
-        given = self.known & (self.probabilities >= thresholds) if self.multilabel else self.predicted
-        missed, false = (self.truth & ~given) * (1 - self.probabilities), (~self.truth & given) * self.probabilities
-        return np.stack([missed.sum(1), false.sum(1) if self.multilabel else np.zeros(len(false))], 1)
+    def answers(self, thresholds: np.ndarray) -> np.ndarray:
+        return super().answers(thresholds) if self.multilabel else self.predicted

@@ -1,7 +1,7 @@
 """Choosing the images to score."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,13 @@ from dinodental.images.layout import SPLITS
 from dinodental.run import RunInfo
 from dinodental.structures.records import Dataset, Record
 
+TRAINED_ON, SAME_PATIENT, UNREADABLE = "trained_on", "same_patient", "unreadable"
+REASONS = {
+    TRAINED_ON: "a model was trained on them or on copies of them",
+    SAME_PATIENT: "a model was trained on other images of their patients",
+    UNREADABLE: "they were unreadable when they were predicted",
+}
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -28,6 +35,7 @@ class Cohort:
     grouping: Grouping
     patient: str | None  # the pattern
     patients_by_name: Mapping[str, str] = field(default_factory=dict)  # of the whole set, as far as it tells
+    left_out: Mapping[str, list[str]] = field(default_factory=dict)  # the names of images not scored, by reason
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -38,7 +46,20 @@ class Cohort:
     def about(self) -> dict[str, Any]:
         unit = "patient" if any(self.grouping.patients[path] for path in self.paths) else "image"
         counts = {"images": len(self.paths), "unit": unit, "units": int(self.units.max()) + 1}
-        return {"data": self.data, "split": self.description, **counts}
+        left_out = {"left_out": {why: len(own) for why, own in self.left_out.items()}, "left_out_images": self.left_out}
+        return {"data": self.data, "split": self.description, **counts, **left_out}
+
+    def without(self, records: Sequence[Record], reason: str) -> "Cohort":
+        """The cohort with these of its images left out, for one of the REASONS."""
+        if not records:
+            return self
+        gone, names = {record.path for record in records}, [record.name for record in records]
+        left_out = {**self.left_out, reason: [*self.left_out.get(reason, ()), *names]}
+        return replace(self, paths=[path for path in self.paths if path not in gone], left_out=left_out)
+
+    def require_readable(self) -> None:
+        paths = set(self.paths)
+        report_problems([problem for problem in self.grouping.unreadable if problem.file in paths])
 
     def patients(self, records: Sequence[Record]) -> list[str]:
         """Each image's, as it may be written down: a number in place of an id from a DICOM header, and where the
@@ -62,21 +83,22 @@ class Cohort:
 
 
 def choose_cohort(dataset: Dataset, split: str | None, info: RunInfo | None, patient: str | None) -> Cohort:
-    """``val`` by default; a split that the run made where it made one; everything where there is neither."""
+    """Takes ``val`` by default: the run's own if it made one, and every image of a set that has none."""
     asked, splits = SPLITS.get(split.lower(), split.lower()) if split else None, dataset.splits
     name, patient = asked or "val", known_pattern(dataset, info, patient)
     if name not in ("all", "val", "test", *splits):
         raise UserError(f"{dataset.source}: has no split named {split}. Choose from {', '.join([*splits, 'all'])}.")
     may_be_own = info is not None and bool(info.made_splits) and name in ("train", *info.made_splits)
-    grouping = Grouping.of(dataset.records if may_be_own or name not in splits else splits[name], patient)
-    report_problems(grouping.unreadable)
+    unsplit = [record for record in dataset.records if record.path in dataset.unsplit and not asked]
+    grouping = Grouping.of(dataset.records if may_be_own or name not in splits else splits[name] + unsplit, patient)
     known = grouping.splits_in_run(dataset.records, info if may_be_own else None)
     if "train" in known.values() and 2 * len(known) > len(grouping.fingerprints):
         description, records = f"the run's own {name} split", [r for r in dataset.records if known.get(r.path) == name]
         if not records:
             raise UserError(f"{dataset.source}: the run was trained on these images. To score them, give --split all.")
     elif name in splits:
-        description, records = f"the {name} split", splits[name]
+        description = f"the {name} split{', and the sets that have none' if unsplit else ''}"
+        records = splits[name] + unsplit
     elif asked in ("all", None):
         name, description, records = "all", "all splits" if asked else "all, as there is no val split", dataset.records
     else:

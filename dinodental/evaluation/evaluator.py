@@ -15,8 +15,9 @@ type Values = dict[str, dict[str, np.ndarray]]  # group, key, and a score for ea
 type Proportions = dict[str, dict[str, Proportion]]  # group and key
 
 CONFUSION, INTERVALS, THRESHOLDS, ABOUT = "confusion", "intervals", "thresholds", "about"
-SUBGROUPS, DIFFERENCES, FOLDS = "subgroups", "differences", "folds"
-NOT_GROUPS = (CONFUSION, INTERVALS, THRESHOLDS, ABOUT, SUBGROUPS, DIFFERENCES, FOLDS)  # the other keys hold scores
+SUBGROUPS, DIFFERENCES, FOLDS, VERDICT, WINS = "subgroups", "differences", "folds", "verdict", "wins"
+# The other keys of scores.json and comparison.json hold groups of scores.
+NOT_GROUPS = (CONFUSION, INTERVALS, THRESHOLDS, ABOUT, SUBGROUPS, DIFFERENCES, FOLDS, VERDICT, WINS)
 COUNTS = ("TP", "FP", "FN", "TN")
 FOREGROUND = "_foreground"  # ends the key of a mean that leaves the background out
 MEAN_NAMES = {"IoU": "mIoU", "Dice": "mDice", "AP": "mAP"}
@@ -38,10 +39,10 @@ class Headline(NamedTuple):
 
 
 class Proportion(NamedTuple):
-    """A score that is a share of cases, by what each of N images adds to it."""
+    """A score that is successes over trials, with the number of each in each of N images."""
 
-    above: np.ndarray
-    below: np.ndarray
+    successes: np.ndarray
+    trials: np.ndarray
 
 
 class Line(NamedTuple):
@@ -81,8 +82,8 @@ class Evaluator(ABC):
         """The same images, with lesions found from that IoU."""
         raise UserError("--match-iou: this task judges whole images, and has no lesions to match. Leave it out.")
 
-    def choose_thresholds(self, sensitivity: float = 0.0) -> np.ndarray | None:
-        """None for a task that has no thresholds."""
+    def choose_thresholds(self, sensitivity: float = 0.0, images: np.ndarray | None = None) -> np.ndarray | None:
+        """Chooses them on all images, or on those in an (N,) boolean mask. None for a task that has no thresholds."""
         return None
 
     def confusion(self, thresholds: np.ndarray) -> Scores:
@@ -92,14 +93,10 @@ class Evaluator(ABC):
     def curves(self, thresholds: np.ndarray) -> list[Curves]:
         return []
 
-    def mistakes(self, thresholds: np.ndarray) -> np.ndarray:
-        """(N, 2): how bad each image's misses are, and its false findings."""
-        return np.zeros((len(self.counts), 2))
 
-
-def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """NaN where ``below`` is 0."""
-    return above / np.where(below > 0, below, np.nan)
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """NaN where the denominator is 0."""
+    return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
 def defined_mean(values: np.ndarray) -> np.ndarray:
@@ -115,7 +112,7 @@ def rates(hits: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> dict[str
         "F1": (2 * hits, predicted + true),
         "IoU": (hits, predicted + true - hits),
     }
-    return {name: np.where(true > 0, above / np.maximum(below, 1), np.nan) for name, (above, below) in pairs.items()}
+    return {name: np.where(true > 0, part / np.maximum(whole, 1), np.nan) for name, (part, whole) in pairs.items()}
 
 
 def by_class(measures: Mapping[str, np.ndarray], classes: Sequence[str]) -> dict[str, np.ndarray]:
@@ -135,10 +132,10 @@ def false_per_image(rate: np.ndarray, classes: Sequence[str]) -> dict[str, np.nd
 def named_proportions(
     measures: Mapping[str, tuple[np.ndarray, np.ndarray]], classes: Sequence[str]
 ) -> dict[str, Proportion]:
-    """From each measure's (N, C) successes and cases, under the keys that ``by_class`` gives."""
+    """From each measure's (N, C) successes and trials, under the keys that ``by_class`` gives."""
     return {
-        f"{measure}-{name}": Proportion(above[:, index], below[:, index])
-        for measure, (above, below) in measures.items()
+        f"{measure}-{name}": Proportion(successes[:, index], trials[:, index])
+        for measure, (successes, trials) in measures.items()
         for index, name in enumerate(classes)
     }
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dinodental.console import recorded_warnings
 from dinodental.evaluation import bootstrap
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.chance import at_chance
@@ -18,9 +19,10 @@ from dinodental.evaluation.evaluator import (
     THRESHOLDS,
     Scores,
 )
+from dinodental.evaluation.proposals import own_proposals, warn_of_proposals
 from dinodental.evaluation.study import Study
 from dinodental.evaluation.subgroups import differences_from
-from dinodental.evaluation.summary import too_few
+from dinodental.evaluation.support import SupportFinder, support_finder, too_few
 from dinodental.evaluation.thresholds import OperatingPoint, about
 
 
@@ -64,19 +66,36 @@ def _scores(assessment: Assessment, point: OperatingPoint) -> Scores:
     return scores
 
 
+def _subgroup_scores(assessment: Assessment, point: OperatingPoint) -> tuple[Scores, SupportFinder]:
+    """Resampling a handful of patients gives intervals that are far too narrow, so only the exact ones are kept."""
+    scores, thresholds = _scores(assessment, point), point.array(assessment)
+    support = support_finder(assessment.study, thresholds, assessment.cohort.units)
+    exact = assessment.study.proportions(thresholds)
+    for group, spans in scores[INTERVALS].items():
+        spans |= {key: None for key in spans if key not in exact.get(group, ()) and support(group, key).too_few}
+    return scores, support
+
+
 def score(assessment: Assessment, point: OperatingPoint) -> Scores:
     scores = _scores(assessment, point)
     for name, images in assessment.by_fold.items():
-        own = replace(point, thresholds=point.by_fold.get(name, point.thresholds))
+        own = replace(point, thresholds=point.by_image.get(assessment.records[images[0]].path, point.thresholds))
         scores.setdefault(FOLDS, {})[name] = _scores(assessment.subset(images), own)
     for column, groups in assessment.subgroups.items():
-        parts = {value: _scores(assessment.subset(images), point) for value, images in groups.items()}
+        parts, supports = {}, {}
+        for value, images in groups.items():
+            parts[value], supports[value] = _subgroup_scores(assessment.subset(images), point)
         reference = max(groups, key=lambda value: len(groups[value]))
         scores.setdefault(SUBGROUPS, {})[column] = parts
         scores.setdefault(DIFFERENCES, {})[column] = {
-            value: differences_from(parts[reference], own) for value, own in parts.items() if value != reference
+            value: differences_from(parts[reference], own, [supports[reference], supports[value]], len(parts) - 1)
+            for value, own in parts.items()
+            if value != reference
         }
         inside = {index for images in groups.values() for index in images}
         without = [record.name for index, record in enumerate(assessment.records) if index not in inside]
         scores[ABOUT].setdefault("by", {})[column] = {"reference": reference, "without": without}
+    proposed = own_proposals(assessment, point.array(assessment))
+    warn_of_proposals(assessment, proposed)
+    scores[ABOUT] |= {"own_proposals": proposed, "warnings": recorded_warnings()}
     return scores

@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtri
 
 from dinodental.console import say, warn
 from dinodental.data.tables.table import column_key
 from dinodental.errors import UserError, some, suggestion
-from dinodental.evaluation.evaluator import INTERVALS, Scores, is_count
-from dinodental.evaluation.exact import combined_interval
+from dinodental.evaluation.evaluator import FALSE_PER_IMAGE, INTERVALS, Scores, is_count
+from dinodental.evaluation.exact import LEVEL, combined_interval
+from dinodental.evaluation.support import SupportFinder, weakest
 from dinodental.structures.names import natural
 from dinodental.structures.records import Record
 
@@ -59,16 +61,26 @@ def subgroups(records: Sequence[Record], asked: str) -> tuple[str, dict[str, lis
     return column, groups
 
 
-def differences_from(reference: Scores, other: Scores) -> Scores:
-    """Other minus reference, for each score that both have. The two count as independent samples."""
+def differences_from(reference: Scores, other: Scores, supports: Sequence[SupportFinder], count: int) -> Scores:
+    """Other minus reference, for each score that both have. The two count as independent samples.
+
+    The intervals are widened (Bonferroni) so that all the ``count`` differences from one reference hold together.
+    Where either side has too few cases there is no interval.
+    """
     result: Scores = {}
+    widening = ndtri((1 - LEVEL) / 2 / count) / ndtri((1 - LEVEL) / 2)
     for group, spans in other[INTERVALS].items():
         for key, span in spans.items():
             if is_count(key) or key not in reference.get(group, {}):
                 continue
             values, both = [other[group][key], reference[group][key]], [span, reference[INTERVALS][group][key]]
+            support, interval = weakest(own(group, key) for own in supports), None
+            if all(both) and None not in values and not support.too_few:
+                limit = math.inf if key.startswith(FALSE_PER_IMAGE) else 100
+                interval = np.clip(combined_interval(values, both, [1, -1], widening), -limit, limit).tolist()
             result.setdefault(group, {})[key] = {
                 "difference": None if None in values else values[0] - values[1],
-                "interval": combined_interval(values, both, [1, -1]) if all(both) and None not in values else None,
+                "interval": interval,
+                **support.facts,
             }
     return result

@@ -1,6 +1,7 @@
 """The thresholds at which a model is scored, and how they were chosen."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,49 +9,80 @@ import numpy as np
 from dinodental.console import warn
 from dinodental.errors import some
 from dinodental.evaluation.assessment import Assessment
+from dinodental.evaluation.bootstrap import SEED
 from dinodental.evaluation.detection import FOUND_FROM
 from dinodental.evaluation.evaluator import DEFAULT_THRESHOLD
 from dinodental.evaluation.summary import BEST_EPOCH, THE_THRESHOLDS, chosen_thresholds, threshold_array
 
+CROSS_FOLDS = 10
+
+
+def _patient_folds(units: np.ndarray) -> list[list[int]]:
+    """The images of each of a few seeded folds, with each patient in one of them."""
+    count = units.max() + 1
+    folds = (np.random.default_rng(SEED).permutation(count) % CROSS_FOLDS)[units]
+    return [np.flatnonzero(folds == fold).tolist() for fold in np.unique(folds)]
+
+
+def _choose(assessment: Assessment, sensitivity: float, images: np.ndarray) -> dict[str, float]:
+    """Chooses on the images in a boolean mask. A class that they lack keeps the model's own threshold."""
+    evaluator = assessment.evaluator
+    thresholds = chosen_thresholds(evaluator, sensitivity, images)
+    if assessment.info and thresholds:
+        absent = {evaluator.classes[label] for label in np.flatnonzero(~evaluator.counts[images].any(0)).tolist()}
+        thresholds |= {name: value for name, value in assessment.info.thresholds.items() if name in absent}
+    return thresholds
+
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    thresholds: dict[str, float]  # where there are folds, those for new images, chosen on all the folds
+    thresholds: dict[str, float]  # those for new images
     how: str  # they were chosen
     optimistic: bool  # whether the images that are scored chose them
-    by_fold: dict[str, dict[str, float]] = field(default_factory=dict)  # those at which each fold is scored
+    by_image: dict[Path, dict[str, float]] = field(default_factory=dict)  # if cross-fitted, what each is scored at
 
     @classmethod
     def chosen_on(cls, assessment: Assessment, sensitivity: float, optimistic: bool) -> "OperatingPoint":
-        """Each fold, if there are any, gets thresholds that the others have chosen."""
-        evaluator, aim = assessment.evaluator, _aim(assessment, sensitivity)
-        thresholds = chosen_thresholds(evaluator, sensitivity)
-        if assessment.info and thresholds:  # a class that is not there keeps what it had
-            absent = {name for name, count in zip(evaluator.classes, evaluator.counts.sum(0), strict=True) if not count}
-            thresholds |= {name: value for name, value in assessment.info.thresholds.items() if name in absent}
+        """Chooses the thresholds on all the assessment's images."""
+        evaluator, thresholds = (
+            assessment.evaluator,
+            _choose(assessment, sensitivity, np.ones(len(assessment.records), bool)),
+        )
         if sensitivity and thresholds:
             values = evaluator.values(np.ones((1, len(evaluator.counts))), threshold_array(evaluator, thresholds))
             reached = values.get("lesions", values["images"])
             if short := [name for name in thresholds if reached[f"sensitivity-{name}"][0] < 100 * sensitivity - 1e-6]:
                 warn(f"a sensitivity of {sensitivity:.0%} is out of reach for {some(short, 6)}; each finds all it can.")
-        if len(assessment.by_fold) < 2 or not thresholds:
-            return cls(thresholds, f"{aim} on {assessment.cohort.description}{matching(assessment)}", optimistic)
-        by_fold = {}
-        for name, images in assessment.by_fold.items():
-            others = assessment.subset(np.setdiff1d(range(len(assessment.records)), images).tolist())
-            by_fold[name] = chosen_thresholds(others.evaluator, sensitivity)
-        return cls(thresholds, f"{aim} on the other folds{matching(assessment)}", False, by_fold)
+        how = f"{_aim(assessment, sensitivity)} on {assessment.cohort.description}{matching(assessment)}"
+        return cls(thresholds, how, optimistic)
+
+    @classmethod
+    def cross_fitted(cls, assessment: Assessment, sensitivity: float) -> "OperatingPoint":
+        """Scores each patient at thresholds that other patients chose: in a cross-validation, the other folds'."""
+        whole, count = cls.chosen_on(assessment, sensitivity, optimistic=False), len(assessment.records)
+        if not whole.thresholds:
+            return whole
+        folds, others = list(assessment.by_fold.values()), "the other folds"
+        if len(folds) < 2:
+            folds, others = _patient_folds(assessment.cohort.units), f"other {assessment.cohort.about['unit']}s"
+        if len(folds) < 2:
+            usual = dict.fromkeys(whole.thresholds, DEFAULT_THRESHOLD)
+            return cls(usual, "by default, as there is no other patient to choose them on", False)
+        by_image: dict[Path, dict[str, float]] = {}
+        for images in folds:
+            thresholds = _choose(assessment, sensitivity, ~np.isin(range(count), images))
+            by_image |= {assessment.records[index].path: thresholds for index in images}
+        how = f"{_aim(assessment, sensitivity)} on {others}{matching(assessment)}"
+        return replace(whole, how=how, by_image=by_image)
 
     @classmethod
     def of(cls, assessment: Assessment) -> "OperatingPoint":
-        """A model's own. Predictions have none, so theirs are chosen on what is scored."""
+        """A model's own thresholds. Predictions that have none get cross-fitted ones."""
         if assessment.folds:
             info = next(iter(assessment.folds.values())).info
-            return (
-                cls.chosen_on(assessment, info.sensitivity, optimistic=True) if info.thresholds else cls({}, "", False)
-            )
+            return cls.cross_fitted(assessment, info.sensitivity) if info.thresholds else cls({}, "", False)
         if not assessment.info:
-            return cls.chosen_on(assessment, 0.0, optimistic=True)
+            return cls.cross_fitted(assessment, 0.0)
         info, aim = assessment.info, _aim(assessment, assessment.info.sensitivity)
         thresholds = {
             name: info.thresholds.get(name, DEFAULT_THRESHOLD) for name in assessment.classes if info.thresholds
@@ -61,8 +93,8 @@ class OperatingPoint:
         return cls(thresholds, f"{aim} on {images}", "val" in assessment.splits)
 
     def for_image(self, assessment: Assessment, index: int) -> dict[str, float]:
-        """With every class."""
-        own = self.by_fold[assessment.folds[assessment.records[index].path].name] if self.by_fold else self.thresholds
+        """The threshold of every class, for one of the assessment's images."""
+        own = self.by_image.get(assessment.records[index].path, self.thresholds)
         return {name: own.get(name, DEFAULT_THRESHOLD) for name in assessment.classes}
 
     def array(self, assessment: Assessment) -> np.ndarray:
@@ -92,6 +124,7 @@ def about(assessment: Assessment, point: OperatingPoint) -> dict[str, Any]:
         **assessment.cohort.about,
         "folds": len(assessment.by_fold),
         "thresholds": point.how if point.thresholds else None,
+        "cross_fitted": bool(point.by_image),
         "match_iou": evaluator.overlap,
         "optimistic": [choice for choice, is_here in chosen_here.items() if is_here],
         "trained_on": assessment.trained_on,

@@ -14,8 +14,8 @@ from dinodental.evaluation.evaluator import Evaluator
 from dinodental.images.reading import read_header, read_image, read_pixels, resize
 from dinodental.inference.model import Model
 from dinodental.inference.task import PredictionTask
+from dinodental.reporting.examples import example_picture
 from dinodental.reporting.overlays import Overlay
-from dinodental.reporting.report import example_picture
 from dinodental.run import RunInfo
 from dinodental.structures.images import DentalImage
 from dinodental.structures.records import Record

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pycocotools import mask as coco_mask
 
 from dinodental.console import warn
 from dinodental.data.formats.coco import image_key, read_categories, whole_number
 from dinodental.data.formats.shapes import describe
 from dinodental.errors import UserError, some
 from dinodental.files import read_json, replacing
-from dinodental.outputs.images_file import unassessed
+from dinodental.outputs.images_file import UNFAMILIAR, with_status
 from dinodental.outputs.matching import match_names
 from dinodental.structures.outlines import bounds, check_reach, empty_mask, parse_box, parse_segmentation, to_rle, xywh
 from dinodental.structures.predictions import Findings
@@ -36,7 +37,10 @@ class FindingsWriter:
             annotation = {"category_id": self.classes[label].id, "bbox": bbox, "area": bbox[2] * bbox[3]}
             annotation |= {"iscrowd": 0, "score": float(score)}
             if findings.masks:
-                annotation["segmentation"] = findings.masks[index]
+                annotation |= {
+                    "segmentation": findings.masks[index],
+                    "area": int(coco_mask.area(findings.masks[index])),
+                }
             annotations.append(annotation)
         return {"image": image, "annotations": annotations}
 
@@ -112,7 +116,10 @@ class FindingsFile:
 
     def read(self, records: Sequence[Record], dataset: Dataset, labels: dict[int, int | None]) -> list[Findings]:
         """Findings for each record. ``labels`` gives the class in ``dataset`` of each id, or None to drop it."""
-        ids, messages = self._image_ids(records, dataset), unassessed(self.path.parent, records, dataset)
+        ids, messages = (
+            self._image_ids(records, dataset),
+            with_status(self.path.parent, UNFAMILIAR, records, dataset.records),
+        )
         if missing := [record.name for record in records if record.path not in ids and record.path not in messages]:
             warn(
                 f"{self.path}: lacks {len(missing)} of the images, which count as having no findings: {some(missing)}."

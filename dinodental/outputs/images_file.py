@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dinodental.console import warn
 from dinodental.data.tables.table import read_table, write_table
 from dinodental.errors import UserError, some
 from dinodental.outputs.matching import match_names
-from dinodental.structures.records import Dataset, Record
+from dinodental.structures.records import Record
 
 FILE = "images.csv"
 OK, UNFAMILIAR, UNREADABLE = "ok", "unfamiliar", "unreadable"
@@ -51,17 +50,10 @@ def summary(statuses: Sequence[ImageStatus], folder: Path) -> str:
     return "\n".join(lines)
 
 
-def unassessed(folder: Path, records: Sequence[Record], dataset: Dataset) -> dict[Path, str]:
-    """Warns of the records that were unfamiliar or unreadable where they were predicted, and gives each's message."""
+def with_status(folder: Path, status: str, records: Sequence[Record], others: Sequence[Record]) -> dict[Path, str]:
+    """The message of each record that got this status when it was predicted. ``others`` are the rest of their set."""
     rows = {row.file: row for row in read_statuses(folder)}
-    if all(row.status == OK for row in rows.values()):
+    if all(row.status != status for row in rows.values()):
         return {}
-    own = {path: rows[name] for path, name in match_names(rows, records, dataset.records, folder / FILE).items()}
-    consequences = {
-        UNFAMILIAR: "to the model. They are scored, but that it found nothing in one does not call it sound",
-        UNREADABLE: "to predict. They have no prediction, and any labels in them count as missed",
-    }
-    for status, consequence in consequences.items():
-        if names := [record.name for record in records if record.path in own and own[record.path].status == status]:
-            warn(f"{folder / FILE}: {len(names)} of the images were {status} {consequence}: {some(names)}.")
-    return {path: row.message or row.status for path, row in own.items() if row.status in consequences}
+    own = {path: rows[name] for path, name in match_names(rows, records, others, folder / FILE).items()}
+    return {path: row.message or row.status for path, row in own.items() if row.status == status}

@@ -12,7 +12,7 @@ from dinodental.images.class_maps import BACKGROUND
 from dinodental.images.layout import list_files, name_within
 from dinodental.images.mask_files import read_mask, translate, values_in
 from dinodental.images.reading import is_image, size_of
-from dinodental.outputs.images_file import unassessed
+from dinodental.outputs.images_file import UNFAMILIAR, with_status
 from dinodental.outputs.matching import match_names, require_all
 from dinodental.structures.predictions import Segmentation
 from dinodental.structures.records import Category, Dataset, Record, Size
@@ -55,7 +55,7 @@ class MasksFolder:
         self, records: Sequence[Record], dataset: Dataset, labels: dict[int, int | None]
     ) -> Iterator[Segmentation]:
         names = match_names(self.files, records, dataset.records, self.path)
-        messages = unassessed(self.path.parent, records, dataset)
+        messages = with_status(self.path.parent, UNFAMILIAR, records, dataset.records)
         require_all(names, records, self.path)
         files = [self.files[names[record.path]] for record in records]
         if self.classes is None:

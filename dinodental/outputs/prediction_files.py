@@ -8,6 +8,7 @@ from dinodental.files import read_json
 from dinodental.images.layout import list_files
 from dinodental.images.reading import is_image
 from dinodental.outputs.findings_file import FindingsFile
+from dinodental.outputs.images_file import UNREADABLE, with_status
 from dinodental.outputs.masks_folder import MasksFolder
 from dinodental.outputs.matching import match_names
 from dinodental.outputs.probabilities_file import ProbabilitiesFile
@@ -60,10 +61,17 @@ def listed_images(predictions: PredictionsFile) -> list[str] | None:
     return None
 
 
+def unreadable(predictions: PredictionsFile, records: Sequence[Record], others: Sequence[Record]) -> list[Record]:
+    """Those of the records that ``predict`` could not read. ``others`` are the rest of their set."""
+    paths = with_status(predictions.path.parent, UNREADABLE, records, others)
+    return [record for record in records if record.path in paths]
+
+
 def covered(predictions: PredictionsFile, records: Sequence[Record], others: Sequence[Record]) -> list[Record]:
     """Those of the records that were predicted. ``others`` are the rest of their set."""
+    failed = {record.path for record in unreadable(predictions, records, others)}
     names = listed_images(predictions)
     if names is None:
-        return list(records)
+        return [record for record in records if record.path not in failed]
     paths = match_names(names, records, others, predictions.path)
-    return [record for record in records if record.path in paths]
+    return [record for record in records if record.path in paths and record.path not in failed]

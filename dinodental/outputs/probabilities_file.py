@@ -9,7 +9,7 @@ from dinodental.data.tables.columns import column_key
 from dinodental.data.tables.table import read_table, write_table
 from dinodental.errors import UserError
 from dinodental.evaluation.classification import PRESENT_FROM
-from dinodental.outputs.images_file import unassessed
+from dinodental.outputs.images_file import UNFAMILIAR, with_status
 from dinodental.outputs.matching import match_names, require_all
 from dinodental.structures.predictions import Classification
 from dinodental.structures.records import Category, Dataset, Record, Size
@@ -65,7 +65,7 @@ class ProbabilitiesFile:
     ) -> Iterator[Classification]:
         """Merged classes add up where the classes exclude each other, and take the highest where they do not."""
         names = match_names(self.rows, records, dataset.records, self.path)
-        messages = unassessed(self.path.parent, records, dataset)
+        messages = with_status(self.path.parent, UNFAMILIAR, records, dataset.records)
         require_all(names, records, self.path)
         for record in records:
             merged = np.zeros(len(dataset.classes))

@@ -104,11 +104,11 @@ def _rows(path: Path) -> dict[tuple[float, ...], int]:
 
 
 def has_confidences(folder: Path) -> bool:
-    """Whether its first row has them. A label's row has an odd number of values."""
+    """Whether its first row has them. A label's row has an odd number of values, unless a track id follows."""
     for path in label_files(folder):
         try:
             if rows := _rows(path):
-                return len(next(iter(rows))) % 2 == 0
+                return len(next(iter(rows))) % 2 == 0 and not all(row[-1].is_integer() for row in rows)
         except UserError:  # not a label file
             continue
     return False

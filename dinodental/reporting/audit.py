@@ -9,17 +9,18 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from dinodental.console import say, track
+from dinodental.console import recorded_warnings, say, track
 from dinodental.data.tables.table import write_table
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.audit import CLASS, MISSING, SHAPE, SPURIOUS, Doubt
 from dinodental.images.reading import read_pixels, resize, size_of
+from dinodental.outputs.report_folder import writing_report
 from dinodental.reporting.canvas import Colour
 from dinodental.reporting.pages import inline, write_page
 from dinodental.structures.outlines import xywh
 from dinodental.structures.records import Box, Record
 
-FILES = ("report.html",)  # beside audit.csv
+FILES = ("report.html", "audit.csv")
 COLUMNS = ("file", "kind", "class", "x", "y", "width", "height", "score", "suggested")
 MAX_SHOWN, SIDE = 1000, 300
 CONTEXT, MIN_VIEW = 2.2, 0.1  # a view's side: times its boxes', and at least this share of the image's
@@ -107,11 +108,13 @@ def report_audit(doubts: Sequence[Doubt], assessment: Assessment, image_count: i
         )
         name, score = assessment.classes[doubt.label], round(float(doubt.score), 4)
         rows.append([assessment.records[doubt.image].name, doubt.kind, name, *place, score, suggested])
-    write_table(out / "audit.csv", rows)
     kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(doubt.kind for doubt in doubts).most_common())
     checked = f"the {assessment.evaluator.counts.sum()} labels of {len(assessment.records)} images"
     summary = f"{len(doubts)} possible faults in {checked}: {kinds}." if doubts else f"No likely fault in {checked}."
     notes, cards = _notes(assessment, image_count), _cards(doubts[:MAX_SHOWN], assessment)
     content = {"summary": summary, "notes": notes, "cards": cards, "more": len(doubts) - len(cards)}
-    write_page(out / "report.html", "audit.html", model=assessment.name, data=assessment.cohort.data, **content)
+    content |= {"model": assessment.name, "data": assessment.cohort.data, "warnings": recorded_warnings()}
+    with writing_report(out, "audit") as folder:
+        write_table(folder / "audit.csv", rows)
+        write_page(folder / "report.html", "audit.html", **content)
     say("\n".join([summary, *notes, f"To see them, open {out / 'report.html'}. They are also in audit.csv beside it."]))

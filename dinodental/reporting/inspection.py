@@ -13,12 +13,14 @@ from dinodental.console import say
 from dinodental.data.checks import instance_counts
 from dinodental.data.splits.grouping import Grouping
 from dinodental.errors import some
-from dinodental.files import require_ours, write_json
+from dinodental.files import write_json
+from dinodental.outputs.report_folder import require_room, writing_report
 from dinodental.reporting.canvas import Picture
+from dinodental.reporting.examples import Example, example_picture
 from dinodental.reporting.overlays import Overlay
 from dinodental.reporting.pages import write_page
-from dinodental.reporting.report import Example, example_picture
 from dinodental.reporting.tables import aligned
+from dinodental.reporting.triage import harm_rank, warned_images
 from dinodental.structures.problems import EXAMPLES, Problem, by_kind, summarise
 from dinodental.structures.records import Dataset, Record, Size
 
@@ -38,7 +40,7 @@ class Inspection:
 
     @cached_property
     def kinds(self) -> list[list[Problem]]:
-        """The problems by kind, with their files named from the set's folder."""
+        """The problems by kind, the most harmful first, with their files named from the set's folder."""
 
         def within(file: Path) -> Path:
             root = Path(self.dataset.source)
@@ -46,7 +48,8 @@ class Inspection:
                 return Path(file.name)
             return file.relative_to(root) if file.is_relative_to(root) else file
 
-        return by_kind(replace(p, file=within(p.file), files=tuple(map(within, p.files))) for p in self.problems)
+        problems = sorted(self.problems, key=harm_rank)
+        return by_kind(replace(p, file=within(p.file), files=tuple(map(within, p.files))) for p in problems)
 
     @cached_property
     def content(self) -> dict[str, Any]:
@@ -139,28 +142,37 @@ def _samples(inspection: Inspection) -> list[Record]:
     return list(chosen.values())
 
 
+def _gallery(inspection: Inspection) -> list[tuple[Record, str]]:
+    """The images that a problem is about, each with its kind, and then the samples."""
+    readable = [record for record in inspection.dataset.records if record.path in inspection.grouping.fingerprints]
+    warned = warned_images(inspection.problems, readable)[:SAMPLES]
+    shown = {record.path for record, _ in warned}
+    return [*warned, *((record, "") for record in _samples(inspection) if record.path not in shown)]
+
+
 def write_inspection(
     inspection: Inspection, draw_labels: Callable[[Picture, Record, list[str]], Overlay], out: Path
 ) -> None:
     dataset, rows = inspection.dataset, inspection.rows
-    require_ours(out, "inspection.json", ["index.html"])
+    require_room(out, "inspect", ["inspection.json", "index.html"])
     examples = [
-        Example.of(record.name, {"": draw_labels(example_picture(record), record, dataset.names)})
-        for record in _samples(inspection)
+        Example.of(record.name, {fault: draw_labels(example_picture(record), record, dataset.names)})
+        for record, fault in _gallery(inspection)
     ]
-    write_page(
-        out / "index.html",
-        "inspection.html",
-        name=Path(dataset.source).name,
-        summary=inspection.summary,
-        rows=rows,
-        columns=list(dict.fromkeys(column for _, row in rows for column in row)),
-        sizes=inspection.sizes_note,
-        kinds=[_entries(group) for group in inspection.kinds],
-        shown=EXAMPLES,
-        examples=examples,
-    )
-    write_json(out / "inspection.json", inspection.content)
+    with writing_report(out, "inspect") as folder:
+        write_json(folder / "inspection.json", inspection.content)
+        write_page(
+            folder / "index.html",
+            "inspection.html",
+            name=Path(dataset.source).name,
+            summary=inspection.summary,
+            rows=rows,
+            columns=list(dict.fromkeys(column for _, row in rows for column in row)),
+            sizes=inspection.sizes_note,
+            kinds=[_entries(group) for group in inspection.kinds],
+            shown=EXAMPLES,
+            examples=examples,
+        )
 
 
 def show(inspection: Inspection, as_json: bool, out: str | Path | None) -> None:

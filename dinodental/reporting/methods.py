@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dinodental.evaluation.assessment import Assessment
+from dinodental.evaluation.cohort import REASONS
 from dinodental.evaluation.exact import ENOUGH
 from dinodental.run import RunInfo
 
@@ -55,6 +56,7 @@ def _training(info: RunInfo) -> list[str]:
 
 def _scoring(assessment: Assessment, about: Mapping[str, Any]) -> list[str]:
     sentences = [f"Scores are on {about['images']} images of {about['data']} ({about['split']})."]
+    sentences += [f"We left out {count} more, as {REASONS[why]}." for why, count in about["left_out"].items()]
     if about["thresholds"]:
         sentences.append(f"Each class's threshold was chosen {about['thresholds']}.")
     if about["match_iou"]:
@@ -73,7 +75,7 @@ def _scoring(assessment: Assessment, about: Mapping[str, Any]) -> list[str]:
         "effective sample size."
     )
     if assessment.subgroups:
-        sentences.append("Differences between subgroups have MOVER intervals, with no correction for their number.")
+        sentences.append("Differences between subgroups have MOVER intervals, Bonferroni-corrected for their number.")
     return sentences
 
 

@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
 from dinodental.files import write_text
-from dinodental.reporting.tables import columns, is_crowded
+from dinodental.reporting.tables import column_runs, is_crowded
 
 TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
@@ -19,7 +19,7 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters["columns"] = columns
+TEMPLATES.filters["column_runs"] = column_runs
 TEMPLATES.tests["crowded"] = is_crowded
 
 

@@ -1,41 +1,26 @@
 """``report.html``, and the files beside it."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from dinodental.console import say
 from dinodental.evaluation.assessment import Assessment
-from dinodental.evaluation.evaluator import ABOUT, FOLDS, SUBGROUPS, Scores
+from dinodental.evaluation.evaluator import ABOUT, CONFUSION, FOLDS, SUBGROUPS, Scores
 from dinodental.evaluation.scores import score
 from dinodental.evaluation.thresholds import OperatingPoint
 from dinodental.files import write_json
-from dinodental.images.reading import read_pixels
+from dinodental.outputs.report_folder import writing_report
 from dinodental.reporting import figures, score_files, tables, wording
 from dinodental.reporting.advice import likely_causes
-from dinodental.reporting.canvas import Picture
 from dinodental.reporting.card import write_card
+from dinodental.reporting.examples import worst_mistakes
 from dinodental.reporting.methods import TASKS, methods
-from dinodental.reporting.overlays import Overlay
-from dinodental.reporting.pages import inline, render, write_page
+from dinodental.reporting.pages import render, write_page
 from dinodental.run import Run
-from dinodental.structures.records import Record
 
-FILES = ("report.html", "figures", *score_files.FILES)  # beside scores.json
-EXAMPLES, EXAMPLE_SIDE = 4, 600
-
-
-class Example(NamedTuple):
-    """Pictures of one image, side by side."""
-
-    name: str
-    panels: list[tuple[str, str, str]]  # a heading, the picture as a URL, and a line below it
-
-    @classmethod
-    def of(cls, name: str, overlays: dict[str, Overlay]) -> "Example":
-        return cls(name, [(heading, inline(picture), text) for heading, (picture, text) in overlays.items()])
+FILES = ("scores.json", "report.html", "scores.csv", "cases.csv")  # those that every report has
 
 
 class Result(dict[str, Any]):
@@ -49,27 +34,8 @@ class Result(dict[str, Any]):
         about = self[ABOUT]
         notes = [wording.LEARNT_NOTHING] if about.get("learnt_nothing") else []
         notes += [*wording.summary(self), f"In brackets: {wording.resampling(about)}.", *wording.cautions(about)]
+        notes += about["warnings"]
         return render("notebook.html", grids=tables.grids(self), notes=notes)
-
-
-def example_picture(record: Record) -> Picture:
-    return Picture.of(read_pixels(record.path, at_least=(EXAMPLE_SIDE, EXAMPLE_SIDE)), EXAMPLE_SIDE, record.size)
-
-
-def draw_example(assessment: Assessment, point: OperatingPoint, index: int) -> tuple[Overlay, ...]:
-    return assessment.draw(assessment.records[index], assessment.matches[index], point.for_image(assessment, index))
-
-
-def _worst(assessment: Assessment, point: OperatingPoint) -> dict[str, list[Example]]:
-    def example(index: int) -> Example:
-        labels, prediction = draw_example(assessment, point, index)
-        return Example.of(assessment.records[index].name, {"Labels": labels, "Model": prediction})
-
-    mistakes = assessment.evaluator.mistakes(point.array(assessment))
-    return {
-        heading: list(map(example, np.argsort(-column, kind="stable")[: min(EXAMPLES, np.count_nonzero(column))]))
-        for heading, column in zip(("The worst misses", "The worst false findings"), mistakes.T, strict=True)
-    }
 
 
 def _figures(
@@ -103,24 +69,30 @@ def _write_report(
         headline={tables.measure_name(*key): tables.entry(scores, *key) for key in headline},
         grids=tables.grids(scores),
         folds=tables.fold_grid(scores, keys) if FOLDS in scores else None,
-        subgroups={column: tables.subgroup_grid(scores, column, keys) for column in scores.get(SUBGROUPS, {})},
-        examples=_worst(assessment, point),
+        subgroups={column: tables.subgroup_grids(scores, column, keys) for column in scores.get(SUBGROUPS, {})},
+        confusion=tables.confusion_grid(scores[CONFUSION]),
+        examples=worst_mistakes(assessment, point),
         methods=methods(assessment, about),
         **_figures(folder, scores, assessment, point, run),
     )
 
 
-def report(assessment: Assessment, point: OperatingPoint, out: Path | None, run: Run | None) -> Result:
+def report(
+    assessment: Assessment, point: OperatingPoint, out: Path | None, run: Run | None, command: str | None = None
+) -> Result:
     """Prints the scores and returns them. In ``out``, it writes them with their page; if that is the run's own
-    ``val``, also the run's model card."""
+    ``val``, also the run's model card. Where the user chose ``out``, only files that ``command`` wrote are replaced."""
     scores, causes = Result(score(assessment, point)), []
     say(wording.score_text(scores, assessment.headline.shown))
     if scores[ABOUT]["learnt_nothing"]:
         causes = likely_causes(assessment.described, figures.history(run, "total_loss")[1] if run else [])
         say("\n- ".join([f"{wording.LEARNT_NOTHING} Likely causes:", *causes]))
-    if out:
-        write_json(out / "scores.json", scores)
-        if assessment.classes:  # a pre-training has pictures instead
-            _write_report(out, scores, assessment, point, run, causes)
-            say(f"The report is {out / 'report.html'}, and the scores are in scores.json beside it.")
+    if not out:
+        return scores
+    with writing_report(out, command) if command else nullcontext(out) as folder:
+        write_json(folder / "scores.json", scores)
+        if not assessment.classes:  # a pre-training has pictures instead
+            return scores
+        _write_report(folder, scores, assessment, point, run, causes)
+    say(f"The report is {out / 'report.html'}, and the scores are in scores.json beside it.")
     return scores

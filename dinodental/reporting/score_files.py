@@ -24,8 +24,6 @@ from dinodental.evaluation.study import Study
 from dinodental.evaluation.summary import BEST_EPOCH
 from dinodental.reporting import tables
 
-FILES = ("scores.csv", "confusion.csv", "cases.csv", "tooth_cases.csv", "subgroups.csv", "folds.csv")
-
 type Row = dict[str, Any]
 
 
@@ -38,7 +36,8 @@ def write_rows(path: Path, rows: Sequence[Row]) -> None:
 
 
 def is_optimistic(about: Mapping[str, Any], at_threshold: bool) -> bool:
-    return bool(about["trained_on"] or BEST_EPOCH in about["optimistic"] or (at_threshold and about["optimistic"]))
+    is_unfair = about["trained_on"] or about.get("own_proposals")
+    return bool(is_unfair or BEST_EPOCH in about["optimistic"] or (at_threshold and about["optimistic"]))
 
 
 def score_rows(scores: Scores) -> list[Row]:
@@ -55,7 +54,7 @@ def score_rows(scores: Scores) -> list[Row]:
                 "value": cell.value,
                 "low": low,
                 "high": high,
-                "threshold": scores[THRESHOLDS].get(name) if at_threshold and about["folds"] < 2 else None,
+                "threshold": scores[THRESHOLDS].get(name) if at_threshold and not about["cross_fitted"] else None,
                 "too_few": int(name in about["few"]),
                 "optimistic": int(is_optimistic(about, at_threshold)),
             }
@@ -71,13 +70,17 @@ def _subgroup_rows(scores: Scores) -> Iterator[Row]:
                 difference = scores[DIFFERENCES][column].get(value, {}).get(cell.group, {}).get(cell.key, {})
                 low, high = difference.get("interval") or (None, None)
                 tail = {"difference": difference.get("difference"), "difference_low": low, "difference_high": high}
+                tail["difference_too_few"] = int(difference["too_few"]) if difference else None
                 yield head | row | {"reference": scores[ABOUT]["by"][column]["reference"]} | tail
 
 
 def _case_rows(assessment: Assessment, cases: Cases, teeth: Sequence[str] = ()) -> Iterator[Row]:
-    """A row a case and class, but for a class that the image's set does not label."""
+    """A row a case and class, but for a class that the image's set does not label.
+
+    Of the metadata it has only the columns that ``--by`` names, since a table of patients may hold anything.
+    """
     records, patients = assessment.records, assessment.cohort.patients(assessment.records)
-    columns = dict.fromkeys(column for record in records for column in record.metadata if column != "patient")
+    columns = [column for column in assessment.subgroups if column != "patient"]
     unfamiliar = set(assessment.evaluator.unfamiliar)
     for case, label in np.argwhere(cases.known):
         record = records[cases.images[case]]

@@ -37,6 +37,8 @@ WORDS = {
 PER_CLASS = {mean: measure for measure, mean in MEAN_NAMES.items()}
 LEADING = ("labelled", "threshold", *COUNTS)
 MAX_CLASSES = 6  # that a summary names one by one
+PAGE_WIDTH, CELL_PADDING = 84, 2  # in characters: what an A4 page leaves beside the rows' names
+TOO_FEW = "too few to tell"
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ type Table = dict[str, dict[str, Cell]]  # by row and then by column
 class Entry(NamedTuple):
     text: str
     note: str = ""  # such as its interval
+    is_claim: bool = False  # a difference that is more than noise, whose row a page shows in bold
 
     def __str__(self) -> str:
         return f"{self.text} {self.note}".strip()
@@ -76,10 +79,42 @@ def columns(table: Mapping[str, Mapping[str, Any]]) -> list[str]:
     return [*(name for name in LEADING if name in names), *(name for name in names if name not in LEADING)]
 
 
+def _width(grid: Grid, column: str, stacked: bool) -> float:
+    """In characters. A heading wraps between its words, and a note is in smaller type, beside or below its score."""
+    entries = [row[column] for row in grid.values() if column in row]
+    widths = [(max if stacked else sum)((len(own.text), 0.8 * len(own.note))) for own in entries]
+    return CELL_PADDING + max(*widths, *map(len, column.split()), 1)
+
+
 def is_crowded(grid: Grid) -> bool:
     """Whether a page has no room for the intervals beside their scores."""
-    noted = {column for row in grid.values() for column, own in row.items() if own.note}
-    return 2 * len(noted) + len(columns(grid)) > 14
+    return sum(_width(grid, column, stacked=False) for column in columns(grid)) > PAGE_WIDTH
+
+
+def column_runs(grid: Grid) -> list[list[str]]:
+    """The columns in runs that each fit a printed page. A table that is wider goes on below."""
+    runs: list[list[str]] = [[]]
+    used = 0.0
+    for column in columns(grid):
+        width = _width(grid, column, stacked=True)
+        if runs[-1] and used + width > PAGE_WIDTH:
+            runs.append([])
+            used = 0
+        runs[-1].append(column)
+        used += width
+    return runs
+
+
+def difference_entry(key: str, difference: Mapping[str, Any], unit: str) -> Entry:
+    """A difference with its interval; or, where there are too few cases to claim one, their count."""
+    cell = Cell("", key, difference["difference"])
+    if difference["too_few"] and cell.value is not None:
+        return Entry(TOO_FEW, f"({difference['cases']} in {counted_as(difference['units'], unit)})")
+    return Entry(cell.text(cell.value, "+"), cell.span(difference["interval"], "+"))
+
+
+def counted_as(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def measure_name(group: str, key: str) -> str:
@@ -135,13 +170,13 @@ def grids(scores: Scores) -> dict[str, Grid]:
             if (
                 section == ("lesions" if "lesions" in scores else "images")
                 and row in scores[THRESHOLDS]
-                and not about["folds"]
+                and not about["cross_fitted"]
             ):
                 entries["threshold"] = Entry(f"{scores[THRESHOLDS][row]:.3g}")
             entries |= {column: entry(scores, cell.group, cell.key) for column, cell in own.items()}
             if section == "by_size" and row != OVERALL:
                 for column, sizes in zip(entries, about["sizes"].values(), strict=True):
-                    text, span = entries[column]
+                    text, span, _ = entries[column]
                     entries[column] = Entry(text, f"{span} of {sizes[row]}" if sizes[row] else "")
         result[section] = grid
     return result
@@ -164,26 +199,34 @@ def score_name(group: str, key: str) -> str:
     return f"{name}: {measure_name(group, measure)}" if name else measure_name(group, measure)
 
 
-def _side_by_side(parts: Mapping[str, Scores], keys: Sequence[tuple[str, str]]) -> Grid:
-    grid = {"images": {name: Entry(str(own[ABOUT]["images"])) for name, own in parts.items()}}
-    if any(own[ABOUT]["unit"] == "patient" for own in parts.values()):
-        grid["patients"] = {name: Entry(str(own[ABOUT]["units"])) for name, own in parts.items()}
-    return grid | {score_name(*key): {name: entry(own, *key) for name, own in parts.items()} for key in keys}
+def _sizes(about: Mapping[str, Any]) -> dict[str, Entry]:
+    patients = {"patients": Entry(str(about["units"]))} if about["unit"] == "patient" else {}
+    return {"images": Entry(str(about["images"])), **patients}
 
 
 def fold_grid(scores: Scores, keys: Sequence[tuple[str, str]]) -> Grid:
-    return _side_by_side({"pooled": scores, **scores[FOLDS]}, keys)
-
-
-def subgroup_grid(scores: Scores, column: str, keys: Sequence[tuple[str, str]]) -> Grid:
-    grid, reference = _side_by_side(scores[SUBGROUPS][column], keys), scores[ABOUT]["by"][column]["reference"]
-    for value, differences in scores[DIFFERENCES][column].items():
-        for group, key in keys:
-            if own := differences.get(group, {}).get(key):
-                cell = Cell(group, key, own["difference"])
-                difference = Entry(cell.text(cell.value, "+"), cell.span(own["interval"], "+"))
-                grid[score_name(group, key)][f"{value} vs {reference}"] = difference
+    grid: Grid = {}
+    for name, own in {"pooled": scores, **scores[FOLDS]}.items():
+        for row, cell in (_sizes(own[ABOUT]) | {score_name(*key): entry(own, *key) for key in keys}).items():
+            grid.setdefault(row, {})[name] = cell
     return grid
+
+
+def confusion_grid(confusion: Scores) -> Grid:
+    return {name: {c: Entry(f"{n:,}" if n else "·") for c, n in row.items()} for name, row in confusion.items()}
+
+
+def subgroup_grids(scores: Scores, column: str, keys: Sequence[tuple[str, str]]) -> dict[str, Grid]:
+    """A table for each score, with a row for each subgroup, so that any number of subgroups fits a page."""
+    parts, reference = scores[SUBGROUPS][column], scores[ABOUT]["by"][column]["reference"]
+
+    def row(value: str, group: str, key: str) -> dict[str, Entry]:
+        entries = _sizes(parts[value][ABOUT]) | {"score": entry(parts[value], group, key)}
+        if own := scores[DIFFERENCES][column].get(value, {}).get(group, {}).get(key):
+            entries[f"minus {reference}"] = difference_entry(key, own, scores[ABOUT]["unit"])
+        return entries
+
+    return {score_name(*key): {value: row(value, *key) for value in parts} for key in keys}
 
 
 def aligned(rows: Sequence[tuple[str, dict[str, str]]]) -> str:

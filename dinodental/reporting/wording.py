@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dinodental.errors import some
+from dinodental.evaluation.cohort import REASONS
 from dinodental.evaluation.evaluator import ABOUT, FALSE_PER_IMAGE, FOLDS, INTERVALS, SUBGROUPS, Scores
 from dinodental.reporting import tables
 from dinodental.teeth.odontogram import tooth_labels
@@ -71,7 +72,7 @@ def teeth_note(teeth: Mapping[str, Any]) -> str:
 
 
 def cautions(about: Mapping[str, Any]) -> list[str]:
-    notes = []
+    notes = [f"Left out: {tables.counted_as(n, 'image')}, as {REASONS[why]}." for why, n in about["left_out"].items()]
     if about.get("unlearnt") and not about["learnt_nothing"]:
         notes.append(f"It does no better than chance on {some(about['unlearnt'], 6)}.")
     if about["trained_on"]:
@@ -95,7 +96,7 @@ def cautions(about: Mapping[str, Any]) -> list[str]:
 
 def resampling(about: Mapping[str, Any]) -> str:
     known = "" if about["unit"] == "patient" else ", as patients are unknown (see --patient and --metadata)"
-    units = f"{about['units']} {about['unit']}{'' if about['units'] == 1 else 's'}"
+    units = tables.counted_as(about["units"], about["unit"])
     return f"95% intervals from {about['resamples']:,} resamples of {units}{known}"
 
 
@@ -130,7 +131,8 @@ def score_text(scores: Scores, headline: Sequence[tuple[str, str]]) -> str:
     if FOLDS in scores:
         lines += ["Fold by fold:", grid_text(tables.fold_grid(scores, headline), ["pooled"])]
     for column in scores.get(SUBGROUPS, {}):
-        lines += [f"By {column}:", grid_text(tables.subgroup_grid(scores, column, headline))]
+        for name, grid in tables.subgroup_grids(scores, column, headline).items():
+            lines += [f"By {column}, {name}:", grid_text(grid)]
     lines.append(f"In brackets: {resampling(about)}.")
     if about["thresholds"] and about["task"] != "classify":
         lines.append(f"At thresholds chosen {about['thresholds']}:")

@@ -8,15 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dinodental.arguments.scoring import AgreementArguments
+from dinodental.console import warn
+from dinodental.data.formats.annotators import Annotators
 from dinodental.data.formats.opening import DataOptions, open_dataset
+from dinodental.data.formats.replaced import same_images
 from dinodental.data.splits.grouping import Grouping
 from dinodental.data.splits.patients import patients_of
 from dinodental.errors import UserError, some
-from dinodental.evaluation.agreement import Marks, Reading
+from dinodental.evaluation.agreement import Reading
 from dinodental.evaluation.assessment import seen_by
 from dinodental.evaluation.cohort import cohort_of
 from dinodental.evaluation.detection import labelled_findings
 from dinodental.evaluation.evaluator import DEFAULT_THRESHOLD
+from dinodental.evaluation.majority import Marks
+from dinodental.evaluation.proposals import proposals_in
 from dinodental.images.class_maps import with_objects
 from dinodental.images.layout import SPLITS, list_files
 from dinodental.images.reading import is_image
@@ -35,10 +40,10 @@ from dinodental.training.task import get_task
 
 
 class Reader(NamedTuple):
-    """In its own classes."""
+    """One reader's marks, in its own classes."""
 
     classes: list[str]
-    marks: list[Marks]  # of each image
+    marks: dict[Path, Marks]  # of each image that it has read
 
 
 def _path_and_reader(given: str | Path) -> tuple[Path, str | None]:
@@ -58,6 +63,11 @@ def _is_model(path: Path) -> bool:
     return bool(run_of(path)) or is_exported(path) or holds_predictions(path)
 
 
+def _names_readers(dataset: Dataset, wanted: str) -> bool:
+    """A set that names none has the warning that ``--reader`` does not apply."""
+    return not set(Annotators(wanted).problems(Path(dataset.source))) & set(dataset.problems)
+
+
 def _open(arguments: AgreementArguments) -> dict[str, Dataset | Scorable]:
     """By the shortest names that tell them apart."""
     given = [_path_and_reader(reader) for reader in arguments.readers]
@@ -68,14 +78,16 @@ def _open(arguments: AgreementArguments) -> dict[str, Dataset | Scorable]:
     names = [reader or path.resolve().name for path, reader in given]
     if len(set(names)) < len(names):
         names = list(map(str, arguments.readers))
-    if len(set(names)) < len(names):
-        raise UserError(f"{max(names, key=names.count)}: is given twice. Give each reader once.")
+    keys = [(path.resolve(), name_key(reader or "")) for path, reader in given]
+    if len(set(keys)) < len(keys):
+        raise UserError(f"{names[keys.index(max(keys, key=keys.count))]}: is given twice. Give each reader once.")
     sources: dict[str, Dataset | Scorable] = {}
     for (path, reader), name in zip(given, names, strict=True):
-        if _is_model(path):
-            sources[name] = Scorable(path, arguments.device)
-        else:
-            sources[name] = open_dataset(path, replace(options, reader=reader))
+        source = sources[name] = (
+            Scorable(path, arguments.device) if _is_model(path) else open_dataset(path, replace(options, reader=reader))
+        )
+        if reader and not (isinstance(source, Dataset) and _names_readers(source, reader)):
+            raise UserError(f"{path}: does not say who read its images, so it has no reader {reader}. Give it alone.")
     return sources
 
 
@@ -92,9 +104,12 @@ def _base(sources: Sequence[Dataset | Scorable]) -> Dataset:
 
 
 def _counterparts(base: Dataset, records: Sequence[Record], other: Dataset) -> dict[Path, Record]:
-    """The other set's record of each image that it has."""
+    """The other set's record of each image that it has. A workspace may know different images by one name, so its
+    images are paired by their pixels."""
+    if "workspace" in (base.format, other.format):
+        return same_images(records, other.records)
     own = {record.path.as_posix(): record for record in other.records}
-    names = match_names(own, records, base.records, Path(other.source))
+    names = match_names(own, records, base.records, Path(other.source), required=False)
     for record in records:
         if record.path in names and (size := own[names[record.path]].size) != record.size:
             raise UserError(f"{names[record.path]}: is {size[0]} x {size[1]}, unlike {record.path}. Label one size.")
@@ -108,34 +123,32 @@ def _labelled(record: Record, dataset: Dataset) -> Marks:
     return Marks(objects.labels, objects.boxes)
 
 
-def _predicted(
-    name: str, model: Scorable, base: Dataset, records: Sequence[Record], threshold: float | None, notes: list[str]
-) -> Reader:
+def _predicted(name: str, model: Scorable, base: Dataset, records: Sequence[Record], threshold: float | None) -> Reader:
     split = next(split for split, own in base.splits.items() if records[0].path in {record.path for record in own})
     dataset, predictions = model.predict(base, [record.path for record in records], split)
-    task, marks, unfamiliar = get_task(model.tasks[0]), [], 0
+    task, marks, unfamiliar = get_task(model.tasks[0]), {}, 0
     usual, by_image = dict.fromkeys(dataset.names, threshold or DEFAULT_THRESHOLD), {}
     if isinstance(model.source, Model):
         usual |= model.source.thresholds(threshold)
     elif model.folds and not threshold:
         by_image = fold_thresholds(model.folds, records)
     elif isinstance(task, Thresholded) and task.name != "semantic" and not threshold:
-        notes.append(f"{name} counts from a score of {DEFAULT_THRESHOLD}. Give --threshold, or the run for its own.")
+        warn(f"{name} counts from a score of {DEFAULT_THRESHOLD}. Give --threshold, or the run for its own.")
     for record, prediction in zip(records, predictions, strict=True):
         thresholds = usual | by_image.get(record.path, {})
         unfamiliar += prediction.unfamiliar
         shown: Any = task.above(prediction, thresholds) if isinstance(task, Thresholded) else prediction
         if isinstance(task, Localising):
             objects = task.objects(shown)
-            marks.append(Marks(objects.labels, objects.boxes))
+            marks[record.path] = Marks(objects.labels, objects.boxes)
         else:
-            marks.append(Marks(shown.labels, None))
+            marks[record.path] = Marks(shown.labels, None)
     if unfamiliar:
-        notes.append(f"{unfamiliar} of these images are unfamiliar to {name}: unlike those that it learnt from.")
+        warn(f"{unfamiliar} of these images are unfamiliar to {name}: unlike those that it learnt from.")
     return Reader(model.info.classes if model.info else dataset.names, marks)
 
 
-def _joined(readers: dict[str, Reader], notes: list[str]) -> tuple[list[str], dict[str, list[Marks]]]:
+def _joined(readers: dict[str, Reader], records: Sequence[Record]) -> tuple[list[str], dict[str, dict[int, Marks]]]:
     """All the readers' classes, by name, and their marks in those."""
     classes: dict[str, str] = {}
     for reader in readers.values():
@@ -149,40 +162,55 @@ def _joined(readers: dict[str, Reader], notes: list[str]) -> tuple[list[str], di
                 f"{name}: has only {some(reader.classes, 6)}, which no other reader has. Rename with --classes."
             )
         if lacking := [spelling for key, spelling in classes.items() if key not in own]:
-            notes.append(
-                f"{name} has no class {some(lacking, 6)}, and counts as never marking it. --classes can drop it."
-            )
+            warn(f"{name} has no class {some(lacking, 6)}, and counts as never marking it. --classes can drop it.")
         places = np.array([list(classes).index(key) for key in own], int)
-        marks[name] = [Marks(places[labels], boxes) for labels, boxes in reader.marks]
+        read = {image: reader.marks[r.path] for image, r in enumerate(records) if r.path in reader.marks}
+        marks[name] = {image: Marks(places[labels], boxes) for image, (labels, boxes) in read.items()}
     return list(classes.values()), marks
 
 
+def _people(
+    base: Dataset, records: list[Record], sources: dict[str, Dataset | Scorable], is_whole: bool
+) -> tuple[Dataset, list[Record], dict[str, Reader]]:
+    """Each set's marks. If the ``records`` are the whole base, both gain the images that only later sets have."""
+    people: dict[str, Reader] = {}
+    for name, source in ((name, own) for name, own in sources.items() if isinstance(own, Dataset)):
+        own = _counterparts(base, records, source) if people else {record.path: record for record in records}
+        paired = {record.path for record in own.values()}
+        if is_whole and (more := [record for record in source.records if record.path not in paired]):
+            own |= {record.path: record for record in more}
+            bare = [record.relabel({}) for record in more]
+            base = replace(base, splits=base.splits | {"train": [*base.splits.get("train", ()), *bare]})
+            records = records + bare
+        if count := sum(len(proposals_in(record)) for record in own.values()):
+            warn(f"{count} marks of {name} are a model's proposals, accepted unchanged, which lifts the agreement.")
+        people[name] = Reader(source.names, {path: _labelled(record, source) for path, record in own.items()})
+    return base, records, people
+
+
 def read_readers(arguments: AgreementArguments) -> Reading:
-    sources, notes = _open(arguments), []
+    """Brings the readers' marks together, on the images that two or more of them have read."""
+    sources = _open(arguments)
     base, split = _base(list(sources.values())), (arguments.split or "all").lower()
     if not (records := base.records if split == "all" else base.splits.get(SPLITS.get(split, split))):
         raise UserError(f"{base.source}: has no split named {split}. Choose from {', '.join([*base.splits, 'all'])}.")
-    labelled = {name: _counterparts(base, records, own) for name, own in sources.items() if isinstance(own, Dataset)}
-    shared = [record for record in records if all(record.path in own for own in labelled.values())]
-    for source in sources.values():
-        if shared and isinstance(source, Scorable) and not isinstance(source.source, Model):
-            shared = covered(source.source, shared, base.records)
-    if not shared:
-        raise UserError(f"{base.source}: has no image that all the readers have. Give fewer readers at a time.")
+    base, records, readers = _people(base, records, sources, split == "all")
+    models = {name: source for name, source in sources.items() if isinstance(source, Scorable)}
+    for name, model in models.items():
+        own = records if isinstance(model.source, Model) else covered(model.source, records, base.records)
+        readers[name] = _predicted(name, model, base, own, arguments.threshold) if own else Reader([], {})
+        if model.info and model.info.images:
+            cohort = cohort_of(base, own, split, "", Grouping.of(own, arguments.patient), arguments.patient)
+            if seen := seen_by(model.info, own, cohort):
+                warn(f"{name} was trained on {len(seen)} of these images or their patients, which flatters it.")
+    shared = [record for record in records if sum(record.path in own.marks for own in readers.values()) > 1]
+    for name, reader in readers.items():
+        if not any(record.path in reader.marks for record in shared):
+            raise UserError(f"{name}: has read no image that another of these readers has read.")
     if len(shared) < len(records):
-        notes.append(f"{len(records) - len(shared)} images are left out, since not every reader has them.")
-    readers = {}
-    for name, source in sources.items():
-        if isinstance(source, Dataset):
-            readers[name] = Reader(source.names, [_labelled(labelled[name][r.path], source) for r in shared])
-            continue
-        readers[name] = _predicted(name, source, base, shared, arguments.threshold, notes)
-        if source.info and source.info.images:
-            cohort = cohort_of(base, shared, split, "", Grouping.of(shared, arguments.patient), arguments.patient)
-            if seen := seen_by(source.info, shared, cohort):
-                notes.append(f"{name} was trained on {len(seen)} of these images or their patients, which flatters it.")
+        warn(f"{len(records) - len(shared)} images are left out, since only one reader has read them.")
     patients = patients_of(shared, arguments.patient)
-    units = np.unique(
-        [patient or str(r.path) for patient, r in zip(patients, shared, strict=True)], return_inverse=True
-    )[1]
-    return Reading(*_joined(readers, notes), units, "patient" if any(patients) else "image", notes)
+    names = [patient or str(record.path) for patient, record in zip(patients, shared, strict=True)]
+    classes, marks = _joined({name: readers[name] for name in sources}, shared)
+    units, unit = np.unique(names, return_inverse=True)[1], "patient" if any(patients) else "image"
+    return Reading(classes, marks, units, unit, list(models), shared).comparable()

@@ -10,13 +10,13 @@ from dinodental.data.formats.classes import ClassRules, align
 from dinodental.errors import UserError, some
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.by_tooth import Teeth
-from dinodental.evaluation.cohort import Cohort, choose_cohort
+from dinodental.evaluation.cohort import UNREADABLE, Cohort, choose_cohort
 from dinodental.evaluation.subgroups import subgroups
 from dinodental.images.reading import read_pixels
 from dinodental.inference.dataset import assessment_of, match_all
 from dinodental.inference.model import Model
 from dinodental.inference.task import Localising
-from dinodental.outputs.prediction_files import open_predictions
+from dinodental.outputs.prediction_files import open_predictions, unreadable
 from dinodental.run import FOLD_OPTIONS, Run, find_run, member_runs, saved_weights
 from dinodental.runtime.onnx_backend import is_exported
 from dinodental.structures.names import name_key
@@ -140,6 +140,12 @@ def assess(
         cohort = choose_cohort(
             dataset, split, next((p.info for p in scorables if p.info and p.info.images), None), patient
         )
+    for scorable in scorables:
+        if not isinstance(scorable.source, Model):
+            cohort = cohort.without(unreadable(scorable.source, cohort.records(dataset), dataset.records), UNREADABLE)
+    if not cohort.paths:
+        raise UserError(f"{dataset.source}: none of these images could be read when it was predicted. Predict again.")
+    cohort.require_readable()
     about, records = cohort.about, cohort.records(dataset)
     groups = dict(subgroups(records, column) for column in by)
     patients = f" of {about['units']} patients" if about["unit"] == "patient" else ""
@@ -186,4 +192,6 @@ def aligned(dataset: Dataset, classes: list[Category], owner: str) -> Dataset:
         )
     if unknown:
         warn(f"{dataset.source}: has classes that {owner} lacks, and they count as missed: {some(unknown, 6)}.")
+    if unlabelled := [c.name for c in classes if name_key(c.name) not in map(name_key, dataset.names)]:
+        warn(f"{dataset.source}: does not label these classes of {owner}, so they get no score: {some(unlabelled, 6)}.")
     return result

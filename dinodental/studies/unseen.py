@@ -33,6 +33,7 @@ def assess_unseen(path: Path, dataset: Dataset, arguments: AuditArguments) -> As
     require_task(dataset, task.name)
     dataset = task.prepare(aligned(dataset, first.categories, "the run"))
     cohort = choose_cohort(dataset, arguments.split or "all", first, arguments.patient)
+    cohort.require_readable()
     records = cohort.records(dataset)
     folds: dict[Path, Fold] = {}
     for run in runs:

@@ -294,7 +294,7 @@ def test_p_rests_on_the_patients_who_have_the_class_and_has_no_floor():
 
 def test_a_model_that_saw_the_images_gets_no_verdict_and_no_file_of_the_users_is_lost(tmp_path, runs, mouths, command):
     pair = runs("detect"), runs("instance"), mouths()
-    assert "no fair verdict" in command("compare", *pair, "--split", "train", "--out", tmp_path / "a")[1]
+    assert "is unfair" in command("compare", *pair, "--split", "train", "--out", tmp_path / "a")[1]
     mine = write(tmp_path / "b/report.html", "mine")
     refusals = [command("compare", *pair, "--out", mine.parent), command("evaluate", *pair[1:], "--out", mine.parent)]
     refusals.append(command("evaluate", *pair[1:], "--split", "train", "--out", pair[1] / "val"))

@@ -84,7 +84,7 @@ def test_subgroups_have_the_form_of_the_whole_and_a_difference(study):
     assert [parts["=N"]["images"][f"{count}-Caries"] for count in COUNTS] == [2, 2, 0, 0]
     assert parts["S"]["thresholds"] == scores["thresholds"]
     difference = scores["differences"]["site"]["S"]["images"]["specificity-Caries"]
-    assert difference["difference"] == 100 and difference["interval"][0] < 0 and difference["interval"][1] == 100
+    assert difference == {"difference": 100, "interval": None, "units": 1, "cases": 1, "too_few": True}
     assert scores["about"]["by"] == {"site": {"reference": "=N", "without": ["annotations5.png"]}}
     for by, options, message in (("sight", {"metadata": root / "table.csv"}, "site"), ("site", {}, "--metadata")):
         with refused(message):

@@ -49,8 +49,8 @@ def test_label_files_with_confidences_beside_ultralytics_pictures(tmp_path, data
     write(tmp_path / "predict/labels/a.b.txt", f"1 {BOX} 0.25\r\n")
     for path in ("predict", "predict/labels"):
         scores = dinodental.evaluate(tmp_path / path, data)
-        assert (scores["bbox"]["AP"], scores["lesions"]["precision"]) == pytest.approx(
-            (100, 100)
+        assert (scores["bbox"]["AP"], scores["lesions"]["false_per_image"]) == pytest.approx(
+            (100, 0)
         ) and "segm" not in scores
     for row, message in ((f"1 {BOX}", "save_conf"), (f"2 {BOX} 0.5", "class 2"), ("1 50 25 20 10 0.5", "pixels")):
         write(tmp_path / "predict/labels/a.b.txt", row)

@@ -46,14 +46,21 @@ def _keep[K](rows: dict[K, list[str]], key: K, table: Table, line: int, cells: l
         raise UserError(f"{table.path}: row {line}: {name} is listed before, with other values. Keep one row.")
 
 
-def _original(path: Path) -> Path:
+def original_path(record: Record) -> Path:
+    """The image's path under the name that other files know it by. A workspace stores its copies under other names."""
+    return record.path if Path(record.name).name == record.path.name else record.path.parent / record.name
+
+
+def _aliases(record: Record) -> tuple[Path, ...]:
+    """The paths by which a table may name the image. Roboflow's copies take the row of their original."""
+    path = original_path(record)
     copy = ROBOFLOW_COPY.fullmatch(path.stem)
-    return path.with_name(f"{copy[1]}.{copy[2]}") if copy else path
+    return record.path, path, *([path.with_name(f"{copy[1]}.{copy[2]}")] if copy else [])
 
 
 def _by_file(table: Table, records: Sequence[Record], uploaded: bool) -> tuple[Rows, list[str]]:
-    """Also returns the names that fit no image. Roboflow's copies take the row of their original."""
-    paths = {path for record in records for path in (record.path, _original(record.path))}
+    """Also returns the names that fit no image."""
+    paths = {path for record in records for path in _aliases(record)}
     index = ImageIndex(sorted(paths), common_folder({path.parent for path in paths}))
     rows: Rows = {}
     strays = []
@@ -66,7 +73,7 @@ def _by_file(table: Table, records: Sequence[Record], uploaded: bool) -> tuple[R
             _keep(rows, found[0], table, line, cells)
         else:
             strays.append(name or f"row {line}")
-    return {r.path: own for r in records if (own := rows.get(r.path) or rows.get(_original(r.path)))}, strays
+    return {r.path: rows[path] for r in records for path in reversed(_aliases(r)) if path in rows}, strays
 
 
 def _by_patient(table: Table, records: Sequence[Record], pattern: str | None) -> tuple[Rows, list[str]]:

@@ -1,7 +1,8 @@
 """From what the user gave as DATA to one set."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
 from dinodental.console import say, warn
@@ -10,6 +11,7 @@ from dinodental.data.formats import catalog, public_catalog
 from dinodental.data.formats.classes import ClassRules, align, join_classes
 from dinodental.data.formats.metadata import with_metadata
 from dinodental.data.formats.options import DataOptions
+from dinodental.data.formats.replaced import with_later_labels
 from dinodental.errors import UserError, some
 from dinodental.images.mask_files import value_name
 from dinodental.structures.names import name_key
@@ -72,8 +74,9 @@ def open_with_problems(data: str | Path | None, options: DataOptions) -> tuple[D
     return dataset, notes
 
 
-def open_dataset(data: str | Path | None, options: DataOptions) -> Dataset:
-    return open_datasets([data], options)
+def open_dataset(data: Sequence[str | Path] | str | Path | None, options: DataOptions) -> Dataset:
+    """One set, or several as one."""
+    return open_datasets([data] if isinstance(data, str | Path) else data or [None], options)
 
 
 def open_datasets(sources: Sequence[str | Path | None], options: DataOptions) -> Dataset:
@@ -96,8 +99,9 @@ def open_datasets(sources: Sequence[str | Path | None], options: DataOptions) ->
 def _joined(datasets: Sequence[Dataset], rules: ClassRules) -> Dataset:
     rules = replace(rules, elsewhere=tuple(name for dataset in datasets for name in dataset.names))
     datasets = [_named_apart(rules.apply(dataset)) for dataset in datasets]
-    unsplit = [r.path for dataset in datasets if "val" not in dataset.splits for r in dataset.splits.get("train", [])]
-    return replace(join_datasets(datasets), unsplit=frozenset(unsplit))
+    unsplit = [() if "val" in dataset.splits else dataset.splits.get("train", ()) for dataset in datasets]
+    datasets = [replace(d, unsplit=frozenset(r.path for r in own)) for d, own in zip(datasets, unsplit, strict=True)]
+    return join_datasets(datasets, with_later_labels)
 
 
 def _named_apart(dataset: Dataset) -> Dataset:
@@ -110,20 +114,29 @@ def _named_apart(dataset: Dataset) -> Dataset:
     return replace(dataset, splits={split: list(map(renamed, rs)) for split, rs in dataset.splits.items()})
 
 
-def join_datasets(datasets: Sequence[Dataset]) -> Dataset:
+def _concatenated(a: Dataset, b: Dataset) -> Dataset:
+    return replace(
+        a, splits={split: a.splits.get(split, []) + b.splits.get(split, []) for split in a.splits | b.splits}
+    )
+
+
+def join_datasets(datasets: Sequence[Dataset], join: Callable[[Dataset, Dataset], Dataset] = _concatenated) -> Dataset:
     """Several sets as one, with classes joined by name. A class that a set lacks is unknown for its images."""
     classes: list[Category] = []
     for dataset in datasets:
         classes, _ = join_classes(classes, dataset.classes)
-    splits: dict[str, list[Record]] = {}
+    parts = []
     for dataset in datasets:
         unknown = frozenset(i for i, c in enumerate(classes) if name_key(c.name) not in map(name_key, dataset.names))
         if unknown:
             names = some((classes[index].name for index in sorted(unknown)), 6)
             say(f"{dataset.source} does not label {names}: in its images they are unknown, not absent.")
-        for split, records in align(dataset, classes).splits.items():
-            splits.setdefault(split, []).extend(replace(record, unknown=unknown | record.unknown) for record in records)
-    first, source = datasets[0], ", ".join(dataset.source for dataset in datasets)
+        splits = {
+            split: [replace(record, unknown=unknown | record.unknown) for record in records]
+            for split, records in align(dataset, classes).splits.items()
+        }
+        parts.append(replace(dataset, splits=splits))
+    first, source = reduce(join, parts), ", ".join(dataset.source for dataset in datasets)
     common = [task for task in first.tasks if all(task in dataset.tasks for dataset in datasets)]
     if not common:
         raise UserError(f"{source}: the labels of these sets serve no common task.")
@@ -131,4 +144,4 @@ def join_datasets(datasets: Sequence[Dataset]) -> Dataset:
     rules = first.class_rules
     if rules and "named" in rules:
         rules = {**rules, "named": {k: v for d in datasets for k, v in (d.class_rules or {})["named"].items()}}
-    return replace(first, source=source, classes=classes, splits=splits, tasks=tuple(tasks), class_rules=rules)
+    return replace(first, source=source, classes=classes, tasks=tuple(tasks), class_rules=rules)
