@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,12 @@ import numpy as np
 import pydicom
 from pydicom import uid
 from pydicom.multival import MultiValue
-from pydicom.pixels import apply_color_lut, get_decoder
+from pydicom.pixels import get_decoder
+from pydicom.pixels.utils import get_expected_length
 
-from dinodental.console import warn
 from dinodental.errors import UserError
 from dinodental.images import dicom_decoder
+from dinodental.images.dicom_display import displayed
 from dinodental.structures.images import DicomReference, ImageFacts, Spacing
 
 SUFFIXES = (".dcm", ".dicom")
@@ -60,9 +60,11 @@ def _reading(path: Path) -> Iterator[None]:
     except UserError:
         raise
     except Exception:  # each decoder has its own errors, and their texts may quote the header
-        raise UserError(
-            f"{path}: cannot be read as DICOM (it is damaged, or its compression is unusual). Export it again."
-        ) from None
+        raise _unreadable(path, "it is damaged, or its compression is unusual") from None
+
+
+def _unreadable(path: Path, cause: str) -> UserError:
+    return UserError(f"{path}: cannot be read as DICOM ({cause}). Export it again.")
 
 
 def read_header(path: Path) -> ImageFacts:
@@ -73,6 +75,8 @@ def read_header(path: Path) -> ImageFacts:
             raise UserError(f"{path}: holds {frames} frames, as a CBCT volume does. Export the slices that you want.")
         if "SOPClassUID" in header and not header.get("Rows"):
             raise UserError(f"{path}: is a DICOM file with no image, such as a report, or is cut short. Remove it.")
+        if not (header.get("Rows") and header.get("Columns")):
+            raise _unreadable(path, "it is damaged, or its header gives no size for the image")
         directions = [str(direction).strip().upper() for direction in _values(header, "PatientOrientation")]
         return ImageFacts(
             name=path.name,
@@ -104,22 +108,13 @@ def _spacing(header: pydicom.Dataset) -> Spacing | None:
 
 
 def read_pixels(path: Path) -> tuple[np.ndarray, bytes | None]:
-    """The stored values, with dense matter bright and a deep image's declared padding as NaN; and the ICC profile.
-
-    Window and rescale are left out, as the reader stretches them.
-    """
+    """The picture as a viewer shows it, not yet stretched, and its ICC profile."""
     with _reading(path):
         content = pydicom.dcmread(path, force=True)
         pixels, profile = _decode(content, path), content.get("ICCProfile")
         if pixels.shape[:2] != (content.Rows, content.Columns):  # more frames than it declares
             raise ValueError(pixels.shape)
-        if content.PhotometricInterpretation == "PALETTE COLOR":
-            return apply_color_lut(pixels, content), profile
-        if pixels.dtype == np.uint8:
-            return 255 - pixels if _is_inverted(content) else pixels, profile
-        values = pixels.astype(np.float32)
-        values[_padding(content, pixels)] = np.nan
-        return -values if _is_inverted(content) else values, profile
+        return displayed(pixels, content), profile
 
 
 def _decode(content: pydicom.FileDataset, path: Path) -> np.ndarray:
@@ -128,7 +123,11 @@ def _decode(content: pydicom.FileDataset, path: Path) -> np.ndarray:
         content.file_meta.TransferSyntaxUID = SYNTAXES[bool(implicit), bool(little)]
     syntax = content.file_meta.TransferSyntaxUID
     if not syntax.is_compressed:
-        return content.pixel_array
+        if content.BitsAllocated > 16 and not syntax.is_little_endian:
+            raise _unreadable(path, "it has big-endian values of over 16 bits, whose byte order programs disagree on")
+        if "PixelData" in content and len(content.PixelData) < get_expected_length(content):
+            raise _unreadable(path, "its pixel data is cut short")
+        return dicom_decoder.stored_values(content)
     if "pylibjpeg" not in get_decoder(syntax).available_plugins:
         if syntax == uid.JPEGExtended12Bit and content.BitsStored > 8:
             raise _needs_decoder(path, "12-bit JPEG", "pylibjpeg-libjpeg")
@@ -141,32 +140,4 @@ def _needs_decoder(path: Path, compression: str, package: str) -> UserError:
     return UserError(
         f"{path}: is compressed as {compression}, and no decoder for that is installed. "
         f"Run `pip install pylibjpeg {package}`, or export it uncompressed."
-    )
-
-
-def _padding(content: pydicom.Dataset, pixels: np.ndarray) -> np.ndarray:
-    """Where the pixels have the padding value, or lie between that and its range limit."""
-    ends = [content.get(tag) for tag in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
-    if not isinstance(ends[0], int):
-        return np.zeros(pixels.shape, bool)
-    # Writers confuse the tags' signed and unsigned forms, which have the same bits.
-    values = np.array([end for end in ends if isinstance(end, int)]).astype(pixels.dtype)
-    return (values.min() <= pixels) & (pixels <= values.max())
-
-
-def _is_inverted(content: pydicom.Dataset) -> bool:
-    """The standard pairs MONOCHROME1 with INVERSE: they say one thing twice, and either alone is taken to say it."""
-    photometric, shape = content.PhotometricInterpretation, content.get("PresentationLUTShape")
-    if not photometric.startswith("MONOCHROME"):
-        return False
-    if (photometric, shape) in (("MONOCHROME1", "IDENTITY"), ("MONOCHROME2", "INVERSE")):
-        _warn_once_of(photometric, shape)
-    return (photometric == "MONOCHROME1" or shape == "INVERSE") != (float(content.get("RescaleSlope") or 1) < 0)
-
-
-@cache
-def _warn_once_of(photometric: str, shape: str) -> None:
-    warn(
-        f"In some DICOM files, Photometric Interpretation {photometric} and Presentation LUT Shape {shape} contradict "
-        "each other. They are inverted; check in the pictures that teeth are bright."
     )

@@ -36,10 +36,13 @@ def value_range(pixels: np.ndarray) -> tuple[float, float]:
 
 def to_eight_bits(pixels: np.ndarray) -> np.ndarray:
     """Stretches ``value_range`` to 0..255, and clips what lies outside. What is not a number becomes black."""
-    values = pixels.astype(np.float32)
+    values = pixels.astype(np.float32)  # a copy, which is then changed in place
     finite = np.isfinite(values)
     if not finite.any():
         return np.zeros(pixels.shape, np.uint8)
     low, high = map(np.float32, value_range(values if finite.all() else values[finite]))
     values[np.isnan(values)] = low
-    return np.rint((values.clip(low, high) - low) * (255 / ((high - low) or 1))).astype(np.uint8)
+    values.clip(low, high, out=values)
+    values -= low
+    values *= 255 / ((high - low) or 1)
+    return np.rint(values, out=values).astype(np.uint8)

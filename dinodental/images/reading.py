@@ -34,7 +34,8 @@ OTHER_PICTURE_SUFFIXES = frozenset(
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "HEIF")  # Pillow's other decoders include some that start programs
 FORMAT_NAMES = "JPEG, PNG, TIFF, BMP, WebP, HEIC or DICOM"
 WITH_SIDE_PICTURES = ("MPO", "HEIF", "TIFF")  # a preview or a depth map is no second frame
-MAX_MEGAPIXELS = 150
+MAX_MEGAPIXELS = 110  # a phone's 108 are within it
+STRIP = 1 << 22  # pixels that are converted at once
 
 pi_heif.register_heif_opener()
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # we have a limit of our own
@@ -207,7 +208,15 @@ def _read_with_pillow(path: Path, at_least: Size | None) -> np.ndarray:
 def _decode(image: Image.Image) -> np.ndarray:
     if image.mode.startswith(("I", "F")):
         return _to_rgb(np.asarray(image))
-    return np.asarray(in_srgb(image, image.info.get("icc_profile")))
+    profile, (width, height) = image.info.get("icc_profile"), image.size
+    rows = max(1, STRIP // width)
+    if height <= rows:
+        return np.asarray(in_srgb(image, profile))
+    pixels = np.empty((height, width, 3), np.uint8)  # Pillow copies what it converts several times over
+    for top in range(0, height, rows):
+        strip = image.crop((0, top, width, min(top + rows, height)))
+        pixels[top : top + rows] = np.asarray(in_srgb(strip, profile))
+    return pixels
 
 
 def _to_rgb(array: np.ndarray, profile: bytes | None = None) -> np.ndarray:

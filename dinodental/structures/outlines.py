@@ -12,6 +12,7 @@ from pycocotools import mask as coco_mask
 from dinodental.structures.records import Annotation, Box, Polygons, Rle, Size
 
 EDGE_TOLERANCE = 1.0  # pixels past the edge that count as rounding
+MAX_POINTS, MAX_LENGTH = 100_000, 2_000_000  # of one object's polygons; the length is in pixels
 CLIPPED = "the object runs past the image's edge, and was clipped"
 
 
@@ -168,10 +169,20 @@ def parse_segmentation(segmentation: Any, size: Size) -> Polygons | Rle | None:
     return [points.reshape(-1, 2) for points in polygons]
 
 
+def check_point_count(count: int) -> None:
+    if count > MAX_POINTS:
+        raise ValueError(f"its outline has more points than the limit of {MAX_POINTS:,}. Simplify it")
+
+
 def check_reach(outline: Polygons | Rle | None, size: Size) -> None:
-    """Raises ValueError for points so far from the image that drawing them would take all the memory."""
-    if isinstance(outline, list) and not all((np.abs(points) <= 10 * max(size)).all() for points in outline):
+    """Raises ValueError for polygons so long, or so far from the image, that drawing them would take all the memory."""
+    if not isinstance(outline, list):
+        return
+    check_point_count(sum(map(len, outline)))
+    if not all((np.abs(points) <= 10 * max(size)).all() for points in outline):
         raise ValueError("a polygon has a point that is not a number, or is far outside the image")
+    if sum(np.abs(np.diff(points, axis=0)).sum() for points in outline) > MAX_LENGTH:
+        raise ValueError(f"its outline is longer than the limit of {MAX_LENGTH:,} pixels. Simplify it")
 
 
 def checked_annotation(

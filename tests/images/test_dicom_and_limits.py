@@ -9,6 +9,7 @@ from helpers import noise, refused, train_tiny, with_orientation, write, write_d
 from PIL import Image
 
 from dinodental import files
+from dinodental.images import reading
 from dinodental.images.inputs import find_images
 from dinodental.images.reading import image_size, read_pixels
 
@@ -49,9 +50,99 @@ def test_one_radiograph_reads_alike_however_it_is_stored(tmp_path):
     assert {image.path for image in find_images([tmp_path])} == {*paths, tmp_path / "a.png"}
 
 
-def test_eight_bit_and_colour_dicom_keep_their_values(tmp_path):
-    grey = noise()[..., 0] // 2
-    np.testing.assert_array_equal(read_pixels(write_dicom(tmp_path / "a.dcm", 255 - grey, "MONOCHROME1"))[..., 0], grey)
+def test_one_radiograph_gives_one_picture_in_8_bits_or_16(tmp_path):
+    grey = noise()[..., 0] // 4
+    paths = [
+        write_dicom(tmp_path / "8.dcm", grey, WindowCenter=32, WindowWidth=64),
+        write_dicom(tmp_path / "16.dcm", grey.astype(np.uint16) * 16),
+        write_dicom(tmp_path / "inverse.dcm", 255 - grey, "MONOCHROME1"),
+    ]
+    for path in paths:
+        np.testing.assert_array_equal(read_pixels(path)[..., 0], np.rint(grey / 63 * 255))
+
+
+def table(entries, bits, first=0, packed=False):
+    item = pydicom.Dataset()
+    item.add_new("LUTDescriptor", "US", [len(entries), first % 65536, bits])
+    item.add_new("LUTData", "OW", entries.astype("u1" if packed else "<u2").tobytes())
+    return [item]
+
+
+def palette(*channels):
+    tags = {}
+    for colour, entries in zip(("Red", "Green", "Blue"), channels, strict=True):
+        tags[f"{colour}PaletteColorLookupTableDescriptor"] = [len(entries), 0, 8 * entries.itemsize]
+        tags[f"{colour}PaletteColorLookupTableData"] = entries.tobytes()
+    return tags
+
+
+CURVE = np.sqrt(np.linspace(0, 1, 4096))
+
+
+@pytest.mark.parametrize(
+    ("stored", "photometric", "tags"),
+    [
+        (RAMP, "MONOCHROME2", {"VOILUTSequence": table(CURVE * 4095, 12)}),
+        (RAMP, "MONOCHROME2", {"VOILUTSequence": table(CURVE * 255, 8)}),
+        (RAMP, "MONOCHROME2", {"VOILUTSequence": table(CURVE * 255, 8, packed=True)}),
+        (4095 - RAMP, "MONOCHROME2", {"VOILUTSequence": table(CURVE[::-1] * 65535, 16)}),
+        (RAMP, "MONOCHROME1", {"VOILUTSequence": table((1 - CURVE) * 4095, 12)}),
+        (4095 - RAMP, "MONOCHROME2", {"ModalityLUTSequence": table(CURVE[::-1] * 4095, 12)}),
+        (
+            RAMP,
+            "MONOCHROME2",
+            {"RescaleSlope": 1, "RescaleIntercept": -1024, "VOILUTSequence": table(CURVE * 4095, 12, -1024)},
+        ),
+        (
+            4095 - RAMP,
+            "MONOCHROME2",
+            {"ModalityLUTSequence": table(np.arange(4096)[::-1], 16), "VOILUTSequence": table(CURVE * 4095, 12)},
+        ),
+        (RAMP, "MONOCHROME2", {"PresentationLUTSequence": table(CURVE * 65535, 16)}),
+        (RAMP, "PALETTE COLOR", palette(*[(CURVE * 255).astype("u1")] * 3)),
+    ],
+)
+def test_lookup_tables_are_applied(tmp_path, stored, photometric, tags):
+    curve = CURVE[RAMP]
+    expected = (curve - curve.min()) / np.ptp(curve) * 255
+    assert (
+        np.abs(read_pixels(write_dicom(tmp_path / "a.dcm", stored, photometric, **tags))[..., 0] - expected).mean()
+        < 1.5
+    )
+
+
+def test_a_sigmoid_window_is_a_curve_and_is_applied(tmp_path):
+    path = write_dicom(tmp_path / "a.dcm", RAMP, VOILUTFunction="SIGMOID", WindowCenter=2048, WindowWidth=1000)
+    assert np.abs(read_pixels(path)[..., 0] - 255 / (1 + np.exp(-4 * (RAMP - 2048.0) / 1000))).max() < 1
+
+
+def test_a_palette_gives_its_colours_from_8_bits_or_16(tmp_path):
+    colours, indices = noise(256, 1)[0] // 2, noise()[..., 0]
+    for entries in (colours, colours.astype("<u2") * 257):
+        path = write_dicom(tmp_path / "a.dcm", indices, "PALETTE COLOR", **palette(*entries.T))
+        np.testing.assert_array_equal(read_pixels(path), colours[indices])
+
+
+@pytest.mark.parametrize("words", [RAMP << 4 | 5, (RAMP.astype(np.int16) - 2048) << 4, RAMP])
+def test_the_high_bit_says_where_the_values_lie(tmp_path, words):
+    path = write_dicom(tmp_path / "a.dcm", words, BitsStored=12, HighBit=15)
+    np.testing.assert_array_equal(read_pixels(path), read_pixels(RAMP))
+
+
+@pytest.mark.parametrize("syntax", ["JPEGLosslessProcess14_1", "JPEG2000Lossless", "JPEGLSLossless"])
+def test_a_codec_overrides_the_planar_flag(tmp_path, syntax):
+    content = pydicom.dcmread(compress(write_dicom(tmp_path / "a.dcm", noise(), "RGB"), syntax))
+    content.PlanarConfiguration = 1
+    content.save_as(tmp_path / "a.dcm")
+    np.testing.assert_array_equal(read_pixels(tmp_path / "a.dcm"), noise())
+
+
+def test_a_large_image_is_converted_in_strips_to_the_same_pixels(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "STRIP", 700)
+    np.testing.assert_array_equal(read_pixels(write(tmp_path / "a.png", noise())), noise())
+
+
+def test_colour_dicom_keeps_its_values(tmp_path):
     np.testing.assert_array_equal(read_pixels(write_dicom(tmp_path / "b.dcm", noise(), "RGB")), noise())
 
 
@@ -89,7 +180,7 @@ def test_a_patients_header_shapes_the_split_and_reaches_no_output(tmp_path, comm
 
 
 @pytest.mark.filterwarnings("ignore:Image size")
-@pytest.mark.parametrize("side", [12_500, 60_000])
+@pytest.mark.parametrize("side", [10_600, 60_000])
 def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path, side):
     content = bytearray(write(tmp_path / "a.png", noise()).read_bytes())
     content[16:24] = struct.pack(">II", side, side)
@@ -98,7 +189,7 @@ def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path, side):
         write(tmp_path / "a.png", bytes(content)),
         write_dicom(tmp_path / "a.dcm", RAMP, Rows=side, Columns=side),
     ):
-        with refused("above the limit of 150 megapixels"):
+        with refused("above the limit of 110 megapixels"):
             read_pixels(path)
 
 
