@@ -1,5 +1,6 @@
 """Reading users' text files with errors that name them, and writing files whole or not at all."""
 
+import io
 import json
 import os
 import zlib
@@ -59,13 +60,23 @@ def _shallow[T](content: T, path: Path) -> T:
     raise _too_deep(path)
 
 
-def read_json(path: Path) -> Any:
+def _parse_json(text: str, path: Path, place: str = "") -> Any:
     try:
-        return _shallow(json.loads(read_text(path, JSON_MEGABYTES)), path)
+        return _shallow(json.loads(text), path)
     except RecursionError:
         raise _too_deep(path) from None
     except ValueError as error:
-        raise UserError(f"{path}: is not valid JSON ({error}).") from None
+        raise UserError(f"{path}: {place}is not valid JSON ({error}).") from None
+
+
+def read_json(path: Path) -> Any:
+    return _parse_json(read_text(path, JSON_MEGABYTES), path)
+
+
+def read_json_lines(path: Path) -> dict[int, Any]:
+    """The value on each line that is not blank, by the line's number."""
+    lines = enumerate(io.StringIO(read_text(path, JSON_MEGABYTES), newline=None), 1)
+    return {row: _parse_json(line, path, f"row {row}: ") for row, line in lines if line.strip()}
 
 
 def read_xml(path: Path, megabytes: int = XML_MEGABYTES) -> Element:

@@ -24,11 +24,19 @@ def is_lossy(path: Path) -> bool:
         return image.format in ("JPEG", "MPO")
 
 
-def palette_greys(path: Path) -> dict[int, int]:
-    """The level of each grey in the file's palette, if it has one."""
+def colour_value(red: int, green: int, blue: int) -> int:
+    """The value that a pixel of this colour reads as."""
+    return red if red == green == blue else COLOUR + (red << 16 | green << 8 | blue)
+
+
+def palette_of(path: Path) -> tuple[int, ...]:
+    """The 256 colours of the file's palette, if it has one, as ``colour_value`` gives them. Transparent ones are 0."""
     with open_image(path) as image:
-        colours = np.reshape(image.getpalette() or [], (-1, 3))
-    return {index: int(colour[0]) for index, colour in enumerate(colours) if not np.ptp(colour)}
+        if image.mode != "P":
+            return ()
+        swatch = image.resize((256, 1))  # which keeps the palette and its transparency
+    swatch.putdata(range(256))
+    return tuple(colour_value(*rgb) if alpha else 0 for *rgb, alpha in np.asarray(swatch.convert("RGBA"))[0].tolist())
 
 
 def read_mask(path: Path) -> np.ndarray:
@@ -44,11 +52,14 @@ def read_mask(path: Path) -> np.ndarray:
                     f"{path}: has negative or fractional values. A mask holds a whole number for each class."
                 )
             return values if values.dtype == np.uint8 else values.astype(np.int32)
-        red, green, blue, alpha = np.moveaxis(np.asarray(image.convert("RGBA"), np.int32), 2, 0)
-    values = np.where((red == green) & (green == blue), red, COLOUR + (red << 16 | green << 8 | blue))
-    if not values.any() and not alpha.all():  # drawn in the alpha channel alone
-        return alpha
-    return np.where(alpha > 0, values, 0)
+        red, green, blue, alpha = np.moveaxis(np.asarray(image.convert("RGBA")), 2, 0)
+    if not (red.any() or green.any() or blue.any() or alpha.all()):  # drawn in the alpha channel alone
+        return np.ascontiguousarray(alpha)
+    values, coloured = red * (alpha > 0), ((red != green) | (green != blue)) & (alpha > 0)
+    if coloured.any():
+        values = values.astype(np.int32)
+        values[coloured] = COLOUR + (values[coloured] << 16 | green[coloured].astype(np.int32) << 8 | blue[coloured])
+    return values
 
 
 def _threshold(pixels: np.ndarray, path: Path) -> np.ndarray:
@@ -73,14 +84,9 @@ def values_in(mask: np.ndarray) -> list[int]:
     return np.flatnonzero(cv2.calcHist([np.ascontiguousarray(mask)], [0], None, [256], [0, 256])).tolist()
 
 
-def is_inverted(mask: np.ndarray, ignored: Collection[int]) -> bool:
-    """Whether it marks most of the picture and nearly all of its edge, as the negative of a usual mask does."""
-
-    def marked(pixels: np.ndarray) -> float:
-        return float(np.mean(~np.isin(pixels, [0, *ignored])))
-
-    edge = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
-    return marked(edge) > 0.75 and marked(mask[::2, ::2]) > 0.5
+def shares_of(pixels: np.ndarray, values: Collection[int]) -> dict[int, float]:
+    """The share of the pixels that have each of the values."""
+    return {value: np.count_nonzero(pixels == value) / pixels.size for value in values}
 
 
 def looks_like_mask(path: Path) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 
 from dinodental.console import say, warn
 from dinodental.data.formats.coco import image_key
-from dinodental.data.formats.yolo import NAME_FILES, parse_row, row_numbers
+from dinodental.data.formats.yolo import NAME_FILES
+from dinodental.data.formats.yolo_rows import parse_row, row_numbers
 from dinodental.errors import UserError, some
 from dinodental.files import read_text
 from dinodental.images.layout import list_files, name_within

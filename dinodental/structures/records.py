@@ -111,6 +111,7 @@ class Dataset:
     numbering: dict[str, list[Category]] = field(default_factory=dict)  # each split's own ids, where they may differ
     class_rules: dict[str, Any] | None = None  # the --classes rules that it went through, as a run saves them
     title: str | None = None  # of the public set whose layout it has
+    legend: str = ""  # for masks, the sentence that tells the user what their values were taken to mean
     unsplit: frozenset[Path] = frozenset()  # among joined sets, the training images of those that have no val
 
     @property

@@ -6,17 +6,20 @@ from pathlib import Path
 
 from dinodental.data.formats import (
     coco,
+    createml,
     cvat,
     dentex,
     folders,
     label_studio,
     labelme,
     masks,
+    ndjson,
     public,
     spreadsheets,
     supervisely,
     unread,
     unreviewed,
+    via,
     voc,
     workspace,
     yolo,
@@ -33,17 +36,20 @@ from dinodental.images.reading import is_image, passed_over
 from dinodental.structures.records import Dataset
 
 PER_IMAGE = (supervisely, labelme, voc)
+BY_CONTENT = (label_studio, via, createml)  # the formats whose JSON is not COCO's
+WHOLE_SET = (cvat, *BY_CONTENT, ndjson, spreadsheets)  # and with COCO, those that have one file for many images
 PER_IMAGE_SUFFIXES = {reader.FORMAT.suffix for reader in PER_IMAGE}
 READERS: dict[str, Callable[[Source], Dataset]] = {
     ".json": dentex.read,
     ".xml": cvat.read,
+    **dict.fromkeys(ndjson.SUFFIXES, ndjson.read),
     **dict.fromkeys((".yaml", ".yml"), yolo.read),
     **dict.fromkeys((*TABLE_SUFFIXES, *OTHER_WORKBOOKS), spreadsheets.read),
 }
 # The surest signs of a set come first, and each later format looks only where no set has been found.
 LATER_FINDERS = (
     *(reader.find for reader in PER_IMAGE),
-    *(yolo.find_bare, masks.find, cvat.find, label_studio.find, spreadsheets.find, folders.find),
+    *(yolo.find_bare, masks.find, *(reader.find for reader in WHOLE_SET), folders.find),
 )
 
 
@@ -109,8 +115,9 @@ def _source(target: Path, folder: Path | None, images: Path | None, files: list[
     if not images:
         return _from_folder(target, files, options)
     source = _from_label_folder(target)
-    if source.read is yolo.read and folder:  # DATA may still name the classes
-        source.labels = [file for other in yolo.find(folder, sorted(folder.iterdir()))[:1] for file in other.labels]
+    if source.read is yolo.read:  # a data.yaml in DATA, or with the labels, may still name the classes
+        nearby = [file for place in (folder, target) if place for file in sorted(place.iterdir())]
+        source.labels = [file for other in yolo.find(target, nearby)[:1] for file in other.labels]
     return source
 
 
@@ -123,8 +130,10 @@ def _from_file(path: Path, variant: str | None) -> Source:
     if suffix in (".yaml", ".yml") and (known := public.find(path.parent, [path], variant)):
         return known[0]
     if suffix not in READERS:
-        raise UserError(f"{path}: is not a label file (.json, .xml, .yaml, .csv, .xlsx). Give the set's folder.")
-    reader = label_studio.read if label_studio.holds(path) else READERS[suffix]
+        raise UserError(
+            f"{path}: is not a label file (.json, .ndjson, .xml, .yaml, .csv, .xlsx). Give the set's folder."
+        )
+    reader = next((own.read for own in BY_CONTENT if own.holds(path)), READERS[suffix])
     is_in_label_folder = path.parent.name.lower() in LABEL_FOLDERS and reader is not yolo.read
     return Source(reader, path.parent.parent if is_in_label_folder else path.parent, [path])
 
@@ -136,7 +145,7 @@ def _from_label_folder(folder: Path) -> Source:
             return Source(reader.read, folder, label_folder=folder)
     if sum(file.suffix.lower() in PER_IMAGE_SUFFIXES for file in files) > 3:  # more than one a split
         _parse_first(files)
-    for find in (coco.find, cvat.find, label_studio.find, spreadsheets.find):
+    for find in (coco.find, *(reader.find for reader in WHOLE_SET)):
         if described := find(folder, files):
             return _only(folder, described, files)
     has_rows = any(file.suffix.lower() == ".txt" and file.name.lower() not in yolo.NAME_FILES for file in files)
@@ -213,8 +222,8 @@ def _only(top: Path, sources: list[Source], files: list[Path]) -> Source:
             raise UserError(f"{archives[0]}: is an archive. Unzip it, and give the folder that it makes.")
         pictures = "".join(f"\n{problem}" for problem in passed_over(top, files))
         raise UserError(
-            f"{top}: holds no labels as YOLO, COCO, VOC, CVAT, Label Studio, LabelMe, Supervisely, masks, class "
-            f"folders or CSV. Name them with --images and --labels.{pictures}"
+            f"{top}: holds no labels as YOLO, COCO, VOC, CVAT, Label Studio, LabelMe, Supervisely, VIA, Create ML, "
+            f"NDJSON, masks, class folders or CSV. Name them with --images and --labels.{pictures}"
         )
     if len(sources) > 1:
         roots = [source.root for source in sources]

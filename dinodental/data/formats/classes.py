@@ -10,7 +10,7 @@ from dinodental.errors import UserError, some, suggestion
 from dinodental.files import read_yaml
 from dinodental.images.mask_files import COLOUR
 from dinodental.run import Run
-from dinodental.structures.names import is_class, name_key
+from dinodental.structures.names import clean_name, is_class, name_key
 from dinodental.structures.records import Category, Dataset
 
 
@@ -19,7 +19,7 @@ def parse_names(names: Any, origin: Path | str) -> dict[int, str]:
     pairs = list(names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ())
     if not pairs or not all(str(key).isdecimal() and isinstance(name, str) and name.strip() for key, name in pairs):
         raise UserError(f"{origin}: `names` should be a list of class names, or lines like `0: Caries`.")
-    return {int(key): name.strip() for key, name in pairs}
+    return {int(key): clean_name(name) for key, name in pairs}
 
 
 def numbered(names: Sequence[str]) -> list[Category]:

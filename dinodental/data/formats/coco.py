@@ -14,7 +14,7 @@ from dinodental.errors import UserError
 from dinodental.files import read_json
 from dinodental.images.layout import is_structural, split_named, words
 from dinodental.images.reading import is_image
-from dinodental.structures.names import name_key
+from dinodental.structures.names import clean_name, name_key
 from dinodental.structures.outlines import CLIPPED, checked_annotation, parse_segmentation
 from dinodental.structures.records import Annotation, Category, Dataset, Problem, Record, Size
 
@@ -69,7 +69,7 @@ def read_categories(content: Any, path: Path) -> list[Category]:
         used = {str(entry.get("category_id")) for entry in content.get("annotations", [])}
         parents = {entry.get("supercategory") for entry in entries if entry.get("supercategory") != entry["name"]}
         classes = {
-            Category(str(entry["name"]).strip(), whole_number(entry["id"]))
+            Category(clean_name(str(entry["name"])), whole_number(entry["id"]))
             for entry in entries
             if str(entry["id"]) in used or not (entry["name"] in parents and entry.get("supercategory") == "none")
         }

@@ -11,10 +11,12 @@ from dinodental.data.formats.source import Source, split_of_file
 from dinodental.data.tables.columns import FLAGS, LABEL_COLUMNS, OTHER_COLUMNS, UNKNOWN
 from dinodental.data.tables.table import Table, read_table, whole
 from dinodental.errors import UserError
-from dinodental.structures.names import name_key
+from dinodental.structures.names import clean_name, name_key
 from dinodental.structures.records import Category, Dataset
 
 LIST_ITEM = re.compile(r"(?:\([^()]*\)|[^,;|\n])+")  # a comma within brackets is part of a name: m-M3(L+, R-)
+BETWEEN_BARS = re.compile(r"(?:\([^()]*\)|[^;|\n])+")
+QUOTED_ITEM = re.compile(rf"""'[^']*'|"[^"]*"|(?=[^\s'"]){LIST_ITEM.pattern}""")
 READERS_COLUMN = re.compile(r"(reader|rater|annotator|observer|examiner|dentist|expert)(\d+|[a-z])")
 
 
@@ -28,14 +30,34 @@ def _row_a_reader(table: Table) -> Table:
     return replace(table, header=[*header, "reader", "label"], rows=rows)
 
 
+def _items(cell: str, pattern: re.Pattern[str] = LIST_ITEM) -> list[str]:
+    if cell.startswith("[") and cell.endswith("]"):  # as Python and JSON write a list
+        cell, pattern = cell[1:-1], QUOTED_ITEM
+    return [name for item in pattern.findall(cell) if (name := whole(clean_name(item).strip(" '\"")))]
+
+
+def _report_commas(source: Source, table: Table, column: int) -> None:
+    """A comma may as well be part of a name, as in ``Caries, deep``. It separates classes only if each of them is
+    also given without one."""
+    parts = {line: _items(cells[column], BETWEEN_BARS) for line, cells in table.rows if cells[column][:1] != "["}
+    split = {part: _items(part) for own in parts.values() for part in own}
+    sure = {name_key(own[0]) for own in split.values() if len(own) == 1}
+    for part, names in split.items():
+        if len(names) > 1 and not set(map(name_key, names)) <= sure:
+            line = next(line for line, own in parts.items() if part in own)
+            source.error(
+                table.path,
+                f"row {line}: {part!r} could be one class or several. For one, write `{names[0]} "
+                f"({', '.join(names[1:])})`; for several, `{'|'.join(names)}`.",
+            )
+
+
 def _from_lists(source: Source, table: Table, column: int) -> tuple[list[str], list[list[str]]]:
-    rows = []
     for line, cells in table.rows:
-        cell = cells[column]
-        if name_key(cell) in UNKNOWN:
+        if name_key(cell := cells[column]) in UNKNOWN:
             source.error(table.path, f"row {line}: the label {cell!r} says that it is unknown. Remove the row.")
-        items = LIST_ITEM.findall(cell[1:-1] if cell.startswith("[") and cell.endswith("]") else cell)
-        rows.append([name for item in items if (name := whole(" ".join(item.strip(" '\"").split())))])
+    _report_commas(source, table, column)
+    rows = [_items(cells[column]) for _, cells in table.rows]
     names = sorted({name for labels in rows for name in labels}, key=lambda n: n.zfill(12) if n.isdecimal() else n)
     for name in names:
         if " " in name and set(name.split()) <= set(names):

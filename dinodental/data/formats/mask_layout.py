@@ -8,15 +8,32 @@ from dinodental.images.layout import FILLER_WORDS, IMAGE_FOLDERS, SPLITS, folder
 from dinodental.structures.names import name_key
 
 MASK_WORDS = (  # best first
-    *("masks", "mask", "labels", "label", "annotations", "segmentationclass", "annotation", "ann", "annot", "gt"),
+    *(
+        "masks",
+        "mask",
+        "labels",
+        "label",
+        "annotations",
+        "segmentationclass",
+        "segmentationclasspng",
+        "annotation",
+        "ann",
+        "annot",
+        "gt",
+    ),
     *("gts", "groundtruth", "truth", "segmentation", "segmentations", "seg", "segs", "targets", "manual"),
-    *("colors", "colours", "segmentationobject"),
+    *("colors", "colours", "segmentationobject", "segmentationobjectpng"),
 )
 IMAGE_WORDS = IMAGE_FOLDERS | {"inputs", "original", "originals", "radiographs", "xrays", "xray", "photos", "scans"}
 IDLE_WORDS = FILLER_WORDS | {"ground", "dir"}
 MASK_SUFFIX = re.compile(r"[_.-]mask$")
 MASK_IN_STEM = re.compile(r"(?<![a-z])(masks?|seg|segmentation|gt|label|anno?|annotation)(?![a-z])")
 IMAGE_IN_STEM = re.compile(r"(?<![a-z])(image|img)(?![a-z])|_0000$")  # nnU-Net numbers an image's channels
+
+
+def is_preview(picture: Path) -> bool:
+    """Whether it is one of the pictures in which LabelMe shows the labels on their image."""
+    return picture.stem == "label_viz" or picture.parent.name.endswith(("ClassVisualization", "ObjectVisualization"))
 
 
 def _tokens(name: str) -> list[str]:

@@ -6,27 +6,25 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from dinodental.console import track
-from dinodental.data.formats.mask_layout import ImageNames, MaskFolders, masks_among
+from dinodental.data.formats.label_maps import PER_IMAGE, LabelMap, read_label_map
+from dinodental.data.formats.mask_layout import ImageNames, MaskFolders, is_preview, masks_among
+from dinodental.data.formats.mask_values import MAX_CLASSES, StoredMask, as_published, meanings_of
 from dinodental.data.formats.source import MASK_TASKS, Source
 from dinodental.errors import UserError, some
-from dinodental.files import read_json, read_text
+from dinodental.images.class_maps import UNSCORED, class_map, regions_in
 from dinodental.images.layout import common_folder, list_files, paired_root, set_root
 from dinodental.images.mask_files import (
-    COLOUR,
     FOREGROUND,
-    is_inverted,
     is_lossy,
-    palette_greys,
     read_mask,
     value_name,
-    values_in,
 )
 from dinodental.images.reading import is_image, size_of
+from dinodental.structures.names import is_background, is_class, is_ignore
 from dinodental.structures.records import IGNORED, Category, Dataset, MaskFile, Record
-
-NAME_ROW = re.compile(r'^[ "]*(\d+)[ "]*[,;\t][ "]*(\w[^"\r\n]*?)[ ",;\t]*\r?$', re.MULTILINE)
-MAX_CLASSES = 64  # more values than this are a smoothed edge or a photograph, not classes
 
 type Owners = dict[Path, list[Path]]  # for each mask, the images that it could belong to
 
@@ -42,6 +40,7 @@ def _owners(images: Sequence[Path], masks: Sequence[Path], folders: dict[Path, P
 
 def _by_layout(layout: MaskFolders, pictures: Sequence[Path]) -> tuple[list[Path], Owners, list[Path]]:
     """The images, the masks that are read, and the pictures in the other folders of masks."""
+    pictures = [picture for picture in pictures if not is_preview(picture)]
     outside = [picture for picture in pictures if not layout.is_among_masks(picture)]
     beside = set() if layout.wanted else masks_among([p for p in outside if layout.of(p.parent) == p.parent])
     images = [picture for picture in outside if picture not in beside]
@@ -57,8 +56,9 @@ def find(top: Path, files: list[Path], wanted: str | None = None) -> list[Source
     _, owners, _ = _by_layout(MaskFolders(top, pictures, wanted), pictures)
     pairs = {(own[0].parent, mask.parent) for mask, own in owners.items() if own}
     roots = {paired_root(images, masks, top) for images, masks in pairs}
-    if len(roots) > 1 and len({(root.parent, re.sub(r"\d+", "", root.name)) for root in roots}) == 1:
-        roots = {set_root(common_folder(roots), top)}  # a folder a patient
+    are_numbered = len({(root.parent, re.sub(r"\d+", "", root.name)) for root in roots}) == 1
+    if len(roots) > 1 and (are_numbered or all((root / PER_IMAGE).is_file() for root in roots)):
+        roots = {set_root(common_folder(roots), top)}  # a folder a patient, or LabelMe's folder an image
     return [Source(partial(read, wanted=wanted) if wanted else read, root) for root in sorted(roots)]
 
 
@@ -89,6 +89,18 @@ def _apart(source: Source) -> tuple[list[Path], Owners]:
     return images, _owners(images, masks, folders)
 
 
+def _refuse_channels(source: Source, pairs: dict[Path, Path], images: list[Path]) -> None:
+    """nnU-Net keeps each channel of an image in a file of its own, and its mask would get only the first."""
+    present = set(images) - pairs.keys()
+    for image in pairs:
+        if image.stem.endswith("_0000") and (second := image.with_stem(f"{image.stem[:-4]}0001")) in present:
+            source.error(
+                image,
+                f"is one channel of an image, and {second.name} is another. Channel files are not read: "
+                "save each image as one grey or RGB file that ends in _0000.",
+            )
+
+
 def _pairs(source: Source, wanted: str | None) -> dict[Path, Path]:
     """Each image's mask. Leftovers on either side are reported."""
     is_told = source.parts or source.label_folder or source.image_folder
@@ -99,101 +111,116 @@ def _pairs(source: Source, wanted: str | None) -> dict[Path, Path]:
             source.error(mask, f"could belong to {own[0].name} or to {own[1].name}. Rename or remove one of them.")
         elif own and (first := pairs.setdefault(own[0], mask)) != mask:
             source.error(mask, f"is a second mask for its image, beside {first.name}. Keep one.")
+    _refuse_channels(source, pairs, images)
     source.warn_of([image for image in images if image not in pairs], "images have no mask, and were left out")
     source.warn_of([mask for mask, own in owners.items() if not own], "masks have no image")
     return dict(sorted(pairs.items()))
 
 
-def listed_names(root: Path) -> dict[int, str]:
-    """The names in Roboflow's ``_classes.csv``, whose rows are a pixel value and a class, in CVAT's
-    ``labelmap.txt``, whose rows are a class and its colour, or in nnU-Net's ``dataset.json``."""
-    names: dict[int, str] = {}
-    if (path := root / "labelmap.txt").is_file():
-        for name, *colour in re.findall(r"^([^#:\n]+):(\d+),(\d+),(\d+)", read_text(path), re.MULTILINE):
-            red, green, blue = map(int, colour)
-            names[red if red == green == blue else COLOUR + (red << 16 | green << 8 | blue)] = name.strip()
-    if (path := root / "dataset.json").is_file() and isinstance(content := read_json(path), dict):
-        labels = content.get("labels")
-        for pair in labels.items() if isinstance(labels, dict) else ():
-            value, name = map(str, pair if pair[0].isdecimal() else pair[::-1])  # its first version has them so
-            if value.isdecimal():
-                names[int(value)] = name
-    for path in sorted([*root.glob("_classes.csv"), *root.glob("*/_classes.csv")]):
-        for value, name in NAME_ROW.findall(read_text(path)):
-            if names.setdefault(int(value), name) != name:
-                raise UserError(f"{path}: names the value {value} {name}, which is {names[int(value)]} elsewhere.")
-    return names
-
-
-def _meanings(source: Source, path: Path, values: list[int]) -> dict[int, int]:
-    """The set's value for each of the file's. A public set says which it has, be they palette indices or greys."""
-    expected = {0, *source.names}
-    if not source.names or set(values) <= expected:
-        return {value: value for value in values if value}
-    greys = palette_greys(path)
-    if not all(greys.get(value) in expected for value in values):
-        raise UserError(
-            f"{path}: has the values {some(values, 8)}, but {source.title} has {some(sorted(expected), 8)}."
-        )
-    return {value: greys[value] for value in values if greys[value]}
-
-
-def _read_pair(source: Source, record: Record, path: Path) -> tuple[MaskFile, bool]:
-    """The mask, with the set's values in the place of its classes; and whether it looks like a negative."""
-    mask = read_mask(path)
-    values = values_in(mask)
-    if len(values) > MAX_CLASSES + 1:
-        raise UserError(f"{path}: has {len(values)} values, too many to be classes. Export it with no smoothing.")
+def _read_pair(source: Source, record: Record, path: Path) -> tuple[Record, StoredMask]:
+    """The record with its mask file, whose values have no classes yet."""
+    pixels = read_mask(path)
+    stored = StoredMask.of(path, pixels)
     try:
-        upright = source.frame(record, size_of(mask)) == record.size
+        upright = source.frame(record, size_of(pixels)) == record.size
     except ValueError:
-        sizes = ("{} x {}".format(*size) for size in (size_of(mask), record.size))
+        sizes = ("{} x {}".format(*size) for size in (size_of(pixels), record.size))
         message = "is {}, but its image is {}. A mask must have its image's size.".format(*sizes)
         raise UserError(f"{path}: {message}") from None
-    return MaskFile(path, _meanings(source, path, values), 1 if upright else record.orientation), is_inverted(
-        mask, source.rules.ignored
-    )
+    return replace(record, mask=MaskFile(path, {}, 1 if upright else record.orientation)), stored
 
 
-def read(source: Source, wanted: str | None = None) -> Dataset:
-    found: list[tuple[Record, MaskFile]] = []
-    inverted: set[Path] = set()
+def _read_pairs(source: Source, wanted: str | None) -> list[tuple[Record, StoredMask]]:
+    found = []
     for image, path in track(_pairs(source, wanted).items(), "Reading masks"):
         try:
             if record := source.record(image):
-                mask, is_negative = _read_pair(source, record, path)
-                found.append((record, mask))
-                if is_negative:
-                    inverted.add(path)
+                found.append(_read_pair(source, record, path))
         except UserError as error:
             source.fail(path, error)
-    source.warn_of([m.path for _, m in found if is_lossy(m.path)], "masks are JPEG, and were split at half brightness")
-    _report_negatives(source, [mask for _, mask in found], inverted)
-    classes = _classes(source, [list(mask.labels.values()) for _, mask in found])
-    labels = {c.id: index for index, c in enumerate(classes)} | dict.fromkeys(source.rules.ignored, IGNORED)
-    records = [replace(r, mask=replace(m, labels={v: labels[own] for v, own in m.labels.items()})) for r, m in found]
-    return source.dataset("masks", classes, [(source.split_of(r.path), r) for r in records], MASK_TASKS)
+    return found
 
 
-def _report_negatives(source: Source, masks: list[MaskFile], inverted: set[Path]) -> None:
-    others = [mask.path for mask in masks if mask.path not in inverted]
-    if len(inverted) <= len(others):
-        source.warn_of(sorted(inverted), "masks look like the negative of the others, marked where those are 0")
+def _with_labels(record: Record, labels: dict[int, int]) -> Record:
+    return replace(record, mask=record.mask and replace(record.mask, labels=labels))
+
+
+def read(source: Source, wanted: str | None = None) -> Dataset:
+    found = _read_pairs(source, wanted)
+    records, masks = [record for record, _ in found], [mask for _, mask in found]
+    source.warn_of([m.path for m in masks if is_lossy(m.path)], "masks are JPEG, and were split at half brightness")
+    listed = LabelMap() if source.names else read_label_map(source.root)
+    meanings = as_published(masks, dict(source.names), source.title) if source.names else meanings_of(masks, listed)
+    names = meanings.names | source.rules.names
+    values = {value for table in meanings.tables for value in table.values()}
+    background = {value for value in values if is_background(names.get(value, ""))}
+    if 0 not in names or not any(map(is_background, names.values())):  # black is a class only beside another background
+        background.add(0)
+    ignored = source.rules.ignored | {value for value in values - background if is_ignore(names.get(value, ""))}
+    classes = _classes(source, sorted(values - background - ignored), meanings.names, meanings.tables)
+    places = {category.id: place for place, category in enumerate(classes)} | dict.fromkeys(ignored, IGNORED)
+    labels = [{own: places[value] for own, value in table.items() if value in places} for table in meanings.tables]
+    _report_negatives(source, masks, labels)
+    records = [_with_labels(record, own) for record, own in zip(records, labels, strict=True)]
+    legend = _legend(classes, source.rules.names, background, ignored)
+    if listed.regions:
+        classes, records, legend = _as_regions(source, listed.regions, classes, records)
+    dataset = source.dataset("masks", classes, [(source.split_of(r.path), r) for r in records], MASK_TASKS)
+    return replace(dataset, legend=legend)
+
+
+def _legend(classes: list[Category], given: dict[int, str], background: set[int], ignored: set[int]) -> str:
+    """``given`` are the names in ``--classes``."""
+    names = dict.fromkeys(sorted(background), "background") | {c.id: given.get(c.id, c.name) for c in classes}
+    names |= dict.fromkeys(sorted(ignored), "ignored")
+    parts = [f"{value_name(v)} is {'a class' if name == value_name(v) else name}" for v, name in names.items()]
+    return f"In the masks, {', '.join(parts)}. --classes can change that."
+
+
+def _as_regions(
+    source: Source, regions: dict[str, list[int]], by_value: list[Category], records: list[Record]
+) -> tuple[list[Category], list[Record], str]:
+    """Labels that are unions of values overlap, as a tooth and its lesion do, so they are read as objects."""
+    regions = {name: values for name, values in regions.items() if is_class(name)}
+    if unnamed := {category.id for category in by_value}.difference(*regions.values()):
+        source.error(source.root, f"its masks have values that no label in dataset.json has: {some(sorted(unnamed))}.")
+    places = [[n for n, category in enumerate(by_value, 1) if category.id in own] for own in regions.values()]
+    converted = []
+    for record in records:
+        painted = class_map(record)
+        objects = [
+            replace(region, layer=-len(values))  # the narrower label lies on top
+            for label, values in enumerate(regions.values())
+            for region in regions_in(np.isin(painted, places[label]), label)
+        ]
+        ignored = regions_in(painted == UNSCORED, IGNORED)
+        converted.append(replace(record, annotations=tuple(objects), ignored=tuple(ignored), mask=None))
+    parts = [f"{name} is {' and '.join(map(str, values))}" for name, values in regions.items()]
+    classes = [Category(name, number) for number, name in enumerate(regions, 1)]
+    return classes, converted, f"In the masks, {', '.join(parts)}. A pixel with two labels shows the narrower one."
+
+
+def _report_negatives(source: Source, masks: list[StoredMask], labels: list[dict[int, int]]) -> None:
+    negatives: list[Path] = []
+    others: list[Path] = []
+    for mask, own in zip(masks, labels, strict=True):
+        marked = [value for value, label in own.items() if label != IGNORED]
+        (negatives if mask.is_negative(marked) else others).append(mask.path)
+    if len(negatives) <= len(others):
+        source.warn_of(negatives, "masks look like the negative of the others, marked where those are 0")
         return
     source.warn(source.root, "most masks are marked up to their edges, like negatives. Check that 0 is the background.")
     source.warn_of(others, "masks look like the negative of the others, 0 where those are marked")
 
 
-def _classes(source: Source, per_mask: list[list[int]]) -> list[Category]:
-    values = sorted({value for values in per_mask for value in values} - source.rules.ignored)
-    if per_mask and not values:
+def _classes(source: Source, values: list[int], names: dict[int, str], tables: list[dict[int, int]]) -> list[Category]:
+    if tables and not values:
         source.error(
             source.root, "its masks have no foreground at all: every pixel is 0. Check how they were exported."
         )
     if len(values) > MAX_CLASSES:
         source.error(source.root, f"its masks have {len(values)} values ({some(values)}), too many to be classes.")
-    if values == [1, 255] and all(len(values) < 2 for values in per_mask) and not source.rules.content:
+    if values == [1, 255] and not any({1, 255} <= set(own.values()) for own in tables) and not source.rules.content:
         source.warn(source.root, "some masks use 1 and others 255. If both mean one thing, merge them with --classes.")
     alone = len(values) == 1 and value_name(values[0]) not in source.rules.known
-    names = source.names or listed_names(source.root)
     return [Category(names.get(value, FOREGROUND if alone else value_name(value)), value) for value in values]

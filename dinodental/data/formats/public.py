@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dinodental.data.formats import coco, dentex, folders, masks, supervisely, voc, yolo
 from dinodental.data.formats.classes import ClassRules
+from dinodental.data.formats.label_maps import read_label_map
 from dinodental.data.formats.source import Part, Source
 from dinodental.errors import UserError
 from dinodental.files import JSON_MEGABYTES, read_bytes, read_text
@@ -154,9 +155,9 @@ def _dentalai(download: Download, variant: str) -> Iterator[Source]:
         if _mentions(files[0], *words):
             yield Source(coco.read, root, files)
     for root in download.above(download.matching(r"train/\d+_jpg\.rf\.\w+_mask\.png"), 1):
-        if {*map(name_key, masks.listed_names(root).values())} >= {*map(name_key, DENTALAI_CLASSES)}:
+        if {*map(name_key, read_label_map(root).values.values())} >= {*map(name_key, DENTALAI_CLASSES)}:
             yield Source(masks.read, root)
-        elif "dentalai" in root.name.lower() and not masks.listed_names(root):
+        elif "dentalai" in root.name.lower() and not read_label_map(root).values:
             doubt = "has no _classes.csv, so values 1 to 4 are taken for Caries, Cavity, Crack, Tooth. Check 2 and 3."
             names = dict(enumerate(DENTALAI_CLASSES, 1))
             yield Source(masks.read, root, names=names, problems=[Problem(root, "warning", doubt)])

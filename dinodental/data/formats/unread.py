@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dinodental.data.formats import cvat, label_studio, spreadsheets
+from dinodental.data.formats import createml, cvat, label_studio, ndjson, spreadsheets, via
 from dinodental.data.formats.mask_layout import MASK_IN_STEM, ImageNames
 from dinodental.data.formats.metadata import KEY_COLUMNS, is_named_as_metadata
 from dinodental.data.tables.columns import FILE_COLUMNS, LABEL_COLUMNS, PATIENT_COLUMNS
@@ -47,7 +47,7 @@ def unread_files(files: Sequence[Path], labels_too: bool) -> Iterator[Problem]:
             yield Problem(path, "warning", message)
         elif labels_too and table and table.column(FILE_COLUMNS[:-2]) is not None:
             yield Problem(path, "warning", "this table was not read. Give it with --labels or --metadata to use it.")
-        elif labels_too and (cvat.holds(path) or _is_label_studios(path)):
+        elif labels_too and (any(own.holds(path) for own in (cvat, via, createml, ndjson)) or _is_label_studios(path)):
             yield Problem(path, "warning", "these labels were not read. To use them instead, give --labels.")
 
 
@@ -60,10 +60,10 @@ def _terms(path: Path) -> set[str]:
     """The cells, values and parts of paths in a text file or a workbook."""
     try:
         is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
-        sheets = read_sheets(path).values() if is_workbook else [[[read_start(path, TEXT_SEARCHED)]]]
+        sheets = list(read_sheets(path).values()) if is_workbook else [{1: [read_start(path, TEXT_SEARCHED)]}]
     except UserError:
         return set()
-    text = "\n".join(cell for rows in sheets for row in rows for cell in row)
+    text = "\n".join(cell for rows in sheets for row in rows.values() for cell in row)
     terms = {name_key(term) for term in re.split(r"""[\\/,;\t\r\n"'<>=]""", text)}
     return terms | {word for term in terms for word in term.split()}
 

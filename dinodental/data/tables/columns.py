@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from dinodental.structures.names import name_key
+
 FILE_COLUMNS = (  # best first
     *("file", "filename", "filepath", "path", "imagepath", "imagefile", "imagefilename", "imagename", "image", "img"),
     *("imgpath", "imgname", "photo", "imageid", "name", "id"),
@@ -11,7 +13,11 @@ LABEL_COLUMNS = (
     *("label", "labels", "class", "classes", "category", "diagnosis", "finding", "findings", "tags", "target"),
     *("choice", "choices"),
 )
-PATIENT_COLUMNS = ("patient", "patientid", "subject", "subjectid", "patientno", "patientnumber", "participantid")
+PATIENT_COLUMNS = (  # best first
+    *("patient", "patientid", "subject", "subjectid", "patientno", "patientnumber", "participantid", "participant"),
+    *("mrn", "patientmrn", "medicalrecordnumber", "medicalrecordno", "pid", "patid", "ptid", "patientcode"),
+    *("chartno", "chartnumber"),
+)
 SPLIT_COLUMNS = ("split", "subset", "set")
 OTHER_COLUMNS = (  # which never hold labels
     *("", "index", "unnamed:0", "age", "sex", "gender", "fold", "width", "height", "date"),
@@ -26,4 +32,4 @@ UNKNOWN = ("na", "n/a", "nan", "null", "#n/a", "?", "-")
 
 @lru_cache(maxsize=1024)  # a COCO file has the same keys for every object
 def column_key(header: str) -> str:
-    return re.sub(r"[\s_.-]", "", header.casefold())
+    return re.sub(r"[ _.#-]", "", name_key(header))

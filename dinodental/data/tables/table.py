@@ -13,7 +13,7 @@ from dinodental.data.tables.workbooks import read_sheets
 from dinodental.errors import UserError, some
 from dinodental.files import TEXT_MEGABYTES, read_text, write_text
 from dinodental.images.layout import SPLITS
-from dinodental.structures.names import name_key
+from dinodental.structures.names import name_key, visible
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
@@ -69,8 +69,8 @@ class Table:
 
 
 def _plain(cell: str) -> str:
-    """Undoes the apostrophe by which a cell is kept from being a formula."""
-    cell = cell.strip()
+    """Without invisible characters, and without the apostrophe by which a cell is kept from being a formula."""
+    cell = visible(cell).strip()
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
@@ -80,6 +80,8 @@ def _table(path: Path, lines: Iterable[Row], key_columns: Sequence[str]) -> Tabl
     rows = []
     try:
         for line, written in lines:
+            if not any(written):
+                continue
             cells = [_plain(cell) for cell in written]
             if not header:
                 if sum(map(bool, cells)) > 1 and set(map(column_key, cells)) & set(key_columns):
@@ -109,7 +111,7 @@ def _csv_lines(text: str, delimiter: str) -> Iterator[Row]:
 
 def _workbook_table(path: Path, key_columns: Sequence[str]) -> Table | None:
     """The one sheet that lists images; or the sheets ``train``, ``val`` and ``test`` as one, with a split column."""
-    sheets = {name: _table(path, enumerate(rows, 1), key_columns) for name, rows in read_sheets(path).items()}
+    sheets = {name: _table(path, rows.items(), key_columns) for name, rows in read_sheets(path).items()}
     tables = {name: table for name, table in sheets.items() if table and table.rows}
     first = next(iter(tables.values()), None)
     if first is None or len(tables) == 1:

@@ -4,7 +4,9 @@ import io
 import re
 import warnings
 import zipfile
+from collections.abc import Callable
 from datetime import datetime, time
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,11 @@ from dinodental.files import TEXT_MEGABYTES, read_bytes
 
 MAX_CELLS = 5_000_000
 MERGED_RANGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+PADDED_MEGABYTES = 400  # unpacked, and with its empty rows
+EMPTY_ROWS = re.compile(rb'(?:<row r="[^>]*+(?:(?<=/)>|>(?:<c [^>]*+(?:(?<=/)>|></c>))*+</row>))++')
+ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")  # as Excel stores a carriage return
+
+type Sheet = dict[int, list[str]]  # the cells of each row that has any, by its number
 
 
 def _text(value: Any) -> str:
@@ -20,7 +27,7 @@ def _text(value: Any) -> str:
         return str(int(value))
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
-    return "" if value is None else str(value)
+    return "" if value is None else ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), str(value))
 
 
 def _too_large(path: Path) -> UserError:
@@ -28,46 +35,65 @@ def _too_large(path: Path) -> UserError:
     return UserError(f"{path}: is above the limit of {limits}. Save the sheet as CSV.")
 
 
-def _load(path: Path, content: bytes, data_only: bool) -> Any:
-    from openpyxl import load_workbook  # which takes a third of a second
-    from openpyxl.worksheet.cell_range import CellRange
+def _without_empty_rows(path: Path, content: bytes) -> bytes:
+    """Formatting a whole column can leave a million empty rows in the file, and openpyxl would build every cell."""
+    from openpyxl.worksheet.cell_range import CellRange  # openpyxl takes a third of a second to import
 
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > TEXT_MEGABYTES << 20:
-                raise _too_large(path)
-            merged = [span for name in archive.namelist() for span in MERGED_RANGE.findall(archive.read(name))]
-        sizes = [CellRange(span.decode()).size for span in merged]
-        if sum(size["rows"] * size["columns"] for size in sizes) > MAX_CELLS:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > PADDED_MEGABYTES << 20:
             raise _too_large(path)
-        with warnings.catch_warnings(action="ignore"):  # of styles and extensions that hold no data
-            return load_workbook(io.BytesIO(content), data_only=data_only, keep_links=False)
+        parts = {name: EMPTY_ROWS.sub(b"", archive.read(name)) for name in archive.namelist()}
+    if sum(map(len, parts.values())) > TEXT_MEGABYTES << 20:
+        raise _too_large(path)
+    sizes = [CellRange(span.decode()).size for part in parts.values() for span in MERGED_RANGE.findall(part)]
+    if sum(size["rows"] * size["columns"] for size in sizes) > MAX_CELLS:
+        raise _too_large(path)
+    result = io.BytesIO()
+    with zipfile.ZipFile(result, "w") as archive:
+        for name, part in parts.items():
+            archive.writestr(name, part)
+    return result.getvalue()
+
+
+def _load(content: bytes, data_only: bool) -> Any:
+    from openpyxl import load_workbook
+
+    with warnings.catch_warnings(action="ignore"):  # of styles and extensions that hold no data
+        return load_workbook(io.BytesIO(content), data_only=data_only, keep_links=False)
+
+
+def _rows(path: Path, sheet: Any, results: Callable[[], Any]) -> Sheet:
+    """``results`` gives the workbook with the formulas' saved results."""
+    texts = {}
+    for place, cell in sheet._cells.items():  # iter_rows would make every empty cell in between
+        if cell.data_type == "f":
+            cell = results()[sheet.title][cell.coordinate]
+            if cell.value is None and cell.data_type != "str":  # which is a result of ""
+                raise UserError(f"{path}: the formula in {cell.coordinate} has no result yet. Save the file in Excel.")
+        if text := _text(cell.value):
+            texts[place] = text
+    for span in sheet.merged_cells.ranges:
+        if span.min_col == span.max_col and (text := texts.get((span.min_row, span.min_col))):  # across, it is a title
+            texts |= dict.fromkeys(span.cells, text)
+    lines, width = sorted({row for row, _ in texts}), max((column for _, column in texts), default=0)
+    if len(lines) * width > MAX_CELLS:
+        raise _too_large(path)
+    return {row: [texts.get((row, column), "") for column in range(1, width + 1)] for row in lines}
+
+
+@lru_cache(maxsize=2)  # finding out what a workbook holds reads it several times
+def _sheets(path: Path, content: bytes) -> dict[str, Sheet]:
+    try:
+        content = _without_empty_rows(path, content)
+        results = cache(partial(_load, content, data_only=True))
+        sheets = _load(content, data_only=False).worksheets
+        return {sheet.title: _rows(path, sheet, results) for sheet in sheets if sheet.sheet_state == "visible"}
     except UserError:
         raise
     except Exception:  # openpyxl lets through whatever zipfile, zlib and its XML parser raise
         raise UserError(f"{path}: is damaged, has a password or is no workbook. Save it again as .xlsx.") from None
 
 
-def read_sheets(path: Path) -> dict[str, list[list[str]]]:
-    """The rows of each visible sheet. A formula gives its saved result, and merged cells each give their one value."""
-    content = read_bytes(path, TEXT_MEGABYTES)
-    results = None
-    sheets = {}
-    for sheet in _load(path, content, data_only=False).worksheets:
-        if sheet.sheet_state != "visible":
-            continue
-        if sheet.max_row * sheet.max_column > MAX_CELLS:
-            raise _too_large(path)
-        rows = [[_text(value) for value in row] for row in sheet.iter_rows(values_only=True)]
-        for cell in (cell for row in sheet.iter_rows() for cell in row if cell.data_type == "f"):
-            results = results or _load(path, content, data_only=True)
-            result = results[sheet.title][cell.coordinate]
-            if result.value is None and result.data_type != "str":  # which is a result of ""
-                raise UserError(f"{path}: the formula in {cell.coordinate} has no result yet. Save the file in Excel.")
-            rows[cell.row - 1][cell.column - 1] = _text(result.value)
-        for span in sheet.merged_cells.ranges:
-            if span.min_col == span.max_col:  # one that runs across is a title
-                for row in rows[span.min_row : span.max_row]:
-                    row[span.min_col - 1] = rows[span.min_row - 1][span.min_col - 1]
-        sheets[sheet.title] = rows
-    return sheets
+def read_sheets(path: Path) -> dict[str, Sheet]:
+    """Each visible sheet. A formula gives its saved result, and cells merged down a column each give their value."""
+    return _sheets(path, read_bytes(path, TEXT_MEGABYTES))

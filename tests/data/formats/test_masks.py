@@ -106,3 +106,90 @@ def test_a_masks_regions_serve_as_objects(tmp_path):
         (1, (32, 0, 48, 40)),
     ]
     np.testing.assert_array_equal(class_map(record), bands(1, 2, 1))
+
+
+RED, GREEN, BROWN, BLACK = (255, 0, 0), (0, 255, 0), (128, 64, 0), (0, 0, 0)
+
+
+def with_palette(indices, *colours):
+    image = Image.fromarray(np.array(indices, np.uint8).repeat(16)[None].repeat(40, 0)).convert("P")
+    image.putpalette(np.ravel(colours).tolist())
+    return image
+
+
+def named_bands(dataset):
+    """The class of each band of each mask."""
+    names = {0: "", 255: "ignored", **dict(enumerate(dataset.names, 1))}
+    return [[names[value] for value in class_map(record)[0, ::16]] for record in dataset.records]
+
+
+@pytest.mark.parametrize(
+    ("masks", "expected"),
+    [
+        (
+            [with_palette([0, 1, 2], BLACK, RED, GREEN), with_palette([0, 2, 1], BLACK, GREEN, RED)],
+            ["#ff0000", "#00ff00"],
+        ),
+        (
+            [with_palette([0, 1, 2], BROWN, RED, GREEN), with_palette([0, 2, 1], BROWN, GREEN, RED)],
+            ["#ff0000", "#00ff00"],
+        ),
+        ([with_palette([0, 1, 2], BLACK, RED, GREEN), bands(RED, GREEN)], ["#ff0000", "#00ff00"]),
+        ([with_palette([2, 0, 1], RED, GREEN, BLACK)] * 2, ["#ff0000", "#00ff00"]),
+        ([with_palette([0, 1, 2], BLACK, RED, GREEN), bands(1, 2)], ["value 1", "value 2"]),
+        ([with_palette([0, 1], BLACK, (255,) * 3), bands(255)], ["foreground"]),
+        ([with_palette([0, 1], BLACK, RED), with_palette([0, 2], BLACK, GREEN, RED)], ["foreground"]),
+        ([bands(255).astype(np.uint16) * 257, bands(255)], ["foreground"]),
+    ],
+)
+def test_one_class_may_be_stored_in_another_way_in_each_file(tmp_path, masks, expected):
+    assert named_bands(read(mask_set(tmp_path, masks))) == [["", *expected]] * 2
+
+
+COLOURED = with_palette([0, 2, 1], BROWN, BLACK, RED)
+LABELMAP = "# label:color_rgb:parts:actions\nbackground:128,64,0::\nCaries:255,0,0::\nTooth:0,0,0::\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "mask", "expected"),
+    [
+        ("labelmap.txt", LABELMAP, COLOURED.convert("RGB"), ["Caries", "Tooth"]),
+        ("labelmap.txt", LABELMAP, COLOURED, ["Caries", "Tooth"]),
+        ("labelmap.txt", LABELMAP, bands(1, 2, 255), ["Caries", "Tooth", "ignored"]),
+        ("label_colors.txt", "0 0 0 background\n255 0 0\tDeep caries\n", bands(RED), ["Deep caries"]),
+        ("class_dict.csv", "name,r,g,b\nCaries,255,0,0\n", bands(RED), ["Caries"]),
+        ("class_names.txt", "_background_\nCaries\n", bands(1, 255), ["Caries", "ignored"]),
+        ("dataset.json", {"labels": {"background": 0, "11": 1, "48": 11}}, bands(1, 11), ["11", "48"]),
+        ("dataset.json", {"labels": {"0": "background", "1": "11", "11": "48"}}, bands(1, 11), ["11", "48"]),
+        ("dataset.json", {"labels": {"background": 0, "Tooth": 1, "ignore": 2}}, bands(1, 2), ["Tooth", "ignored"]),
+    ],
+)
+def test_a_label_map_says_what_the_values_are(tmp_path, capsys, name, content, mask, expected):
+    write(tmp_path / name, content)
+    assert named_bands(read(mask_set(tmp_path, [mask]))) == [["", *expected]]
+    assert "negative" not in capsys.readouterr().err
+
+
+def test_labelmes_folders_number_the_classes_by_image(tmp_path, capsys):
+    for folder, names in (("anna_json", ["Caries", "Filling"]), ("bob_json", ["Filling", "__ignore__"])):
+        write(tmp_path / folder / "img.png", noise(48, 40))
+        write(tmp_path / folder / "label_viz.png", noise(48, 40))
+        write(tmp_path / folder / "label.png", with_palette([0, 1, 2], BLACK, RED, GREEN))
+        write(tmp_path / folder / "label_names.txt", "\n".join(["_background_", *names]))
+    assert named_bands(read(tmp_path)) == [["", "Caries", "Filling"], ["", "Filling", "ignored"]]
+    assert "no mask" not in capsys.readouterr().err
+
+
+def test_a_label_may_be_a_union_of_values(tmp_path):
+    write(tmp_path / "dataset.json", {"labels": {"background": 0, "Tooth": [1, 2], "Caries": [2], "ignore": 3}})
+    dataset = read(mask_set(tmp_path, [bands(1, 2, 3)]))
+    assert named_bands(dataset) == [["", "Tooth", "Caries", "ignored"]]
+    assert [each.box for each in with_objects(dataset.records[0]).annotations] == [(16, 0, 48, 40), (32, 0, 48, 40)]
+
+
+def test_an_image_in_channel_files_is_refused(tmp_path):
+    for channel in range(3):
+        write(tmp_path / f"imagesTr/a_000{channel}.png", noise(32, 40)[..., channel])
+    write(tmp_path / "labelsTr/a.png", bands(1))
+    with refused("a_0000.png: is one channel of an image, and a_0001.png is another"):
+        read(tmp_path)
