@@ -4,7 +4,7 @@ import io
 import json
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ from dinodental.errors import UserError
 
 JSON_MEGABYTES, TEXT_MEGABYTES, XML_MEGABYTES, YAML_MEGABYTES = 400, 64, 4, 1
 MAX_NESTING = 64
+
+type Hook = Callable[[dict[str, Any]], Any]
 
 
 def read_bytes(path: Path, megabytes: int) -> bytes:
@@ -60,17 +62,18 @@ def _shallow[T](content: T, path: Path) -> T:
     raise _too_deep(path)
 
 
-def _parse_json(text: str, path: Path, place: str = "") -> Any:
+def _parse_json(text: str, path: Path, place: str = "", hook: Hook | None = None) -> Any:
     try:
-        return _shallow(json.loads(text), path)
+        return _shallow(json.loads(text, object_hook=hook), path)
     except RecursionError:
         raise _too_deep(path) from None
     except ValueError as error:
         raise UserError(f"{path}: {place}is not valid JSON ({error}).") from None
 
 
-def read_json(path: Path) -> Any:
-    return _parse_json(read_text(path, JSON_MEGABYTES), path)
+def read_json(path: Path, hook: Hook | None = None) -> Any:
+    """``hook`` may put a smaller object in the place of each that is parsed."""
+    return _parse_json(read_text(path, JSON_MEGABYTES), path, hook=hook)
 
 
 def read_json_lines(path: Path) -> dict[int, Any]:

@@ -205,8 +205,3 @@ class DetectionEvaluator(LesionEvaluator):
             Curves("Precision and sensitivity", "Sensitivity", "Precision", precision_recall),
             Curves("FROC", "False findings per image", "Sensitivity", froc, x_limit=FROC_RATES[-1]),
         ]
-
-    def mistakes(self, thresholds: np.ndarray) -> np.ndarray:
-        """The number of misses, and the sum of the false findings' scores."""
-        rows = [(wrong(truth, found, self.overlap), found) for truth, found in self._shown(thresholds)]
-        return np.array([(len(missed), found.scores[false].sum()) for (missed, false), found in rows])

@@ -142,8 +142,3 @@ class SemSegEvaluator(LesionEvaluator):
             Curves("FROC", "False findings per image", "Sensitivity", froc, x_limit=FROC_RATES[-1]),
             Curves("Dice by threshold", "Threshold", "Dice", dice),
         ]
-
-    def mistakes(self, thresholds: np.ndarray) -> np.ndarray:
-        """Each class's wrong pixels count as a share of all that class's, so that teeth do not drown lesions."""
-        hits, predicted, true = (sums[:, 1:] for sums in self.totals(thresholds).pixels)
-        return np.stack([((side - hits) / np.maximum(true.sum(0), 1)).sum(1) for side in (true, predicted)], 1)

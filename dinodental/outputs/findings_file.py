@@ -5,6 +5,7 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from dinodental.outputs.matching import match_names
 from dinodental.structures.outlines import bounds, check_reach, empty_mask, parse_box, parse_segmentation, to_rle, xywh
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Category, Dataset, Record, Size
+
+SCORED_KEYS = ("image_id", "file_name", "category_id", "bbox", "segmentation", "score")
 
 
 class FindingsWriter:
@@ -68,11 +71,19 @@ class FindingsWriter:
                 file.write(b"]}\n")
 
 
+def _compact(sizes: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
+    """A file may hold a million findings, so each keeps only what is scored, and their masks share the ``sizes``."""
+    if "counts" in entry and "size" in entry:
+        entry["size"] = sizes.setdefault(repr(entry["size"]), entry["size"])
+    is_finding = "score" in entry and "image_id" in entry
+    return {key: entry[key] for key in SCORED_KEYS if key in entry} if is_finding else entry
+
+
 class FindingsFile:
     """A COCO file with scores, matched by file and class name; or a plain results list, matched by the labels' ids."""
 
     def __init__(self, path: Path) -> None:
-        content = read_json(path)
+        content = read_json(path, partial(_compact, {}))
         self.path = path
         self.entries: Any = content.get("annotations") if isinstance(content, dict) else content
         if not isinstance(self.entries, list) or not all(isinstance(entry, dict) for entry in self.entries):

@@ -160,6 +160,8 @@ def parse_segmentation(segmentation: Any, size: Size) -> Polygons | Rle | None:
         counts = _run_lengths(counts) if isinstance(counts, str) else [int(count) for count in counts]
         if sum(counts) != width * height or min(counts) < 0:
             raise ValueError("its run lengths do not add up to the image")
+        if isinstance(segmentation["counts"], str) and str(segmentation["size"]) == str([height, width]):
+            return segmentation  # it is already in our form, and a copy would double the memory of many findings
         return with_text_counts(coco_mask.frPyObjects({"size": [height, width], "counts": counts}, height, width))
     if len(segmentation) and np.isscalar(segmentation[0]):
         segmentation = [segmentation]

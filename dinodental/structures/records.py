@@ -31,7 +31,6 @@ class Annotation:
     box: Box
     outline: Polygons | Rle | None = None
     layer: int = 0  # in a class map, a higher layer covers a lower one; within a layer, the smaller shape is on top
-    crowd: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +68,7 @@ class Record:
     metadata: Mapping[str, str] = field(default_factory=dict, repr=False)  # its row of --metadata, without blank cells
     unreviewed: bool = False  # its labels are a model's, as `predict --save-labels` wrote them, so it is never held out
     proposals: tuple[Proposal, ...] = ()  # those of its labels that began as a model's
+    patient_orientation: tuple[str, str] | None = None  # DICOM's, as in ImageFacts
     ignored: tuple[Annotation, ...] = ()  # regions that are neither learnt nor scored, such as COCO's crowds
 
     @property

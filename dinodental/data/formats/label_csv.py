@@ -17,6 +17,7 @@ from dinodental.structures.records import Category, Dataset
 LIST_ITEM = re.compile(r"(?:\([^()]*\)|[^,;|\n])+")  # a comma within brackets is part of a name: m-M3(L+, R-)
 BETWEEN_BARS = re.compile(r"(?:\([^()]*\)|[^;|\n])+")
 QUOTED_ITEM = re.compile(rf"""'[^']*'|"[^"]*"|(?=[^\s'"]){LIST_ITEM.pattern}""")
+LIST_COLUMNS = ("labels", "classes", "findings", "tags", "choices")
 READERS_COLUMN = re.compile(r"(reader|rater|annotator|observer|examiner|dentist|expert)(\d+|[a-z])")
 
 
@@ -37,13 +38,17 @@ def _items(cell: str, pattern: re.Pattern[str] = LIST_ITEM) -> list[str]:
 
 
 def _report_commas(source: Source, table: Table, column: int) -> None:
-    """A comma may as well be part of a name, as in ``Caries, deep``. It separates classes only if each of them is
-    also given without one."""
+    """A comma may as well be part of a name, as in ``Caries, deep``.
+
+    It is taken to separate classes where the name after it begins another label too, or where that name is
+    capitalised and the column's own name, such as ``findings``, announces a list.
+    """
     parts = {line: _items(cells[column], BETWEEN_BARS) for line, cells in table.rows if cells[column][:1] != "["}
     split = {part: _items(part) for own in parts.values() for part in own}
-    sure = {name_key(own[0]) for own in split.values() if len(own) == 1}
+    sure = {name_key(own[0]) for own in split.values() if own}
+    is_plural = table.keys[column] in LIST_COLUMNS
     for part, names in split.items():
-        if len(names) > 1 and not set(map(name_key, names)) <= sure:
+        if not all(name_key(name) in sure or (is_plural and not name[0].islower()) for name in names[1:]):
             line = next(line for line, own in parts.items() if part in own)
             source.error(
                 table.path,

@@ -97,7 +97,14 @@ class Source:
             self.fail(image, error)
             return None
         name = name_within(image, self.image_folder or self.root)
-        return Record(image, name, facts.size, orientation=facts.exif_orientation, header_patient=facts.patient)
+        return Record(
+            image,
+            name,
+            facts.size,
+            orientation=facts.exif_orientation,
+            header_patient=facts.patient,
+            patient_orientation=facts.patient_orientation,
+        )
 
     def frame(self, record: Record, declared: tuple[float, float]) -> Size:
         """The size of the frame that the labels are in: the upright image, or the stored one where only that fits.

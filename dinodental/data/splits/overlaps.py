@@ -4,7 +4,8 @@ Sorting all keypoints by their codes brings like ones together, and each such ma
 each view's likeliest pairs are aligned, with RANSAC, and then the pixels decide. So the time grows as n log n.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -14,6 +15,7 @@ from dinodental.data.splits.keypoints import BITS, View
 
 SORTS, NEIGHBOURS = 16, 2  # each sort starts at another bit, and a code is held against so many that follow it
 VOTING_BITS, MATCHING_BITS = 9, 16  # by which two codes may differ
+VIEWS_AT_ONCE = 50  # whose votes are counted together; a vote takes about a hundred bytes until then
 MIN_VOTES, PAIRS_A_VIEW = 4, 4
 ANGLES = 8  # the votes for a pair must agree on the turn to one part in so many
 MIN_INLIERS, TOLERANCE = 8, 2.5  # pixels
@@ -45,8 +47,11 @@ class Agreement(NamedTuple):
         return exact or (max(self.shares) >= BENT_SHARE and inliers >= BENT_INLIERS)
 
 
-def _matches(codes: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of like keypoints from different groups, the lower index first."""
+def _matches(codes: np.ndarray, groups: np.ndarray, starts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Pairs of like keypoints from different groups, the lower index first.
+
+    They come in lots, each with all the pairs of some views. ``starts`` has the index of each view's first keypoint.
+    """
     index_bits = len(codes).bit_length()
     indices, found = np.arange(len(codes), dtype=np.uint64), []
     for start in range(0, BITS, BITS // SORTS):
@@ -58,8 +63,12 @@ def _matches(codes: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndar
             near = np.flatnonzero(np.bitwise_count(ranked[step:] ^ ranked[:-step]) <= VOTING_BITS)
             a, b = order[near], order[near + step]
             found.append(((np.minimum(a, b) << index_bits) | np.maximum(a, b))[groups[a] != groups[b]])
-    pairs = np.unique(np.concatenate(found), return_counts=True)[0]
-    return pairs >> index_bits, pairs & (2**index_bits - 1)
+    for own in found:
+        own.sort()
+    for ends in pairwise(np.append(starts[::VIEWS_AT_ONCE], len(codes)) << index_bits):
+        lot = np.concatenate([own[slice(*np.searchsorted(own, ends))] for own in found])
+        pairs = np.unique(lot, return_counts=True)[0]
+        yield pairs >> index_bits, pairs & (2**index_bits - 1)
 
 
 def _poses(a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
@@ -71,12 +80,14 @@ def _poses(a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray]) -
 
 def _likeliest_pairs(views: Sequence[View], groups: np.ndarray) -> list[tuple[int, int]]:
     owners = np.repeat(np.arange(len(views), dtype=np.int32), [len(view.codes) for view in views])
-    a, b = _matches(np.concatenate([view.codes for view in views]), groups[owners])
     angles, mirrored = np.concatenate([v.angles for v in views]), np.concatenate([v.mirrored for v in views])
-    poses = _poses((angles[a], mirrored[a]), (angles[b], mirrored[b]))
-    shape = (len(views), len(views), 2 * ANGLES)
-    ballots, votes = np.unique(np.ravel_multi_index((owners[a], owners[b], poses), shape), return_counts=True)
-    ballots, votes = ballots[votes >= MIN_VOTES], votes[votes >= MIN_VOTES]
+    shape, lots = (len(views), len(views), 2 * ANGLES), []
+    starts = np.searchsorted(owners, np.arange(len(views)))
+    for a, b in _matches(np.concatenate([view.codes for view in views]), groups[owners], starts):
+        poses = _poses((angles[a], mirrored[a]), (angles[b], mirrored[b]))
+        counted = np.array(np.unique(np.ravel_multi_index((owners[a], owners[b], poses), shape), return_counts=True))
+        lots.append(counted[:, counted[1] >= MIN_VOTES])
+    ballots, votes = np.hstack(lots)
     firsts, seconds, _ = np.unravel_index(ballots[np.argsort(-votes, kind="stable")], shape)
     uses, pairs = [0] * len(views), []
     for first, second in dict.fromkeys(zip(firsts.tolist(), seconds.tolist(), strict=True)):

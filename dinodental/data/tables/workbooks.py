@@ -73,8 +73,8 @@ def _rows(path: Path, sheet: Any, results: Callable[[], Any]) -> Sheet:
         if text := _text(cell.value):
             texts[place] = text
     for span in sheet.merged_cells.ranges:
-        if span.min_col == span.max_col and (text := texts.get((span.min_row, span.min_col))):  # across, it is a title
-            texts |= dict.fromkeys(span.cells, text)
+        if span.min_col == span.max_col and (span.min_row, span.min_col) in texts:  # one that runs across is a title
+            texts |= dict.fromkeys(span.cells, texts[span.min_row, span.min_col])
     lines, width = sorted({row for row, _ in texts}), max((column for _, column in texts), default=0)
     if len(lines) * width > MAX_CELLS:
         raise _too_large(path)

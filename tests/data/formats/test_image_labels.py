@@ -1,5 +1,8 @@
+import openpyxl
 import pytest
-from helpers import noise, read, refused, train_tiny, write
+from helpers import coco_set, noise, read, refused, train_tiny, write
+
+from dinodental.data.tables.table import read_table
 
 LISTED = {"a.png": {"Caries", "Deep crack"}, "b.png": {"Caries"}, "c.png": set()}
 
@@ -94,3 +97,41 @@ def test_grades_are_classes_and_can_be_named_by_their_numbers(tmp_path):
     }
     with refused("names the id 0, but the data's ids are 1, 2"):
         read(data, classes="names: [Mild, Deep]")
+
+
+@pytest.mark.parametrize("column", ["label", "findings"])
+def test_a_comma_that_may_be_part_of_a_name_is_asked_about(tmp_path, column):
+    with refused(r"row 2: 'Caries, deep' could be one class or several.*`Caries \(deep\)`.*`Caries\|deep`"):
+        read(csv_set(tmp_path, f'file,{column}\na.png,"Caries, deep"\nb.png,Caries\nc.png,Sound\n'))
+    listed = read(csv_set(tmp_path, f'file,{column}\na.png,"caries, crack"\nb.png,crack\nc.png,"[\'a, b\']"\n'))
+    assert labels(listed) == {"a.png": {"caries", "crack"}, "b.png": {"crack"}, "c.png": {"a, b"}}
+
+
+@pytest.mark.parametrize("column", ["MRN", "pid", "Patient\xa0ID", "patient #"])
+def test_the_patients_column_has_many_names(tmp_path, column):
+    dataset = read(csv_set(tmp_path, f"file,{column},label\na.png,1,Caries\nb.png,1,Sound\nc.png,0,Sound\n"))
+    assert [record.patient for record in dataset.records] == ["1", "1", "0"]
+
+
+@pytest.mark.parametrize(
+    "odd", ["Deep\xa0caries\xa0", "\u200bDeep caries\x00", "Deep car\xadies\x1f", "\ufeffDeep caries\u200d"]
+)
+def test_invisible_characters_make_no_new_class(tmp_path, odd):
+    table = csv_set(tmp_path / "table", f"file,label\na.png,{odd}\nb.png,Deep caries\nc.png,Sound\n")
+    assert read(table).names == ["Deep caries", "Sound"]
+    assert read(coco_set(tmp_path / "coco", [], [(1, odd), (2, "Deep caries")])).names == ["Deep caries"]
+
+
+def test_a_workbooks_empty_rows_are_passed_over_and_keep_the_others_numbers(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["file", "label"], ["a.png", "Caries_x000D_"], ["b.png", "Caries"]):
+        book.active.append(row)
+    for row in range(4, 50):
+        book.active.cell(row, 9).number_format = "0.0"
+    book.active["A1048576"], book.active["B1048576"] = "c.png", "Sound"
+    book.save(tmp_path / "labels.xlsx")
+    assert [(line, cells[1]) for line, cells in read_table(tmp_path / "labels.xlsx").rows] == [
+        (2, "Caries"),
+        (3, "Caries"),
+        (1048576, "Sound"),
+    ]

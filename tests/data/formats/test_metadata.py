@@ -66,7 +66,7 @@ def test_a_row_a_patient_and_roboflows_copies(tmp_path):
 )
 def test_a_table_that_does_not_fit_is_refused(tmp_path, text, message):
     data = yolo_set(tmp_path / "set", [ROW] * 2)
-    write(data / "images/train/more/1.png", noise())
+    write(data / "images/train/more/1.png", noise()), write(data / "labels/train/more/1.txt", "")
     with refused(f"table.csv: {message}"):
         read(data, metadata=write(tmp_path / "table.csv", text))
 

@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 from helpers import noise, read, refused, write, yolo_set
 
+from dinodental.structures.outlines import turned_points
+
+SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 CLEAN = "0 0.5 0.5 0.2 0.4\n1 0.1 0.2 0.4 0.2 0.4 0.8\n"
 
 
@@ -152,3 +155,64 @@ def test_images_and_labels_options_keep_the_yaml_files_names(tmp_path):
     for path, labels in ((tmp_path / "data.yaml", None), (tmp_path, tmp_path / "labels")):
         other = read(path, images=tmp_path / "images", labels=labels)
         assert other.names == clean.names and objects(other) == objects(clean)
+
+
+@pytest.mark.parametrize("track", [0, 1, 7])
+def test_a_track_id_is_passed_over(tmp_path, track):
+    tracked = read(yolo_set(tmp_path / "a", [CLEAN.replace("\n", f" {track}\n")]))
+    assert objects(tracked) == objects(read(yolo_set(tmp_path / "b", [CLEAN])))
+
+
+@pytest.mark.parametrize(
+    "keypoints", ["0.7 0.7 0.8 0.8", "0.7 0.7", "0.7 0.7 2", "0.7 0.7 1 0 0 0", "0.7 0.7 2 0.8 0.8 2 7"]
+)
+def test_keypoints_are_not_taken_for_a_polygon(tmp_path, keypoints):
+    yolo_set(tmp_path, [f"0 0.75 0.75 0.3 0.2 {keypoints}"])
+    with refused("boxes followed by keypoints"):
+        read(tmp_path)
+    for line in ("task: pose", "kpt_shape: [2, 2]"):
+        write(tmp_path / "data.yaml", f"train: images/train\nnames: [Tooth]\n{line}")
+        assert objects(read(tmp_path)) == [(0, [60, 32.5, 90, 42.5])]
+
+
+def test_turned_boxes_are_not_taken_for_keypoints(tmp_path):
+    rng = np.random.default_rng(0)
+    for number in range(20):
+        corners = rng.uniform(0.3, 0.7, 2) + turned_points(rng.uniform(0.01, 0.2, 2) * SQUARE, rng.uniform(0, 360))
+        row = "0 " + " ".join(map(str, corners.ravel()))
+        assert read(yolo_set(tmp_path / str(number), [row])).tasks[0] == "instance"
+
+
+def with_bare_images(root, names, setting=""):
+    yolo_set(root, [CLEAN] * 4)
+    for name in names:
+        write(root / f"images/train/{name}.png", noise())
+    return write(root / "data.yaml", f"train: images/train\nnames: [a, b]\n{setting}").parent
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [(["x", "y", "z"], "3 of 7 images have no label file"), (["new/x"], "new: none of these images")],
+)
+def test_many_missing_label_files_need_a_word_on_why(tmp_path, names, cause):
+    with refused(f"{cause}.*missing_labels: healthy.*missing_labels: unlabelled"):
+        read(with_bare_images(tmp_path, names))
+    assert len(read(with_bare_images(tmp_path, names, "missing_labels: healthy")).records) == 4 + len(names)
+    assert len(read(with_bare_images(tmp_path, names, "missing_labels: unlabelled")).records) == 4
+
+
+def test_each_folder_may_have_its_own_word_and_a_third_needs_none(tmp_path):
+    setting = "missing_labels: {train/sound: healthy, new: unlabelled}"
+    dataset = read(with_bare_images(tmp_path, ["x", "sound/y", "new/2025/z"], setting))
+    assert {record.path.stem for record in dataset.records if not record.labels} == {"x", "y"}
+    assert len(read(with_bare_images(tmp_path / "other", ["x", "y"])).records) == 6
+    with refused("`missing_labels` should be healthy or unlabelled"):
+        read(with_bare_images(tmp_path / "other", [], "missing_labels: sound"))
+
+
+@pytest.mark.parametrize(
+    ("points", "cause"), [("0.1 0.2 " * 100_001, "100,000"), ("0 0 1 1 " * 10_000, "2,000,000 pixels")], ids=range(2)
+)
+def test_an_outline_past_the_limits_is_refused(tmp_path, points, cause):
+    with refused(f"row 1: its outline .* the limit of {cause}"):
+        read(yolo_set(tmp_path, [f"0 {points}"]))
