@@ -20,6 +20,7 @@ from dinodental.arguments.common import Device, Gpus, InspectArguments
 from dinodental.arguments.predicting import ExportArguments, PredictArguments
 from dinodental.arguments.scoring import AgreementArguments, AuditArguments, CompareArguments, EvaluateArguments
 from dinodental.arguments.serving import ServeArguments
+from dinodental.arguments.sharing import ShareArguments
 from dinodental.arguments.training import PretrainArguments, TrainArguments
 from dinodental.console import say
 from dinodental.errors import Stopped, UserError, require_detectron2
@@ -176,6 +177,14 @@ def audit(**arguments: Any) -> None:
     from dinodental.api import auditing
 
     auditing.audit(**arguments)
+
+
+@command(ShareArguments)
+def share(**arguments: Any) -> None:
+    """Copy a set without its names and headers, so that it can leave the clinic."""
+    from dinodental.api import sharing
+
+    sharing.share(**arguments)
 
 
 @command()

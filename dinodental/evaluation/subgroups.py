@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from dinodental.console import say, warn
+from dinodental.data.formats.metadata import metadata_column
 from dinodental.data.tables.table import column_key
-from dinodental.errors import UserError, some, suggestion
+from dinodental.errors import UserError, some
 from dinodental.evaluation.evaluator import FALSE_PER_IMAGE, INTERVALS, Scores, is_count
 from dinodental.evaluation.exact import LEVEL, combined_interval
 from dinodental.evaluation.support import SupportFinder, weakest
@@ -37,12 +38,7 @@ def _thirds(cells: dict[int, str]) -> dict[int, str]:
 
 def subgroups(records: Sequence[Record], asked: str) -> tuple[str, dict[str, list[int]]]:
     """The column as the table spells it, and the images of each of its values. Those without one are in none."""
-    columns = {column_key(name): name for record in records for name in record.metadata}
-    if not columns:
-        raise UserError(f"--by {asked}: these images have no columns to go by. Give their table with --metadata.")
-    if not (column := columns.get(column_key(asked))):
-        hint = suggestion(asked, columns.values()) or f" They have {some(columns.values(), 10)}."
-        raise UserError(f"--by {asked}: none of these images has a value in such a column.{hint}")
+    column = metadata_column(records, asked, "--by")
     cells = {index: record.metadata[column] for index, record in enumerate(records) if column in record.metadata}
     if missing := [record.name for index, record in enumerate(records) if index not in cells]:
         warn(f"--by {asked}: {len(missing)} images have no {column}, and are in no subgroup: {some(missing)}.")

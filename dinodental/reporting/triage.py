@@ -45,7 +45,7 @@ def warned_images(problems: Sequence[Problem], records: Sequence[Record]) -> lis
         return None
 
     kinds = [
-        [(record, problem.kind) for problem in group for own in problem.by_file() if (record := image_of(own))]
+        [(image, problem.kind) for problem in group for own in problem.by_file() if (image := image_of(own))]
         for group in by_kind(sorted(problems, key=harm_rank))
     ]
     warned: dict[Path, tuple[Record, str]] = {}

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dinodental.data.tables.columns import FILE_COLUMNS, PATIENT_COLUMNS, SPLIT_COLUMNS, UNKNOWN
+from dinodental.data.tables.columns import FILE_COLUMNS, PATIENT_COLUMNS, SPLIT_COLUMNS, UNKNOWN, column_key
 from dinodental.data.tables.table import Table, read_table, whole
-from dinodental.errors import UserError, some
+from dinodental.errors import UserError, some, suggestion
 from dinodental.images.layout import SPLITS, ImageIndex, common_folder, words
 from dinodental.images.reading import IMAGE_SUFFIXES
 from dinodental.structures.names import name_key, patient_in
@@ -26,6 +26,17 @@ class NoRowFits(UserError):
 
 def is_named_as_metadata(path: Path) -> bool:
     return bool(METADATA_WORDS & set(words(path.stem)))
+
+
+def metadata_column(records: Sequence[Record], asked: str, option: str) -> str:
+    """The column that an option names, as the table spells it."""
+    columns = {column_key(name): name for record in records for name in record.metadata}
+    if not columns:
+        raise UserError(f"{option} {asked}: these images have no columns. Give their table with --metadata.")
+    if not (column := columns.get(column_key(asked))):
+        hint = suggestion(asked, columns.values()) or f" They have {some(columns.values(), 10)}."
+        raise UserError(f"{option} {asked}: none of these images has a value in such a column.{hint}")
+    return column
 
 
 def _values(table: Table, cells: list[str]) -> dict[str, str]:
