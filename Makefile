@@ -14,7 +14,7 @@ LOWEST ?= peft==0.18.0 pydicom==3.0.2 timm==1.0.24
 VENV := $(CURDIR)/build/venv
 FIXTURES := $(CURDIR)/tests/released
 
-.PHONY: demo test test-pip check install
+.PHONY: demo test test-pip check check-web install
 
 demo: install
 	$(BIN)/dinodental demo
@@ -36,12 +36,16 @@ test-pip:
 	"$(VENV)/bin/pip" install --no-deps --editable .
 	$(call PYTEST,build/venv/bin)
 
-check: install
+check: install check-web
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(MAKE) test
+
+# The page's types, lint and format. Only this needs Node.js.
+check-web: node_modules/.installed
+	npm run --silent check
 
 install: $(ENV)/.installed
 
@@ -56,3 +60,8 @@ $(ENV)/.created: environment.yml
 $(ENV)/.installed: $(ENV)/.created pyproject.toml setup.py
 	@cat $^ | cmp -s - $@ || $(BIN)/python -m pip install --editable ".[dev]"
 	@cat $^ > $@
+
+node_modules/.installed: package.json
+	@command -v npm >/dev/null || { echo "The page's checks need Node.js 18 or later, with npm, on PATH."; exit 2; }
+	@cmp -s $< $@ || npm install --no-package-lock --ignore-scripts --no-audit --no-fund
+	@cp $< $@

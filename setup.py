@@ -10,7 +10,8 @@ setup(
     package_dir={"dinodental": "dinodental", "dinodental.configs": "configs", "dinodental.projects": "projects"},
     package_data={
         "dinodental.configs": ["*/*.yaml"],
-        "dinodental.reporting": ["templates/*.*", "templates/review/*"],
+        "dinodental.reporting": ["templates/*.*"],
+        "dinodental.web": ["page.html", "**/*.js", "styles/*.css", "vendor/*"],
         "dinodental": ["pretrained/*/*"],
     },
     include_package_data=False,

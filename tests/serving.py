@@ -1,38 +1,23 @@
-"""A scripted model behind the app, and Chromium."""
+"""A scripted model behind the app."""
 
 import io
-import os
-import shutil
 import socket
 import threading
 from contextlib import contextmanager
 
-import pytest
 import uvicorn
 from helpers import Scripted, noise
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from dinodental.arguments.serving import ServeArguments
 from dinodental.server.examining import Examiner
 from dinodental.server.routes import make_app
 from dinodental.workspace.storage import Workspace
 
-BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 MARKUP = "<b>x</b></script><i>"
 CLASSES = ["Caries", MARKUP, "35", "36", "37"]
 TEETH = [([20, 100, 120, 200], 3, 0.95), ([130, 100, 230, 200], 4, 0.95)]
 LESIONS = [([40, 110, 60, 130], 0, 0.9), ([150, 110, 170, 130], 1, 0.6), ([172, 111, 192, 131], 0, 0.2)]
-
-
-@contextmanager
-def chromium():
-    if not BROWSER:
-        (pytest.fail if os.environ.get("REQUIRE_CHROMIUM") else pytest.skip)("Chromium is not installed")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=BROWSER)
-        yield browser
-        browser.close()
 
 
 def examiner_of(model):

@@ -3,22 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from dinodental.files import write_text
 from dinodental.images.writing import save_jpeg, save_thumbnail
-from dinodental.reporting.canvas import TOOTH_COLOUR, class_colour
+from dinodental.reporting.canvas import class_colour
 from dinodental.reporting.overlays import Overlay
-from dinodental.reporting.pages import TEMPLATES
 from dinodental.structures.outlines import trace
 from dinodental.structures.predictions import Classification, Findings, Prediction
 from dinodental.structures.records import Size
 from dinodental.structures.reviews import Entry, Mark, Review
 from dinodental.teeth.numbers import ARCHES, UNIVERSAL
 from dinodental.teeth.odontogram import TOOTH, Odontogram
+from dinodental.web.page import render_page
 
 FLOOR = 0.05  # the slider's lowest threshold
 
@@ -36,26 +35,37 @@ class PageSettings:
     numbers: Sequence[int]  # the FDI numbers that teeth can have
     shapes: bool  # whether findings have a place
 
-    def render(self, run: str | Path, entries: Sequence[Entry], **content: Any) -> str:
-        """``content`` has the template's ``note``, ``failures``, ``universal`` and ``served``."""
+    def render(
+        self,
+        run: str | Path,
+        note: str,
+        entries: Sequence[Entry] = (),
+        failures: Sequence[str] = (),
+        universal: bool = False,
+        megabytes: int = 0,
+    ) -> str:
+        """With a limit of ``megabytes`` for an upload, it is the page of ``serve``, which asks for its entries."""
         rows = [ARCHES[index] for index in (0, 2, 3, 1) if set(ARCHES[index]) & set(self.numbers)]
         classes = [
             {"name": name, "colour": f"rgb{class_colour(label)}", "threshold": self.thresholds.get(name, 0)}
             for label, name in enumerate(self.classes)
         ]
-        data = {
-            "model": model_name(run),
+        model = {
+            "name": model_name(run),
             "task": self.task,
             "classes": classes,
-            "tooth": {"name": TOOTH, "colour": f"rgb{TOOTH_COLOUR}"} if self.has_teeth else None,
+            "toothClass": TOOTH,
+            "hasTeeth": self.has_teeth,
             "numbers": sorted(map(str, self.numbers)),
             "arches": [list(map(str, row)) for row in rows] or None,
             "universal": {str(number): name for number, name in UNIVERSAL.items()},
+            "showUniversal": universal,
             "scored": bool(self.thresholds),
             "shapes": self.shapes,
             "images": entries,
+            "megabytes": megabytes,
         }
-        return TEMPLATES.get_template("review/page.html").render(data=data, floor=FLOOR, **content)
+        return render_page(model, served=bool(megabytes), floor=FLOOR, note=note, failures=failures)
 
 
 def model_name(run: str | Path) -> str:
@@ -120,12 +130,11 @@ class ReviewFolder:
         review, folder = review_of(shown, self.settings.thresholds), self.folder / "review"
         save_jpeg(photo, folder / f"{number}.jpg")
         save_thumbnail(overlay[0].crop((0, 0, *photo.size)), folder / f"{number}-small.jpg")
-        write_text(folder / f"{number}.js", f"loaded({number}, {review.model_dump_json()});")
-        entry = {"id": number, "name": name, "size": list(size), "summary": overlay[1], "message": message_of(shown)}
-        return entry | review.summary()
+        write_text(folder / f"{number}.js", f"document.currentScript.review = {review.model_dump_json()};")
+        entry = {"id": str(number), "name": name, "size": list(size), "summary": overlay[1]}
+        return entry | {"message": message_of(shown), "teeth_message": "", "sides": None} | review.summary()
 
     def write_index(
         self, entries: Sequence[Entry], note: str, failures: Sequence[str] = (), universal: bool = False
     ) -> None:
-        page = self.settings.render(self.run, entries, note=note, failures=failures, universal=universal, served=None)
-        write_text(self.folder / "index.html", page)
+        write_text(self.folder / "index.html", self.settings.render(self.run, note, entries, failures, universal))

@@ -8,6 +8,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validato
 from dinodental.structures.records import Box, Size
 
 Text = Annotated[str, Field(max_length=200)]
+Score = Annotated[float, Field(ge=0, le=1)]
+Edge = Literal["left", "right", "top", "bottom"]
 Ring = Annotated[list[tuple[float, float]], Field(min_length=3)]
 type Entry = dict[str, Any]  # all that the page holds of an image until it is opened
 
@@ -21,10 +23,9 @@ class Checked(BaseModel):
 class Mark(Checked):
     """A tooth or a finding, in the original's pixels. A class of the whole image has no box."""
 
+    id: Text = ""  # by which two windows' edits are merged; a review gives one to each mark that has none
     name: str = Field(alias="class")
-    score: float | None = Field(
-        default=None, ge=0, le=1
-    )  # none for a mask's region, and for a class that a person chose
+    score: Score | None = None  # none for a mask's region, and for a class that a person chose
     passes: bool = True  # whether it reaches the threshold of the run that found it
     box: Box | None = None
     outline: list[Ring] = []  # a ring within another is a hole
@@ -42,6 +43,14 @@ class Mark(Checked):
             raise ValueError(f"a {self.name} has no area, or lies outside the image")
 
 
+class Sides(Checked):
+    """The edges of a picture at which the patient's right and left are."""
+
+    right: Edge
+    left: Edge
+    assumed: bool  # since no header tells them
+
+
 class Signature(Checked):
     by: Text = Field(min_length=1)
     at: AwareDatetime
@@ -51,6 +60,7 @@ class Review(Checked):
     """All that a person may change of one image. Once it is ``reviewed``, its accepted marks are its labels."""
 
     revision: int = Field(default=0, ge=0)  # rises with each saved edit
+    turn: int = Field(default=0, ge=0, lt=8)  # clockwise quarter turns of the picture, plus 4 if it was mirrored first
     teeth: list[Mark] = []
     findings: list[Mark] = []
     patient: Text = ""  # as typed on the page, never from a header
@@ -63,14 +73,31 @@ class Review(Checked):
             raise ValueError("each tooth needs a number of its own")
         return self
 
+    @model_validator(mode="after")
+    def _marks_have_their_own_ids(self) -> Self:
+        marks = [*self.teeth, *self.findings]
+        for place, mark in enumerate(marks):
+            mark.id = mark.id or f"m{place}"
+        if len({mark.id for mark in marks}) < len(marks):
+            raise ValueError("each mark needs an id of its own")
+        return self
+
     def summary(self) -> Entry:
         """The part of an entry that the list of images is captioned and sorted by."""
-        content = self.model_dump(mode="json", include={"findings": {"__all__": {"name", "score", "passes", "state"}}})
+        verdicts = {"__all__": {"name", "score", "passes", "state"}}
+        content = self.model_dump(include={"revision": True, "turn": True, "patient": True, "findings": verdicts})
         return content | {
             "teeth": sum(tooth.state != "rejected" for tooth in self.teeth),
-            "patient": self.patient,
             "reviewed": self.reviewed is not None,
         }
+
+    def require_edit_of(self, earlier: "Review") -> None:
+        """Raises ValueError if this turns the picture, or keeps a signature on marks that its reader did not see."""
+        if self.turn != earlier.turn:
+            raise ValueError("an edit cannot turn the picture")
+        is_changed = (self.teeth, self.findings) != (earlier.teeth, earlier.findings)
+        if is_changed and self.reviewed and self.reviewed == earlier.reviewed:
+            raise ValueError(f"the signature of {self.reviewed.by} cannot stay on marks that were changed")
 
     def require_fit(self, task: str, classes: Collection[str], size: Size) -> None:
         """Raises ValueError unless these could be the labels of an image of that size, in a set of that task."""

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from pathlib import Path
+from statistics import fmean
 from typing import Literal, Self
 
 from pydantic import AwareDatetime, Field, PositiveInt, ValidationError, model_validator
@@ -10,10 +11,11 @@ from pydantic import AwareDatetime, Field, PositiveInt, ValidationError, model_v
 from dinodental.errors import UserError
 from dinodental.files import read_json
 from dinodental.structures.records import Category
-from dinodental.structures.reviews import Checked, Review
+from dinodental.structures.reviews import Checked, Edge, Review, Sides
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, IMAGES, REVIEWS, THUMBNAILS = "workspace.json", "images", "reviews", ".thumbnails"
+BACKUPS, DAMAGED = ".backups", "damaged"
 NAME_LENGTH = 200
 
 
@@ -33,17 +35,31 @@ class StoredImage(Checked):
     """The content of a file in ``reviews/``."""
 
     name: str  # as it was uploaded
-    file: str = Field(pattern=r"^\w+\.(jpg|png)$")  # the copy in ``images/``
+    file: str = Field(pattern=r"^\w+\.(jpg|png)$")  # the copy in ``images/``, as it is turned now
     size: tuple[PositiveInt, PositiveInt]
     added: AwareDatetime
     model: str  # the run that made the proposals
     message: str  # why it could not judge the image, if so
     doubt: float  # from 0 to 1: how near its least sure answer came to the threshold
     review: Review
+    teeth_message: str = ""  # why it has no tooth numbers, if the model for teeth does not know such an image
+    sides: Sides | None = None
+    patient_orientation: tuple[str, str] | None = None  # DICOM's, of the image before any turn
 
     @model_validator(mode="after")
     def _name_is_plain(self) -> Self:
         self.name = plain_name(self.name)
+        return self
+
+    @model_validator(mode="after")
+    def _version_1_has_sides(self) -> Self:
+        """It did not store them, and never read them from a header. The teeth's numbers tell what it assumed."""
+        if "sides" not in self.model_fields_set:
+            teeth = [(tooth.tooth[0], tooth.box[0]) for tooth in self.review.teeth if tooth.tooth and tooth.box]
+            right, left = ([x for quadrant, x in teeth if quadrant in side] for side in ("1458", "2367"))
+            if right and left:
+                edges: tuple[Edge, Edge] = ("left", "right") if fmean(right) < fmean(left) else ("right", "left")
+                self.sides = Sides(right=edges[0], left=edges[1], assumed=True)
         return self
 
 

@@ -126,8 +126,22 @@ def test_names_stay_text_and_headers_stay_out(client, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"sources", "workspace"}
     stored = [path for path in (tmp_path / "workspace").rglob("*") if path.is_file()]
     assert len(stored) >= 10 and not any(b"Secret" in path.read_bytes() for path in stored)
-    assert client.get("/").text.count("</script>") == 1
     assert client.get("/images/..%2Fworkspace/picture").status_code == client.get("/images/x").status_code == 404
+
+
+def test_two_images_in_one_request_are_refused(client):
+    for path in ("/predict", "/images"):
+        response = client.post(path, files=[("image", (f"{seed}.png", png(seed))) for seed in (0, 1)])
+        assert response.status_code == 422 and "2 parts named image" in response.json()["detail"]
+
+
+def test_a_signature_cannot_stay_on_changed_marks(client):
+    path, review = added(client)
+    signed = {**review, "reviewed": SIGNED}
+    client.put(path, json=signed)
+    assert client.put(path, json=signed | {"revision": 1, "findings": []}).status_code == 422
+    assert client.put(path, json=signed | {"revision": 1, "turn": 4}).status_code == 422
+    assert client.put(path, json=signed | {"revision": 1, "patient": "p1"}).status_code == 200
 
 
 def test_a_stale_edit_is_refused_and_a_repeated_one_is_not(client):

@@ -6,6 +6,7 @@ from helpers import REPOSITORY, counts, noise, objects_of, read, refused, write
 from pycocotools import mask as coco_mask
 
 import dinodental
+from dinodental.images.reading import read_image
 from dinodental.reporting.review import review_of
 from dinodental.structures.outlines import bounds, encode_patch, to_rle
 from dinodental.structures.predictions import Findings
@@ -26,7 +27,7 @@ def workspace(folder, reviews, classes=("Caries", "Tooth"), task="detect"):
     with Workspace.opened(folder, description) as own:
         for seed, (name, review) in enumerate(reviews):
             proposals = Proposals("run", "", 0, Review.model_validate(review))
-            own.add(name, noise(seed=seed), lambda pixels, proposals=proposals: proposals)
+            own.add(read_image(noise(seed=seed), name), lambda image, proposals=proposals: proposals)
     return folder
 
 
@@ -73,10 +74,9 @@ def test_a_damaged_or_newer_workspace_is_named(tmp_path, capsys):
         write(path, damaged)
         with refused(path.name):
             read(tmp_path)
-    with refused(path.name):  # the app opens all the same, and does not overwrite it
-        workspace(tmp_path, [("a.png", {})])
-    assert "Its image is not shown" in capsys.readouterr().err and path.read_text() == damaged
-    write(tmp_path / "workspace.json", {"format_version": 2})
+    workspace(tmp_path, [("a.png", {})])  # the app opens all the same, and does not overwrite it
+    assert path.name in capsys.readouterr().err and path.read_text() == damaged
+    write(tmp_path / "workspace.json", {"format_version": 99})
     with refused("newer dinodental"):
         read(tmp_path)
 

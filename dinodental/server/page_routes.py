@@ -1,0 +1,58 @@
+"""The routes that only the page uses. ``web/app/server.js`` and ``drafts.js`` are their other side."""
+
+from fastapi import APIRouter
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
+
+from dinodental.server.examining import Examiner
+from dinodental.server.guards import MEGABYTES
+from dinodental.server.worker import Upload, Worker
+from dinodental.structures.reviews import Review
+from dinodental.workspace.storage import Workspace
+
+
+def page_routes(examiner: Examiner, worker: Worker, workspace: Workspace) -> APIRouter:
+    router = APIRouter(include_in_schema=False)
+
+    @router.get("/")
+    def page() -> Response:
+        note = examiner.model.definition.shown_note
+        return HTMLResponse(examiner.charting.settings.render(examiner.arguments.run, note, megabytes=MEGABYTES))
+
+    @router.get("/images")
+    def changes(since: str = "") -> Response:
+        return JSONResponse(workspace.changes(since))
+
+    @router.post("/images")
+    async def add(upload: Upload) -> Response:
+        entry, is_new = await worker.decode(upload, lambda image: workspace.add(image, examiner.proposals))
+        return JSONResponse(entry, 201 if is_new else 200)
+
+    @router.get("/images/{key}")
+    def read(key: str) -> Review:
+        return workspace.stored(key).review
+
+    @router.put("/images/{key}")
+    def save(key: str, review: Review) -> Response:
+        return JSONResponse({"revision": workspace.save(key, review)})
+
+    @router.delete("/images/{key}", status_code=204)
+    def remove(key: str, revision: int) -> None:
+        workspace.remove(key, revision)
+
+    @router.post("/images/{key}/turn")
+    async def turn(key: str, review: Review) -> Review:
+        return await worker.run(lambda: workspace.turn(key, review, examiner.proposals))
+
+    @router.post("/images/{key}/restore", status_code=204)
+    async def restore(key: str) -> None:
+        await worker.run(lambda: workspace.restore(key, examiner.proposals))
+
+    @router.get("/images/{key}/picture")
+    def picture(key: str) -> Response:
+        return FileResponse(workspace.picture(key))
+
+    @router.get("/images/{key}/thumbnail")
+    def thumbnail(key: str) -> Response:
+        return FileResponse(workspace.thumbnail(key))
+
+    return router

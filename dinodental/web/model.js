@@ -1,0 +1,16 @@
+// What the model can find, as PageSettings in reporting/review.py describes it.
+/** @import { Entry } from "web/types.js" */
+
+/**
+ * @type {{
+ *   name: string, task: string, classes: {name: string, colour: string, threshold: number}[], toothClass: string,
+ *   hasTeeth: boolean, arches: string[][] | null, numbers: string[], universal: Record<string, string>,
+ *   scored: boolean, shapes: boolean, images: Entry[], showUniversal: boolean, megabytes: number
+ * }}
+ */
+export const MODEL = JSON.parse(document.getElementById("model")?.textContent ?? "");
+
+export const CLASS_NAMES = MODEL.classes.map((own) => own.name);
+
+/** @param {string} name */
+export const colourOf = (name) => MODEL.classes.find((own) => own.name === name)?.colour ?? "white";

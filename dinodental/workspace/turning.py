@@ -1,0 +1,52 @@
+"""Turning or mirroring an image that came in wrongly. ``Review.turn`` says how; the page turns the marks."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dinodental.images.reading import size_of
+from dinodental.structures.images import DentalImage
+from dinodental.structures.outlines import box_overlaps
+from dinodental.structures.reviews import Mark, Review
+from dinodental.teeth.placing import place
+
+MIRRORED = 4
+SAME_FINDING = 0.5  # the IoU from which a new proposal repeats a finding that a person has judged
+OPPOSITE = str.maketrans("LRAPHF", "RLPAFH")  # of DICOM's directions
+
+
+def turn_image(image: DentalImage, turn: int) -> DentalImage:
+    """The header's directions turn with the pixels, so that the patient's sides stay where they are on the anatomy."""
+    pixels = np.ascontiguousarray(np.rot90(image.pixels[:, :: -1 if turn & MIRRORED else 1], -turn))
+    directions = image.facts.patient_orientation
+    if directions:
+        rightward, downward = directions
+        if turn & MIRRORED:
+            rightward = rightward.translate(OPPOSITE)
+        for _ in range(turn % 4):
+            rightward, downward = downward.translate(OPPOSITE), rightward
+        directions = rightward, downward
+    return DentalImage(pixels, replace(image.facts, size=size_of(pixels), patient_orientation=directions))
+
+
+def _repeats(proposal: Mark, judged: Mark, task: str) -> bool:
+    if proposal.box is None or judged.box is None:
+        return task == "classify" or proposal.name == judged.name
+    overlap = box_overlaps(np.array([proposal.box]), np.array([judged.box])).item()
+    return proposal.name == judged.name and overlap >= SAME_FINDING
+
+
+def with_new_proposals(review: Review, proposed: Review, task: str) -> Review:
+    """The next revision: the findings that people have judged stay, and all else is the model's anew."""
+    revision = review.revision + 1
+    judged = [finding for finding in review.findings if finding.state != "proposed"]
+    if all(finding.box for finding in judged):
+        boxes, tooth_boxes = (np.array([mark.box for mark in marks]) for marks in (judged, proposed.teeth))
+        names = [proposed.teeth[on].tooth if on >= 0 else None for on in place(boxes, None, tooth_boxes, None)]
+        judged = [finding.model_copy(update={"tooth": name}) for finding, name in zip(judged, names, strict=True)]
+    findings = [new for new in proposed.findings if not any(_repeats(new, old, task) for old in judged)]
+    teeth, findings = (  # with ids that no earlier proposal had
+        [mark.model_copy(update={"id": f"{revision}{mark.id}"}) for mark in marks]
+        for marks in (proposed.teeth, findings)
+    )
+    return Review(revision=revision, turn=review.turn, teeth=teeth, findings=judged + findings, patient=review.patient)

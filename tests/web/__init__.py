@@ -1,0 +1,1 @@
+"""A package, so that its tests share one browser, which is closed before other tests run."""

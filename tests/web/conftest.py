@@ -1,0 +1,61 @@
+import pytest
+from browsing import PATIENCE_MS, Server, Window, program
+from playwright.sync_api import expect, sync_playwright
+from serving import scripted
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="package")
+def browser():
+    path = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture(scope="package")
+def shared_server(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        server = Server(scripted(monkeypatch), tmp_path_factory.mktemp("workspace"))
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def server(shared_server):
+    """In any image it finds the teeth 36 and 37, with Caries at 90%, another class at 60%, and Caries at 20%."""
+    yield shared_server
+    shared_server.clear()
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a server of another model."""
+    servers = []
+    yield lambda examiner: servers.append(Server(examiner, tmp_path / "workspace")) or servers[-1]
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def window(browser, server, serve):
+    """Opens a window, by default on ``server``."""
+    windows = []
+
+    def open_window(reader="Ada", on=server, **options):
+        windows.append(Window(browser, on, reader, **options))
+        return windows[-1]
+
+    yield open_window
+    for own in windows:
+        own.context.close()
+    assert not [fault for own in windows for fault in own.faults]
+
+
+@pytest.fixture
+def app(server, window):
+    """Ada's window on a workspace of a.png and b.png, with the first open."""
+    server.add("a.png", "b.png")
+    return window()
