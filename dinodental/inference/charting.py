@@ -4,11 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
+import numpy as np
+
 from dinodental.errors import UserError
 from dinodental.inference.model import Model
 from dinodental.inference.task import Localising, Thresholded
 from dinodental.reporting.review import FLOOR, PageSettings, Shown
 from dinodental.structures.images import DentalImage
+from dinodental.structures.orientation import Orientation
 from dinodental.structures.predictions import Findings, Prediction
 from dinodental.structures.records import Size
 from dinodental.teeth.numbers import fdi_numbers
@@ -40,12 +43,17 @@ class Charting[P: Prediction]:
             shapes=isinstance(model.definition, Localising),
         )
 
-    def predict(self, image: DentalImage) -> tuple[P, Findings | None]:
-        """The model's prediction, and all that the model for teeth finds. Numbers are decoded from the latter."""
-        prediction = self.model.examine(image)
-        teeth = cast(Findings, prediction) if self.teeth is self.model else None
-        if self.teeth and self.teeth is not self.model:
-            teeth = self.teeth.examine(image)
+    def predict(self, image: DentalImage, orientation: Orientation | None = None) -> tuple[P, Findings | None]:
+        """The model's prediction, and all that the model for teeth finds. Numbers are decoded from the latter.
+
+        Both see the image in one orientation: the given one, or else that which the model for teeth has chosen.
+        """
+        teeth = self.teeth.examine(image, orientation) if self.teeth else None
+        if self.teeth is self.model:
+            return self.model.finished(cast(P, teeth), self.threshold), teeth
+        prediction = self.model.examine(image, orientation if teeth is None else teeth.orientation)
+        if teeth is not None and teeth.unfamiliar:
+            teeth = teeth.take(np.arange(0))
         return self.model.finished(prediction, self.threshold), teeth
 
     def above(self, prediction: P) -> P:

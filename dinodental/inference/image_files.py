@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +17,13 @@ from dinodental.images.writing import save_jpeg
 from dinodental.inference.charting import Charting
 from dinodental.inference.model import Model
 from dinodental.outputs import images_file
-from dinodental.outputs.images_file import OK, UNFAMILIAR, UNREADABLE
+from dinodental.outputs.images_file import UNFAMILIAR, UNREADABLE
 from dinodental.outputs.label_files import LabelWriter
 from dinodental.outputs.results_folder import DATASET
 from dinodental.outputs.staging import ImageResult
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import draw_odontogram
-from dinodental.reporting.review import ReviewFolder, message_of
+from dinodental.reporting.review import ReviewFolder
 from dinodental.structures.images import DentalImage, ImageFacts
 from dinodental.structures.predictions import Findings, Prediction
 from dinodental.teeth import odontogram
@@ -93,12 +93,12 @@ class ImageFiles[P: Prediction]:
     def write(self, number: int, image: InputImage, predicted: PredictedImage[P], folder: Path) -> ImageResult:
         picture, prediction, rows = predicted.picture, predicted.prediction, ""
         shown = self.charting.shown(prediction, predicted.teeth, picture.size)
-        message = message_of(shown)  # which may be that of the model for teeth
-        prediction = replace(prediction, message=message)
+        message = prediction.message
         if isinstance(shown, Odontogram):
             chart = shown.above(self.thresholds)
-            rows = table_text(self._teeth_rows(chart, image.name, bool(message)))
+            rows = table_text(self._teeth_rows(chart, image.name, prediction.unfamiliar))
             overlay = draw_odontogram(picture, chart, self.arguments.universal)
+            message = message or shown.teeth_message
         else:
             overlay = self.task.draw(picture, self.charting.above(prediction))
         save_jpeg(overlay[0], folder / "overlays" / f"{image.stem}.jpg")
@@ -112,8 +112,8 @@ class ImageFiles[P: Prediction]:
         data = self.task.writer(folder, self.model.info.categories).entry(
             image.name, image.stem, picture.size, prediction
         )
-        self._write_labels(image, replace(predicted, prediction=prediction), folder)
-        return ImageResult(image.name, [], UNFAMILIAR if message else OK, message, data, page, rows)
+        self._write_labels(image, predicted, folder)
+        return ImageResult(image.name, [], prediction.status, message, data, page, rows)
 
     def _teeth_rows(self, chart: Odontogram, name: str, unfamiliar: bool) -> Iterator[list[str | float]]:
         """A tooth with no finding is sound and an image with no row has no teeth, so an unfamiliar one has neither."""

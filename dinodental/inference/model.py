@@ -17,10 +17,13 @@ from dinodental.reporting.overlays import draw_odontogram
 from dinodental.run import RunInfo
 from dinodental.runtime.predictor import Backend, Predictor, flipped_order
 from dinodental.runtime.spec import DEFAULT_THRESHOLD, ModelSpec
+from dinodental.runtime.upright import upright_orientation
 from dinodental.structures.images import DentalImage
+from dinodental.structures.orientation import UNCHANGED, Orientation
 from dinodental.structures.predictions import Findings, Prediction
 from dinodental.teeth.numbers import fdi_numbers
 from dinodental.teeth.odontogram import Odontogram, find_teeth, tooth_labels, with_decoded_teeth
+from dinodental.teeth.sides import orientation_in_header
 from dinodental.threads import ahead
 
 type AnyImage = ImageSource | DentalImage
@@ -122,9 +125,19 @@ class Model[P: Prediction]:
             return [model.finished(model.examine(own), threshold) for own in ahead(read_image, image)]
         return model.finished(model.examine(read_image(cast(AnyImage, image))), threshold)
 
-    def examine(self, image: DentalImage) -> P:
-        """The fused prediction, before any threshold."""
-        return self.predictor(image.pixels, size=image.facts.size)
+    def examine(self, image: DentalImage, orientation: Orientation | None = None) -> P:
+        """The fused prediction, before any threshold, in the image's own coordinates.
+
+        The model sees the image upright. Unless ``orientation`` says how to turn it, that follows from its header, and
+        a model that numbers teeth also recognises an image that is turned.
+        """
+        pixels, size, told = image.pixels, image.facts.size, orientation_in_header(image.facts.patient_orientation)
+        prediction = self.predictor(pixels, orientation or told or UNCHANGED, size)
+        if self.numbers_teeth and not orientation:
+            orientation = upright_orientation(cast(Predictor, self.predictor), pixels, cast(Findings, prediction))
+            if orientation != prediction.orientation:
+                prediction = self.predictor(pixels, orientation, size)
+        return replace(prediction, sides_known=prediction.orientation == told)
 
     def finished(self, prediction: P, threshold: float | None = None) -> P:
         """Applies ``threshold``, or else the run's thresholds to all but a detector's findings."""

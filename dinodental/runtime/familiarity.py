@@ -1,6 +1,5 @@
 """Whether an image is like those that a model learnt from, judged by the encoder's features of its whole view."""
 
-from collections.abc import Sequence
 from typing import Self
 
 import cv2
@@ -69,10 +68,6 @@ def is_blank(image: np.ndarray) -> bool:
     return bool(np.ptp(np.quantile(thumbnail, [0.005, 0.995], (0, 1)), axis=0).max() <= BLANK_RANGE)
 
 
-def warning_for(scores: Sequence[float]) -> str:
-    """Says why a model cannot judge an image, from its members' out-of-distribution scores; empty if it can.
-
-    A blank image has an infinite score.
-    """
-    score = np.median(scores)
+def warning_for(score: float) -> str:
+    """Says why a model cannot judge an image of that out-of-distribution score, which is infinite for a blank one."""
     return BLANK if score == np.inf else UNLIKE if score > 1 else ""

@@ -98,11 +98,12 @@ class Predictor[P: Prediction]:
         ``orientation`` is the change that makes the image upright, which is how the networks see it.
         """
         size = size or size_of(image)
-        votes, message = self.votes(image, orientation, size)
-        return replace(self.fuse(votes, size, self.spec), message=message, orientation=orientation)
+        votes, score = self.votes(image, orientation, size)
+        prediction = self.fuse(votes, size, self.spec)
+        return replace(prediction, message=warning_for(score), out_of_distribution=score, orientation=orientation)
 
-    def votes(self, image: np.ndarray, orientation: Orientation, size: Size) -> tuple[list[Vote], str]:
-        """Every view's vote, and the reason why the image is unfamiliar, if it is."""
+    def votes(self, image: np.ndarray, orientation: Orientation, size: Size) -> tuple[list[Vote], float]:
+        """Every view's vote, and the median of the members' out-of-distribution scores."""
         votes, scores = [], []
         for tile, region in enumerate(placement.regions(size, self.spec.tiles)):
             for is_mirror in (False, True) if self.spec.flip else (False,):
@@ -114,7 +115,7 @@ class Predictor[P: Prediction]:
                     labels = self._labels(member, is_mirror)
                     for vote in look.closer(whole, is_mirror):
                         votes.append(Vote(vote.view, _relabelled(vote.outputs, labels), member))
-        return votes, warning_for(scores)
+        return votes, float(np.median(scores))
 
     def glance(self, image: np.ndarray, orientation: Orientation = UNCHANGED) -> tuple[list[Vote], float]:
         """``Look.at_whole`` of the first member, which is the cheapest way to learn something of an image."""

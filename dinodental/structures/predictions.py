@@ -19,6 +19,8 @@ ROWS_SHOWN = 20  # in a notebook
 class Prediction:
     message: str = ""  # why the model cannot judge the image; empty where it is like those that it learnt from
     orientation: Orientation = UNCHANGED  # the change that made the image upright for the model; results undo it
+    sides_known: bool = False  # whether a header gave that orientation, and so the patient's left and right
+    out_of_distribution: float = 0.0  # the score behind ``message``: above 1 the image is unfamiliar
 
     @property
     def unfamiliar(self) -> bool:

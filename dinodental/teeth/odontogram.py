@@ -12,8 +12,10 @@ from dinodental.teeth.decoding import decode
 from dinodental.teeth.numbers import UNIVERSAL, fdi_numbers, plain_teeth
 from dinodental.teeth.ordering import counting_order
 from dinodental.teeth.placing import place
+from dinodental.teeth.sides import Sides
 
 TOOTH = "Tooth"
+NO_TEETH = "The model for teeth does not know this kind of image, so no tooth is numbered."
 COLUMNS = ("file", "tooth", "x", "y", "width", "height", "finding", "score")
 
 
@@ -26,13 +28,24 @@ def odontogram_classes(classes: Sequence[str]) -> list[str]:
 
 
 def find_teeth(found: Findings, thresholds: Mapping[str, float]) -> tuple[Findings, list[str]]:
-    """The teeth and their names: decoded FDI numbers, or else T1, T2 and so on, arch by arch."""
-    if numbers := fdi_numbers(found.classes):
-        kept, labels, support = decode(found.boxes, found.scores, found.labels, numbers)
+    """The teeth and their names: decoded FDI numbers, or else T1, T2 and so on, arch by arch.
+
+    An image that is unfamiliar to the model gets no FDI numbers.
+    """
+    numbers = fdi_numbers(found.classes)
+    if numbers and found.unfamiliar:
+        return found.take(np.arange(0)), []
+    if numbers:
+        kept, labels, support = decode(_upright_boxes(found), found.scores, found.labels, numbers)
         return replace(found.take(kept), scores=support, labels=labels), [str(numbers[label]) for label in labels]
     teeth = found.above(thresholds)
     teeth = teeth.take(np.flatnonzero(np.isin(teeth.labels, plain_teeth(found.classes))))
-    return teeth.take(counting_order(teeth.boxes)), [f"T{n + 1}" for n in range(len(teeth))]
+    return teeth.take(counting_order(_upright_boxes(teeth))), [f"T{n + 1}" for n in range(len(teeth))]
+
+
+def _upright_boxes(found: Findings) -> np.ndarray:
+    """The boxes as the model saw them, but for a shift, which does not matter to their order."""
+    return found.orientation.boxes(found.boxes, (0, 0))
 
 
 def with_decoded_teeth(found: Findings, thresholds: Mapping[str, float]) -> Findings:
@@ -58,10 +71,12 @@ class Odontogram:
     objects: Findings  # the teeth and then the other findings, in ``odontogram_classes``
     teeth: list[str]  # the names of the first objects
     on: np.ndarray  # for each object, its tooth or -1; a tooth is on itself
+    sides: Sides | None = None  # where the teeth have FDI numbers
+    teeth_message: str = ""  # why the model for teeth cannot judge the image, if so
 
     @property
     def message(self) -> str:
-        """Why the model, or the model for teeth, cannot judge the image."""
+        """Why the model for the findings cannot judge the image, if so."""
         return self.objects.message
 
     @classmethod
@@ -72,11 +87,12 @@ class Odontogram:
         labels = np.array([*[len(classes) - 1] * len(teeth), *map(classes.index, found.names)], int)
         boxes, scores = np.vstack([teeth.boxes, found.boxes]), np.append(teeth.scores, found.scores)
         on = np.append(np.arange(len(teeth)), place(found.boxes, found.masks, teeth.boxes, teeth.masks))
-        message = found.message or (f"For the teeth: {teeth.message}" if teeth.unfamiliar else "")
-        return cls(Findings(classes, boxes, scores, labels, masks, message=message), names, on)
+        sides = Sides.of(teeth.orientation, not teeth.sides_known) if names and fdi_numbers(teeth.classes) else None
+        objects = Findings(classes, boxes, scores, labels, masks, message=found.message)
+        return cls(objects, names, on, sides, NO_TEETH if teeth.unfamiliar and not names else "")
 
     def above(self, thresholds: Mapping[str, float]) -> "Odontogram":
-        """With all the teeth still."""
+        """Keeps all the teeth, and the other findings that reach the thresholds."""
         floors = [thresholds.get(name, 0) for name in self.objects.names]
         kept = np.flatnonzero((np.arange(len(self.on)) < len(self.teeth)) | ~(self.objects.scores < floors))
         return replace(self, objects=self.objects.take(kept), on=self.on[kept])

@@ -1,6 +1,7 @@
 """What a release stored opens, predicts, resumes and serves --init as it did."""
 
 import json
+import runpy
 import shutil
 
 import pytest
@@ -9,6 +10,9 @@ from released.make import HERE, RUNS, resumed_loss, summary
 import dinodental
 
 EXPECTED = json.loads((HERE / "expected.json").read_text())
+SECOND = HERE / "172de7d"
+SECOND_MAKE = runpy.run_path(str(SECOND / "make.py"))
+SECOND_EXPECTED = json.loads((SECOND / "expected.json").read_text())
 IMAGE = HERE / "mouths/val/images/mouth000.jpg"
 
 
@@ -24,3 +28,19 @@ def test_a_run_resumes_to_the_same_loss_and_starts_another(tmp_path, name, capsy
     assert resumed_loss(run) == pytest.approx(EXPECTED[name]["loss"], rel=0.02)
     dinodental.train(HERE / "mouths", tmp_path / "next", init=HERE / name, overrides={"SOLVER.MAX_ITER": 1})
     assert "Starting from" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["instance", "semantic", "semantic.onnx", "ensemble", "ensemble.onnx"])
+def test_plans_familiarity_and_ensembles_of_the_second_release_give_the_same(name):
+    expected = SECOND_EXPECTED[name.removesuffix(".onnx")]
+    assert SECOND_MAKE["summary"](dinodental.load(SECOND / name)) == pytest.approx(expected, abs=2e-3)
+
+
+def test_a_planned_run_of_the_second_release_resumes_and_hands_on_its_plan(tmp_path):
+    run, plan = (
+        shutil.copytree(SECOND / "instance", tmp_path / "run"),
+        dinodental.load(SECOND / "instance").spec.members[0].plan,
+    )
+    assert SECOND_MAKE["resumed_loss"](run) == pytest.approx(SECOND_EXPECTED["loss"], rel=0.02)
+    later = dinodental.train(HERE / "mouths", tmp_path / "next", init=run, overrides={"SOLVER.MAX_ITER": 1})
+    assert dinodental.load(later).spec.members[0].plan == plan and plan.zoom

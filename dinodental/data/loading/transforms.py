@@ -10,7 +10,9 @@ from detectron2.data import transforms as T
 from dinodental.images.class_maps import class_map
 from dinodental.images.reading import resize, size_of
 from dinodental.runtime.resizing import input_size, resize_part
+from dinodental.structures.orientation import UNCHANGED
 from dinodental.structures.records import Annotation, Record, Size
+from dinodental.teeth.sides import orientation_in_header
 
 SMALL_CROP = 3  # times its own area, from which a crop is cut before it is resized
 
@@ -82,9 +84,12 @@ def random_transform(
 def random_flip(
     transformed: TransformedRecord, cfg: CfgNode, mirror: dict[int, int], rng: np.random.Generator
 ) -> TransformedRecord:
-    if cfg.RANDOM_FLIP == "horizontal" and rng.random() < 0.5 and transformed.record.labels <= mirror.keys():
-        return replace(transformed, record=transformed.record.relabel(mirror), flipped=True)
-    return transformed
+    """A radiograph whose header says that it is mirrored is flipped back first, as it is for prediction."""
+    record = transformed.record
+    is_mirrored = (orientation_in_header(record.patient_orientation) or UNCHANGED).mirrored
+    if cfg.RANDOM_FLIP == "horizontal" and rng.random() < 0.5 and record.labels <= mirror.keys():
+        return replace(transformed, record=record.relabel(mirror), flipped=not is_mirrored)
+    return replace(transformed, flipped=is_mirrored)
 
 
 def _crop_corner(

@@ -1,0 +1,105 @@
+# The config of a dinodental run.
+DATALOADER: {CACHE_MEGABYTES: 4096, FILTER_EMPTY_ANNOTATIONS: false, NUM_WORKERS: 0, REPEAT_THRESHOLD: 0.4}
+INPUT:
+  CROP:
+    FOREGROUND: 0.0
+    SIZE: [1024, 1024]
+    TYPE: absolute
+  FORMAT: RGB
+  INTENSITY: 0.1
+  MAX_SIZE_TEST: 64
+  MAX_SIZE_TRAIN: 64
+  MIN_SIZE_TEST: 32
+  MIN_SIZE_TRAIN: [48]
+  PLAN: false
+  SCALE_RANGE: [1.0, 1.0]
+  SET_WITH_WINDOWS: []
+  STRETCH: true
+  WINDOWS:
+    CLASSES: []
+    HOSTS: []
+    MIN_AREA: 0
+    REGION: [0.0, 0.0, 1.0, 1.0]
+    SHARE: 0.5
+    SIZE: 448
+    ZOOM: 0.0
+MODEL:
+  ANCHOR_GENERATOR:
+    SIZES:
+    - [32]
+    - [64]
+    - [128]
+    - [256]
+    - [512]
+  BACKBONE: {NAME: build_encoder_pyramid}
+  CLASSIFIER: {NUM_CLASSES: 2}
+  DEVICE: auto
+  ENCODER:
+    ARCHITECTURE: vit_small_patch14_dinov2
+    ARGS: {depth: 1, embed_dim: 16, img_size: 28, init_values: 1.0, num_heads: 2}
+    LORA_ALPHA: 16.0
+    LORA_BLOCKS: 8
+    LORA_RANK: 2
+    MEAN: [0.485, 0.456, 0.406]
+    NAME: dinov2-s
+    POOLING: both
+    SCALE: 1.0
+    STD: [0.229, 0.224, 0.225]
+    TUNING: lora
+    WEIGHTS: random
+  META_ARCHITECTURE: LinearClassifier
+  PIXEL_MEAN: [0.0, 0.0, 0.0]
+  PYRAMID: {CHANNELS: 8, DETAIL_CHANNELS: 4, FINEST_STRIDE: 4, FPN: false}
+  RETINANET: {SCORE_THRESH_TEST: 0.001}
+  ROI_BOX_HEAD: {FC_DIM: 8, NAME: FastRCNNConvFCHead, NUM_FC: 2, POOLER_RESOLUTION: 7}
+  ROI_HEADS:
+    IN_FEATURES: [p2, p3, p4, p5]
+    IOU_AWARE: false
+    JITTERED_BOXES: 0
+    NAME: ExactScoreROIHeads
+    SCORE_THRESH_TEST: 0.001
+  ROI_MASK_HEAD: {BATCH_SIZE_PER_IMAGE: 0, CONV_DIM: 4, NUM_CONV: 1}
+  RPN:
+    CONV_DIMS: [4]
+    IN_FEATURES: [p2, p3, p4, p5, p6]
+    POST_NMS_TOPK_TEST: 20
+    POST_NMS_TOPK_TRAIN: 1000
+    PRE_NMS_TOPK_TEST: 1000
+    PRE_NMS_TOPK_TRAIN: 2000
+  SEM_SEG_HEAD: {AUX_CONVS_DIM: 0, AUX_WEIGHT: 0.4, CONVS_DIM: 4, DICE_WEIGHT: 0.0, LESION_AREA: 0}
+PROJECT: ''
+RECIPE: quick
+SEED: 1
+SOLVER:
+  ACCUMULATE: 1
+  AMP: {ENABLED: false}
+  BASE_LR: 0.01
+  CHECKPOINT_PERIOD: 0
+  CHECKPOINT_SECONDS: 300.0
+  CLIP_GRADIENTS: {CLIP_TYPE: full_model, ENABLED: true}
+  COMPILE: false
+  ENCODER_LR_FACTOR: 0.1
+  EPOCHS: 12
+  EPOCH_LIMIT: 0
+  IMS_PER_BATCH: 4
+  LORA_LR_FACTOR: 1.0
+  LR_SCHEDULER_NAME: WarmupCosineLR
+  MAX_ITER: 20
+  OPTIMIZER: adamw
+  RECOMPUTE: false
+  STEP_EPOCHS: [11]
+  WARMUP_EPOCHS: 1.0
+  WARMUP_ITERS: 2
+  WEIGHT_DECAY: 0.05
+SPLIT: {FOLD: 1, FOLDS: 0, METHOD: grouped, SEED: -1, TEST_FRACTION: 0.0, VAL_FRACTION: 0.2, WITHIN_TRAIN: false}
+TASK: multilabel
+TASKS: [classify, multilabel]
+TEST:
+  EVAL_PERIOD: 20
+  FLIP: false
+  FRAME:
+    BOX: [0.0, 0.0, 1.0, 1.0]
+    ENABLED: false
+  KEEP_BEST: true
+  MASK_THRESHOLDS: false
+  SENSITIVITY: 0.0
