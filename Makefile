@@ -14,13 +14,23 @@ LOWEST ?= peft==0.18.0 pydicom==3.0.2 timm==1.0.24
 VENV := $(CURDIR)/build/venv
 FIXTURES := $(CURDIR)/tests/released
 
-.PHONY: demo test test-pip check check-web install
+.PHONY: demo test test-pip check check-web install runtime test-runtime
 
 demo: install
 	$(BIN)/dinodental demo
 
 test: install
 	$(call PYTEST,$(BIN))
+
+# The light wheel, which predicts from ONNX files without PyTorch. Any Python with pip builds it.
+runtime:
+	rm -f dist/dinodental_runtime-*.whl
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) tools/build_runtime.py
+
+test-runtime: install runtime
+	$(BIN)/python -m venv --clear build/runtime
+	build/runtime/bin/pip install --quiet dist/dinodental_runtime-*.whl
+	cd build && runtime/bin/python "$(FIXTURES)/try_runtime.py"
 
 # With no conda and no compiler: the wheel trains and predicts from another folder, and then the tests run.
 test-pip:
@@ -42,6 +52,7 @@ check: install check-web
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(MAKE) test
+	$(MAKE) test-runtime
 
 # The page's types, lint and format. Only this needs Node.js.
 check-web: node_modules/.installed

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from dinodental.errors import UserError
 
@@ -146,6 +145,8 @@ def is_count(key: str) -> bool:
 
 def binned(bins: np.ndarray, images: np.ndarray, count: int, weights: np.ndarray) -> np.ndarray:
     """(count, B): for things that each fall in a bin and lie in an image, the weight in each bin."""
+    from scipy.sparse import csr_array  # the light wheel, which imports this module, has no SciPy
+
     return csr_array((np.ones(len(bins)), (bins, images)), shape=(count, weights.shape[1])) @ weights.T
 
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.special import expit, logit
 
 EVEN = 0.5  # the threshold at which the likeliest class wins
 THRESHOLDS = tuple(step / 20 for step in range(1, 20))  # at which regions are sized, and masks are tried
@@ -20,11 +19,12 @@ TINY = 1e-12
 
 def level_of(threshold: float) -> int:
     """The lowest byte that reaches a threshold."""
-    return int(np.clip(np.ceil(MIDDLE + STEPS * logit(threshold)), 1, 256))
+    log_odds = np.log((threshold + TINY) / (1 - threshold + TINY))
+    return int(np.clip(np.ceil(MIDDLE + STEPS * log_odds), 1, 256))
 
 
 def score_of(levels: np.ndarray) -> np.ndarray:
-    return expit((levels + 0.5 - MIDDLE) / STEPS)
+    return 1 / (1 + np.exp((MIDDLE - 0.5 - levels) / STEPS))
 
 
 @dataclass(frozen=True, eq=False)

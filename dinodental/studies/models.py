@@ -7,7 +7,7 @@ import dinodental.tasks  # noqa: F401  (which registers them)
 from dinodental.errors import UserError, require_detectron2
 from dinodental.inference.model import Model
 from dinodental.run import RunInfo
-from dinodental.runtime.onnx_backend import open_exported
+from dinodental.runtime.onnx_backend import is_exported, open_exported
 from dinodental.studies.ensembles import joint_info
 from dinodental.studies.sources import open_source
 from dinodental.training.task import get_task
@@ -27,13 +27,14 @@ def load_model(
     ``min_score`` lowers the score below which a detector drops its findings. ``share_weights`` saves memory in an
     ensemble, and costs its members a little speed.
     """
+    if not is_exported(name):
+        require_detectron2(f"{name}: is not an ONNX file, and only those predict without PyTorch")
     source = open_source(name)
     if source.kind == "onnx":
         spec, backends = open_exported(source.path, device)
         return Model(get_task(spec.task), RunInfo(spec), backends)
     if not source.is_model:
         raise UserError(f"{name}: is not a run folder (it has no run.json). Give the --out folder of a training.")
-    require_detectron2(f"{name}: is a run folder, and only its exported ONNX file predicts without PyTorch")
     from dinodental.training.building import SharedBases, open_model
 
     backbones = [backbone] if isinstance(backbone, str | Path) else backbone or []

@@ -71,7 +71,7 @@ def try_other_commands(folder):
         assert done.returncode == 2 and len(done.stderr.splitlines()) == 1 and "Install" in done.stderr, done.stderr
 
 
-assert not any(map(find_spec, ("torch", "detectron2", "sklearn")))
+assert not any(map(find_spec, ("torch", "detectron2", "scipy")))
 try_load()
 for attempt in (try_predict, try_serve, try_other_commands):
     with tempfile.TemporaryDirectory() as temporary:
