@@ -61,6 +61,6 @@ def assessment_of[M](
         return usual if match_iou is None else usual.matched_at(match_iou)
 
     def draw(record: Record, match: M, thresholds: Mapping[str, float]) -> tuple[Overlay, Overlay]:
-        return task.draw_match(example_picture(record), record, match, classes, thresholds, match_iou)
+        return task.draw_match(example_picture(record), record, match, classes, thresholds)
 
     return Assessment(name, task.name, task.headline, classes, cohort, records, matches, evaluator, draw, info)

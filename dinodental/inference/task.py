@@ -68,17 +68,11 @@ class PredictionTask[P, M](ABC):
     def draw_labels(self, picture: Picture, record: Record, classes: Sequence[str]) -> Overlay:
         return draw_tags(picture, record.labels, classes)
 
-    @abstractmethod
     def draw_match(
-        self,
-        picture: Picture,
-        record: Record,
-        match: M,
-        classes: Sequence[str],
-        thresholds: Mapping[str, float],
-        overlap: float | None = None,
+        self, picture: Picture, record: Record, match: M, classes: Sequence[str], thresholds: Mapping[str, float]
     ) -> tuple[Overlay, Overlay]:
-        """The labels and the prediction. ``overlap`` is the IoU from which an object counts as found."""
+        """Draws the labels and the prediction for a report. Only a task that judges whole images needs it."""
+        raise NotImplementedError
 
     @abstractmethod
     def writer(self, folder: Path, classes: Sequence[Category]) -> Writer[P]: ...

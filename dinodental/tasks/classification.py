@@ -70,7 +70,6 @@ class Classifying(Task[Classification, Match]):
         match: Match,
         classes: Sequence[str],
         thresholds: Mapping[str, float],
-        overlap: float | None = None,
     ) -> tuple[Overlay, Overlay]:
         shown = self.above(match[1], thresholds) if isinstance(self, MultiLabel) else match[1]
         return self.draw_labels(picture, record, classes), self.draw(picture, shown)

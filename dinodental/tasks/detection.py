@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dinodental.evaluation.detection import FOUND_FROM, DetectionEvaluator, labelled_findings, scored, wrong
+from dinodental.evaluation.detection import DetectionEvaluator, labelled_findings
 from dinodental.evaluation.evaluator import Headline
 from dinodental.images.class_maps import with_objects
 from dinodental.outputs.findings_file import FindingsWriter
 from dinodental.reporting.canvas import Picture
-from dinodental.reporting.overlays import Overlay, caption, draw_findings
+from dinodental.reporting.overlays import Overlay, draw_findings
 from dinodental.runtime.findings import fuse_findings
 from dinodental.runtime.spec import MemberSpec, ModelSpec
 from dinodental.runtime.views import Vote
@@ -77,23 +77,6 @@ class Detection(Task[Findings, Match]):
 
     def draw_labels(self, picture: Picture, record: Record, classes: Sequence[str]) -> Overlay:
         return draw_findings(picture, labelled_findings(record, classes, self.masks))
-
-    def draw_match(
-        self,
-        picture: Picture,
-        record: Record,
-        match: Match,
-        classes: Sequence[str],
-        thresholds: Mapping[str, float],
-        overlap: float | None = None,
-    ) -> tuple[Overlay, Overlay]:
-        """Only the mistakes get tags."""
-        truth = labelled_findings(record, classes, self.masks)
-        found = scored(record, truth, match[1].above(thresholds), overlap or FOUND_FROM)
-        missed, false = wrong(truth, found, overlap or FOUND_FROM)
-        labels = draw_findings(picture, truth, {index: f"missed: {caption(truth, index)}" for index in missed})
-        shown, _ = draw_findings(picture, found, {index: f"false: {caption(found, index)}" for index in false})
-        return labels, (shown, f"{len(missed)} missed, {len(false)} false")
 
     def writer(self, folder: Path, classes: Sequence[Category]) -> FindingsWriter:
         return FindingsWriter(folder, classes, self.masks)

@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from dinodental.errors import UserError
 from dinodental.evaluation.evaluator import FOREGROUND, Headline
 from dinodental.evaluation.masks import MaskMatch
@@ -17,12 +15,11 @@ from dinodental.images.class_maps import BACKGROUND, UNSCORED, class_map
 from dinodental.images.reading import size_of
 from dinodental.outputs.masks_folder import MasksWriter
 from dinodental.reporting.canvas import Picture
-from dinodental.reporting.overlays import Overlay, caption, draw_findings, draw_segmentation
+from dinodental.reporting.overlays import Overlay, draw_segmentation
 from dinodental.runtime.masks import fuse_masks
 from dinodental.runtime.spec import MemberSpec, ModelSpec
 from dinodental.runtime.views import Vote
 from dinodental.structures.names import name_key
-from dinodental.structures.outlines import resize_labels
 from dinodental.structures.predictions import Findings, Segmentation
 from dinodental.structures.records import Category, Dataset, Record, Size
 from dinodental.training.task import Task
@@ -32,8 +29,6 @@ if TYPE_CHECKING:
 
     from dinodental.data.loading.batches import Sample
     from dinodental.data.loading.transforms import TransformedRecord
-
-TAGS = 8
 
 
 class Semantic(Task[Segmentation, MaskMatch]):
@@ -93,25 +88,6 @@ class Semantic(Task[Segmentation, MaskMatch]):
 
     def draw_labels(self, picture: Picture, record: Record, classes: Sequence[str]) -> Overlay:
         return self.draw(picture, Segmentation(classes, class_map(record, size_of(picture.pixels))))
-
-    def draw_match(
-        self,
-        picture: Picture,
-        record: Record,
-        match: MaskMatch,
-        classes: Sequence[str],
-        thresholds: Mapping[str, float],
-        overlap: float | None = None,
-    ) -> tuple[Overlay, Overlay]:
-        """The largest of the missed lesions get tags, or they would be lost on a large image."""
-        counts = match.counts([thresholds[name] for name in classes], overlap)
-        boxes, missed = counts.lesions.boxes, np.flatnonzero(~counts.found)
-        largest = missed[np.argsort(-(boxes[missed, 2:] - boxes[missed, :2]).prod(1))[:TAGS]]
-        tags = {i: f"missed: {caption(counts.lesions, i)}" if len(classes) > 1 else "missed" for i in largest}
-        labels = draw_findings(picture, counts.lesions, tags)
-        mask = resize_labels(match.segmentation().above(thresholds).mask, size_of(picture.pixels))
-        false = (counts.regions[:, 2] - counts.regions[:, 3]).sum()
-        return labels, (self.draw(picture, Segmentation(classes, mask))[0], f"{len(missed)} missed, {false} false")
 
     def writer(self, folder: Path, classes: Sequence[Category]) -> MasksWriter:
         return MasksWriter(folder, classes)

@@ -177,7 +177,6 @@ class Pretraining(Task[Structure, Summary]):
         match: Summary,
         classes: Sequence[str],
         thresholds: Mapping[str, float],
-        overlap: float | None = None,
     ) -> tuple[Overlay, Overlay]:
         photo = Image.fromarray(picture.pixels)
         return (photo, ""), (photo, f"L1 {100 * match[0]:.2f} hundredths")
