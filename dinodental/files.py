@@ -6,6 +6,7 @@ import os
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
@@ -18,6 +19,7 @@ from dinodental.errors import UserError
 
 JSON_MEGABYTES, TEXT_MEGABYTES, XML_MEGABYTES, YAML_MEGABYTES = 400, 64, 4, 1
 MAX_NESTING = 64
+NESTED = frozenset({dict, list, Element})
 
 type Hook = Callable[[dict[str, Any]], Any]
 
@@ -56,8 +58,8 @@ def _too_deep(path: Path) -> UserError:
 def _shallow[T](content: T, path: Path) -> T:
     level: list[Any] = [[content]]
     for _ in range(MAX_NESTING + 1):
-        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
-        if not (level := [child for child in children if isinstance(child, (dict, list, Element))]):
+        children = chain.from_iterable([node.values() if type(node) is dict else node for node in level])
+        if not (level := [child for child in children if type(child) in NESTED]):
             return content
     raise _too_deep(path)
 

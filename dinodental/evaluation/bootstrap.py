@@ -10,7 +10,8 @@ from dinodental.evaluation.evaluator import Evaluator, Scores, Values, is_count
 from dinodental.evaluation.exact import ENOUGH, LEVEL, combined_interval, exact_interval, rarer_side
 
 RESAMPLES, COMPARISON_RESAMPLES, SEED = 1000, 5000, 0
-CHUNK = 100  # resamples that are scored at once
+CHUNKS = 10, 100  # the fewest and the most resamples that are scored at once
+CELLS = 1_000_000  # what is aimed at for those resamples times the commonest class's objects, which sets the memory
 
 
 def plain(value: Any) -> float | None:
@@ -28,8 +29,9 @@ def point_scores(evaluator: Evaluator, thresholds: np.ndarray) -> Scores:
 def resample(evaluator: Evaluator, thresholds: np.ndarray, units: np.ndarray, count: int = RESAMPLES) -> Values:
     """``units`` numbers each image's patient from 0. The draws depend only on how many patients there are."""
     rng, size = np.random.default_rng(SEED), units.max() + 1
+    chunk = int(np.clip(CELLS // max(1, evaluator.counts.sum(0).max(initial=0)), *CHUNKS))
     draws = (
-        rng.multinomial(size, np.full(size, 1 / size), min(CHUNK, count - done)) for done in range(0, count, CHUNK)
+        rng.multinomial(size, np.full(size, 1 / size), min(chunk, count - done)) for done in range(0, count, chunk)
     )
     parts = [evaluator.values(draw[:, units].astype(float), thresholds) for draw in draws]
     return {g: {key: np.concatenate([part[g][key] for part in parts]) for key in keys} for g, keys in parts[0].items()}

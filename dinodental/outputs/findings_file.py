@@ -4,7 +4,9 @@ import json
 import math
 import shutil
 import tempfile
+from array import array
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -75,8 +77,11 @@ def _compact(sizes: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
     """A file may hold a million findings, so each keeps only what is scored, and their masks share the ``sizes``."""
     if "counts" in entry and "size" in entry:
         entry["size"] = sizes.setdefault(repr(entry["size"]), entry["size"])
-    is_finding = "score" in entry and "image_id" in entry
-    return {key: entry[key] for key in SCORED_KEYS if key in entry} if is_finding else entry
+    if not ("score" in entry and "image_id" in entry):
+        return entry
+    with suppress(KeyError, TypeError, OverflowError):  # a malformed box is reported with its row
+        entry["bbox"] = array("d", entry["bbox"])
+    return {key: entry[key] for key in SCORED_KEYS if key in entry}
 
 
 class FindingsFile:

@@ -1,6 +1,7 @@
 """Objects' outlines, as polygons or run lengths, and their checks."""
 
 import math
+from array import array
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -112,7 +113,7 @@ def join_outlines(outlines: Sequence[Polygons | Rle], size: Size) -> Polygons | 
 
 
 def parse_box(bbox: Any) -> Box:
-    if not isinstance(bbox, list) or len(bbox) != 4:
+    if not isinstance(bbox, list | array) or len(bbox) != 4:
         raise ValueError("its bbox is not the four numbers x, y, width, height")
     x, y, width, height = map(float, bbox)
     return x, y, x + width, y + height
@@ -173,7 +174,7 @@ def parse_segmentation(segmentation: Any, size: Size) -> Polygons | Rle | None:
 
 def check_point_count(count: int) -> None:
     if count > MAX_POINTS:
-        raise ValueError(f"its outline has more points than the limit of {MAX_POINTS:,}. Simplify it")
+        raise ValueError(f"its outline has more points than the limit of {MAX_POINTS:,}")
 
 
 def check_reach(outline: Polygons | Rle | None, size: Size) -> None:
@@ -184,7 +185,7 @@ def check_reach(outline: Polygons | Rle | None, size: Size) -> None:
     if not all((np.abs(points) <= 10 * max(size)).all() for points in outline):
         raise ValueError("a polygon has a point that is not a number, or is far outside the image")
     if sum(np.abs(np.diff(points, axis=0)).sum() for points in outline) > MAX_LENGTH:
-        raise ValueError(f"its outline is longer than the limit of {MAX_LENGTH:,} pixels. Simplify it")
+        raise ValueError(f"its outline is longer than the limit of {MAX_LENGTH:,} pixels")
 
 
 def checked_annotation(

@@ -24,7 +24,7 @@ from dinodental.errors import UserError, some
 from dinodental.files import JSON_MEGABYTES, read_start, read_xml
 from dinodental.images.layout import SPLITS, split_named
 from dinodental.structures.names import clean_name, name_key
-from dinodental.structures.outlines import ellipse, join_outlines, turned_box
+from dinodental.structures.outlines import check_point_count, ellipse, join_outlines, turned_box
 from dinodental.structures.records import Dataset, Polygons, Rle, Size
 
 WITH_OUTLINE = ("polygon", "mask", "ellipse")
@@ -68,6 +68,7 @@ def _outline(element: Element, frame: Size) -> Polygons | Rle:
         return _mask(element, frame)
     if element.tag == "ellipse":
         return [ellipse(_numbers(element, "cx", "cy"), _numbers(element, "rx", "ry"), _rotation(element))]
+    check_point_count(element.attrib["points"].count(";"))
     pairs = [pair.split(",") for pair in element.attrib["points"].split(";") if pair.strip()]
     if any(len(pair) != 2 for pair in pairs):
         raise ValueError("its points are not written as x,y;x,y")

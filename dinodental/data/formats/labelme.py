@@ -58,7 +58,7 @@ def _shape(parts: list[dict[str, Any]], frame: Size) -> Shape:
     return shape._replace(outline=join_outlines(outlines, frame))
 
 
-FORMAT = PerImageFormat("labelme", ".json", _load, _shape, in_drawing_order=True)
+FORMAT = PerImageFormat("labelme", ".json", _load, _shape, in_drawing_order=True, key=b'"shapes"')
 
 
 def find(top: Path, files: list[Path]) -> list[Source]:

@@ -10,6 +10,7 @@ from dinodental.console import track
 from dinodental.data.formats.shapes import MALFORMED, Collector, ImageLabels, Shape, describe
 from dinodental.data.formats.source import Source, stem_key
 from dinodental.errors import UserError
+from dinodental.files import JSON_MEGABYTES, read_bytes
 from dinodental.images.layout import common_folder, list_files, set_root, split_of
 from dinodental.images.reading import is_image
 from dinodental.structures.names import name_key
@@ -26,10 +27,11 @@ class PerImageFormat:
     shape: Callable[[Any, Size], Shape]
     forgives_one_side: bool = False  # whether a wrong width or height alone is passed over, if the objects fit
     in_drawing_order: bool = False  # whether later shapes cover earlier ones
+    key: bytes = b""  # that each of its files has; searching for it spares parsing another format's
 
     def holds(self, path: Path) -> bool:
         try:
-            return self.load(path) is not None
+            return self.key in read_bytes(path, JSON_MEGABYTES) and self.load(path) is not None
         except (UserError, *MALFORMED):
             return False
 

@@ -13,7 +13,7 @@ from dinodental.data.formats.classes import join_classes, numbered
 from dinodental.data.formats.source import Source, annotated
 from dinodental.images.layout import SPLITS
 from dinodental.structures.names import clean_name, is_class, is_ignore, name_key, natural
-from dinodental.structures.outlines import CLIPPED, checked_annotation, encode_patch
+from dinodental.structures.outlines import CLIPPED, check_point_count, checked_annotation, encode_patch
 from dinodental.structures.records import Annotation, Box, Dataset, Polygons, Record, Rle, Size
 
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OSError, OverflowError)
@@ -171,6 +171,7 @@ def tag_tasks(records: Sequence[Record], source: Source) -> tuple[str, ...]:
 
 
 def points_of(entry: Any) -> np.ndarray:
+    check_point_count(len(entry))
     points = np.array(entry, float)
     if points.size and (points.ndim != 2 or points.shape[1] != 2):
         raise ValueError("its points are not a list of x, y pairs")

@@ -56,7 +56,7 @@ def _geometry(entry: dict[str, Any], frame: Size) -> tuple[Box | None, Polygons 
     return None, encode_patch(rasterise([exterior], frame, frame) & ~rasterise(holes, frame, frame), 0, 0, frame)
 
 
-FORMAT = PerImageFormat("supervisely", ".json", _load, _shape)
+FORMAT = PerImageFormat("supervisely", ".json", _load, _shape, key=b'"objects"')
 
 
 def find(top: Path, files: list[Path]) -> list[Source]:

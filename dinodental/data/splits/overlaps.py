@@ -47,24 +47,38 @@ class Agreement(NamedTuple):
         return exact or (max(self.shares) >= BENT_SHARE and inliers >= BENT_INLIERS)
 
 
+def _order(codes: np.ndarray, start: int, index_bits: int) -> np.ndarray:
+    """The indices that sort the codes by their bits from ``start`` on. It works in place, to save memory."""
+    keys = codes << start
+    if start:
+        keys |= codes >> (BITS - start)
+    # With the index in the lowest bits, a plain sort does the work of the far slower argsort.
+    keys >>= index_bits
+    keys <<= index_bits
+    keys |= np.arange(len(codes), dtype=np.uint32)
+    keys.sort()
+    keys &= 2**index_bits - 1
+    return keys.astype(np.int32)
+
+
+def _neighbours(codes: np.ndarray, groups: np.ndarray, start: int, index_bits: int) -> np.ndarray:
+    """The like keypoints of different groups that one sort brings together: sorted, and each pair as one number."""
+    order, found = _order(codes, start, index_bits), []
+    ranked = codes[order]
+    for step in range(1, NEIGHBOURS + 1):
+        near = np.flatnonzero(np.bitwise_count(ranked[step:] ^ ranked[:-step]) <= VOTING_BITS)
+        a, b = order[near], order[near + step]
+        found.append((np.minimum(a, b).astype(np.int64) << index_bits | np.maximum(a, b))[groups[a] != groups[b]])
+    return np.sort(np.concatenate(found))
+
+
 def _matches(codes: np.ndarray, groups: np.ndarray, starts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Pairs of like keypoints from different groups, the lower index first.
 
     They come in lots, each with all the pairs of some views. ``starts`` has the index of each view's first keypoint.
     """
     index_bits = len(codes).bit_length()
-    indices, found = np.arange(len(codes), dtype=np.uint64), []
-    for start in range(0, BITS, BITS // SORTS):
-        rotated = (codes << start) | (codes >> (BITS - start)) if start else codes
-        # With the index in the lowest bits, a plain sort does the work of the far slower argsort.
-        order = (np.sort((rotated >> index_bits << index_bits) | indices) & (2**index_bits - 1)).view(np.int64)
-        ranked = codes[order]
-        for step in range(1, NEIGHBOURS + 1):
-            near = np.flatnonzero(np.bitwise_count(ranked[step:] ^ ranked[:-step]) <= VOTING_BITS)
-            a, b = order[near], order[near + step]
-            found.append(((np.minimum(a, b) << index_bits) | np.maximum(a, b))[groups[a] != groups[b]])
-    for own in found:
-        own.sort()
+    found = [_neighbours(codes, groups, start, index_bits) for start in range(0, BITS, BITS // SORTS)]
     for ends in pairwise(np.append(starts[::VIEWS_AT_ONCE], len(codes)) << index_bits):
         lot = np.concatenate([own[slice(*np.searchsorted(own, ends))] for own in found])
         pairs = np.unique(lot, return_counts=True)[0]
@@ -83,7 +97,7 @@ def _likeliest_pairs(views: Sequence[View], groups: np.ndarray) -> list[tuple[in
     angles, mirrored = np.concatenate([v.angles for v in views]), np.concatenate([v.mirrored for v in views])
     shape, lots = (len(views), len(views), 2 * ANGLES), []
     starts = np.searchsorted(owners, np.arange(len(views)))
-    for a, b in _matches(np.concatenate([view.codes for view in views]), groups[owners], starts):
+    for a, b in _matches(np.concatenate([view.codes for view in views]), groups.astype(np.int32)[owners], starts):
         poses = _poses((angles[a], mirrored[a]), (angles[b], mirrored[b]))
         counted = np.array(np.unique(np.ravel_multi_index((owners[a], owners[b], poses), shape), return_counts=True))
         lots.append(counted[:, counted[1] >= MIN_VOTES])
