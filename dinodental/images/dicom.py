@@ -18,6 +18,7 @@ from dinodental.errors import UserError
 from dinodental.images import dicom_decoder
 from dinodental.images.dicom_display import displayed
 from dinodental.structures.images import DicomReference, ImageFacts, Spacing
+from dinodental.structures.measurements import has_panoramic_shape
 
 SUFFIXES = (".dcm", ".dicom")
 DOUBTFUL_SUFFIXES = ("", ".dic", ".ima", ".rvg")  # files that are DICOM if they begin as it does
@@ -30,7 +31,7 @@ SYNTAXES = {  # of a file that does not name its own, by whether it is implicit 
 }
 REFERENCE_TAGS = ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID")
 SPACING_TAGS = ("PixelSpacing", "ImagerPixelSpacing")  # the first is calibrated to the patient, and so is preferred
-OTHER_TAGS = ("Rows", "Columns", "NumberOfFrames", "BitsStored", "PatientID", "PatientOrientation")
+OTHER_TAGS = ("Rows", "Columns", "NumberOfFrames", "BitsStored", "PatientID", "PatientOrientation", "Modality")
 
 warnings.filterwarnings("ignore", module="pydicom")  # its warnings quote the header's values
 
@@ -99,11 +100,16 @@ def _values(header: pydicom.Dataset, tag: str) -> list[Any]:
 
 
 def _spacing(header: pydicom.Dataset) -> Spacing | None:
-    """DICOM gives the distance between rows first, and that between columns second."""
+    """DICOM gives the distance between rows first, and that between columns second.
+
+    A Pixel Spacing that only repeats the detector's has not been calibrated (PS3.3, 10.7.1.1).
+    """
     for tag in SPACING_TAGS:
         values = _values(header, tag)
         if len(values) == 2 and all(isinstance(value, float) and 0 < value < math.inf for value in values):
-            return Spacing(x=float(values[1]), y=float(values[0]), at_detector=tag == "ImagerPixelSpacing")
+            y, x = map(float, values)
+            panoramic = header.get("Modality") == "PX" or has_panoramic_shape((header.Columns, header.Rows), x, y)
+            return Spacing(x, y, at_detector=values == _values(header, "ImagerPixelSpacing"), panoramic=panoramic)
     return None
 
 

@@ -65,7 +65,7 @@ class Charting[P: Prediction]:
         task = self.model.definition
         if not isinstance(task, Localising):
             return None
-        return replace(task.objects(prediction), message=prediction.message)
+        return replace(task.objects(prediction), message=prediction.message, spacing=prediction.spacing)
 
     def shown(self, prediction: P, teeth_found: Findings | None, size: Size) -> Shown:
         """With the findings below the thresholds too, for the page's slider."""

@@ -137,7 +137,7 @@ class Model[P: Prediction]:
             orientation = upright_orientation(cast(Predictor, self.predictor), pixels, cast(Findings, prediction))
             if orientation != prediction.orientation:
                 prediction = self.predictor(pixels, orientation, size)
-        return replace(prediction, sides_known=prediction.orientation == told)
+        return replace(prediction, sides_known=prediction.orientation == told, spacing=image.facts.spacing)
 
     def finished(self, prediction: P, threshold: float | None = None) -> P:
         """Applies ``threshold``, or else the run's thresholds to all but a detector's findings."""

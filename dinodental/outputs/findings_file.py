@@ -21,6 +21,7 @@ from dinodental.errors import UserError, some
 from dinodental.files import read_json, replacing
 from dinodental.outputs.images_file import UNFAMILIAR, with_status
 from dinodental.outputs.matching import match_names
+from dinodental.structures.measurements import caveat
 from dinodental.structures.outlines import bounds, check_reach, empty_mask, parse_box, parse_segmentation, to_rle, xywh
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Category, Dataset, Record, Size
@@ -36,6 +37,8 @@ class FindingsWriter:
         image = {"file_name": name, "width": size[0], "height": size[1]}
         if findings.unfamiliar:
             image["status"] = findings.status
+        if findings.spacing:
+            image |= {"spacing_mm": [findings.spacing.x, findings.spacing.y], "size_note": caveat(findings.spacing)}
         annotations = []
         for index, (box, score, label) in enumerate(zip(findings.boxes, findings.scores, findings.labels, strict=True)):
             bbox = xywh(box)
@@ -46,7 +49,7 @@ class FindingsWriter:
                     "segmentation": findings.masks[index],
                     "area": int(coco_mask.area(findings.masks[index])),
                 }
-            annotations.append(annotation)
+            annotations.append(annotation | findings.millimetres(index))
         return {"image": image, "annotations": annotations}
 
     def write(self, entries: Iterable[dict[str, Any]]) -> None:

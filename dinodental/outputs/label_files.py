@@ -10,17 +10,11 @@ from dinodental.data.formats import unreviewed
 from dinodental.errors import UserError
 from dinodental.files import write_json, write_text
 from dinodental.images.writing import save_copy
-from dinodental.structures.outlines import trace
+from dinodental.structures.outlines import one_ring, trace
 from dinodental.structures.predictions import Findings
-from dinodental.structures.records import Polygons, Size
+from dinodental.structures.records import Size
 
 FORMATS = ("yolo", "labelme")
-
-
-def _one_ring(parts: Polygons) -> np.ndarray:
-    """YOLO has one polygon an object, so its parts are joined by lines that go out and come back."""
-    first, *others = parts
-    return np.concatenate([first, *(ring for part in others for ring in (first[:1], part, part[:1], first[:1]))])
 
 
 class LabelWriter:
@@ -43,7 +37,7 @@ class LabelWriter:
         objects = list(zip(findings.labels.tolist(), findings.boxes.reshape(-1, 2, 2), outlines, strict=True))
         if self.format == "yolo":
             points = [
-                _one_ring(parts) if parts else np.array([box.mean(0), box[1] - box[0]]) for _, box, parts in objects
+                one_ring(parts) if parts else np.array([box.mean(0), box[1] - box[0]]) for _, box, parts in objects
             ]
             rows = [" ".join(f"{value:.6f}" for value in (own / size).ravel()) for own in points]
             text = "".join(f"{label} {row}\n" for label, row in zip(findings.labels, rows, strict=True))

@@ -1,6 +1,7 @@
 """Drawing on a copy of an image at a size that a screen can show. The copy carries nothing from the file's header."""
 
 import colorsys
+import textwrap
 from collections.abc import Iterable
 from importlib.metadata import distribution
 from pathlib import Path
@@ -85,6 +86,10 @@ class Canvas:
         """Asks for a tooth's name inside its box."""
         x0, y0, x1, y1 = (value * self.scale for value in box)
         self.numbers.append((text, (x0, y0, x1, y1)))
+
+    def lines(self, text: str) -> list[str]:
+        """The text in pieces that each fit into the legend's strip."""
+        return textwrap.wrap(text, max(1, round(self.size[0] / self.font.getlength("n")) - 2))
 
     def finish(self, legend: Iterable[tuple[str, Colour | None]]) -> Image.Image:
         """The picture, with a strip below it that holds the legend's entries."""

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from dinodental.reporting.canvas import TOOTH_COLOUR, WARNING_COLOUR, Canvas, Colour, Picture, class_colour
+from dinodental.structures.measurements import caveat
 from dinodental.structures.outlines import resize_labels, trace
 from dinodental.structures.predictions import Classification, Findings, Segmentation
 from dinodental.teeth.odontogram import Odontogram, universal
@@ -43,10 +44,12 @@ def draw_findings(
         if index < len(teeth):
             canvas.number(teeth[index], box)
         elif text := caption(findings, index) if tags is None else tags.get(index):
-            canvas.tag(text, box, colours[findings.labels[index]])
+            size = findings.measurement(index)
+            canvas.tag(f"{text}, {size}" if size else text, box, colours[findings.labels[index]])
     counts = sorted(Counter(findings.labels.tolist()).items())
     legend = [(f"{findings.classes[label]} × {count}", colours[label]) for label, count in counts]
-    return _finish(canvas, legend, unfamiliar=findings.unfamiliar)
+    notes = canvas.lines(caveat(findings.spacing)) if len(findings) > len(teeth) else []
+    return _finish(canvas, legend, notes, findings.unfamiliar)
 
 
 def draw_odontogram(picture: Picture, chart: Odontogram, in_universal: bool = False) -> Overlay:
@@ -80,7 +83,7 @@ def draw_classification(picture: Picture, result: Classification) -> Overlay:
     given = [label for label in texts if label in result.labels]
     others = [texts[label] for label in texts if label not in given][:RUNNERS_UP]
     legend = [(texts[label], class_colour(label)) for label in given]
-    return _finish(Canvas(picture), legend, others, result.unfamiliar)
+    return _finish(Canvas(picture), legend, ["Not given:", *others] if others else [], result.unfamiliar)
 
 
 def draw_tags(picture: Picture, labels: Iterable[int], classes: Sequence[str]) -> Overlay:
@@ -88,13 +91,13 @@ def draw_tags(picture: Picture, labels: Iterable[int], classes: Sequence[str]) -
 
 
 def _finish(
-    canvas: Canvas, legend: list[tuple[str, Colour]], others: Sequence[str] = (), unfamiliar: bool = False
+    canvas: Canvas, legend: list[tuple[str, Colour]], notes: Sequence[str] = (), unfamiliar: bool = False
 ) -> Overlay:
+    """``notes`` follow the legend in the picture, and are no part of the summary."""
     entries: list[tuple[str, Colour | None]] = [*legend]
     if unfamiliar:
         entries.insert(0, (UNFAMILIAR, WARNING_COLOUR))
     elif not legend:
         entries.append((NOTHING, None))
-    runners_up = ["Not given:", *others] if others else []
-    picture = canvas.finish(entries + [(text, None) for text in runners_up])
+    picture = canvas.finish(entries + [(text, None) for text in notes])
     return picture, ", ".join(text for text, _ in entries)

@@ -14,6 +14,7 @@ class Spacing:
     x: float
     y: float
     at_detector: bool = False  # measured on the detector, so the anatomy is somewhat smaller
+    panoramic: bool = False  # its magnification varies from place to place
 
 
 @dataclass(frozen=True)

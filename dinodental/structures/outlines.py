@@ -228,6 +228,12 @@ def trace(rle: Rle, tolerance: float = 0.5, holes: bool = False) -> Polygons:
     return [points + np.array([x0, y0], float) for points in simplified if len(points) > 2]
 
 
+def one_ring(parts: Polygons) -> np.ndarray:
+    """For formats with one polygon an object: its parts, joined by lines that go out and come back."""
+    first, *others = parts
+    return np.concatenate([first, *(ring for part in others for ring in (first[:1], part, part[:1], first[:1]))])
+
+
 def resize_labels(labels: np.ndarray, size: Size) -> np.ndarray:
     """Resizes an (H, W) map of classes without inventing a value."""
     height, width = labels.shape

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_mask
 
+from dinodental.structures.images import Spacing
+from dinodental.structures.measurements import Measurement, measure
 from dinodental.structures.orientation import UNCHANGED, Orientation
 from dinodental.structures.pixel_scores import PixelScores
 from dinodental.structures.records import Rle
@@ -21,6 +23,7 @@ class Prediction:
     orientation: Orientation = UNCHANGED  # the change that made the image upright for the model; results undo it
     sides_known: bool = False  # whether a header gave that orientation, and so the patient's left and right
     out_of_distribution: float = 0.0  # the score behind ``message``: above 1 the image is unfamiliar
+    spacing: Spacing | None = None  # of the image's pixels, where it is known
 
     @property
     def unfamiliar(self) -> bool:
@@ -70,11 +73,21 @@ class Findings(Prediction):
         return [self.classes[label] for label in self.labels]
 
     def rows(self) -> list[dict[str, Any]]:
-        """A row a finding: its class, score and box."""
-        return [
+        """A row a finding: its class, score and box, and with a known spacing its size."""
+        rows = [
             {"class": name, "score": None if np.isnan(score) else score, "x0": x0, "y0": y0, "x1": x1, "y1": y1}
             for name, score, (x0, y0, x1, y1) in zip(self.names, self.scores.tolist(), self.boxes.tolist(), strict=True)
         ]
+        return [row | self.millimetres(index) for index, row in enumerate(rows)]
+
+    def measurement(self, index: int) -> Measurement | None:
+        """One finding's size, if the image's spacing is known."""
+        return self.spacing and measure(self.boxes[index], self.masks[index] if self.masks else None, self.spacing)
+
+    def millimetres(self, index: int) -> dict[str, Any]:
+        """One finding's ``size_mm`` and ``area_mm2``, as every JSON output has them. It is empty without a spacing."""
+        size = self.measurement(index)
+        return {"size_mm": [size.width, size.height], "area_mm2": size.area} if size else {}
 
     def mask(self, index: int) -> np.ndarray:
         """One finding's mask, as an (H, W) boolean array."""

@@ -88,7 +88,7 @@ class Odontogram:
         boxes, scores = np.vstack([teeth.boxes, found.boxes]), np.append(teeth.scores, found.scores)
         on = np.append(np.arange(len(teeth)), place(found.boxes, found.masks, teeth.boxes, teeth.masks))
         sides = Sides.of(teeth.orientation, not teeth.sides_known) if names and fdi_numbers(teeth.classes) else None
-        objects = Findings(classes, boxes, scores, labels, masks, message=found.message)
+        objects = Findings(classes, boxes, scores, labels, masks, message=found.message, spacing=found.spacing)
         return cls(objects, names, on, sides, NO_TEETH if teeth.unfamiliar and not names else "")
 
     def above(self, thresholds: Mapping[str, float]) -> "Odontogram":

@@ -23,6 +23,10 @@ def test_a_dicom_image_keeps_its_facts_and_prints_no_identity(tmp_path):
         ({"PixelSpacing": [0.1, 0.2], "ImagerPixelSpacing": [0.3, 0.3]}, Spacing(x=0.2, y=0.1)),
         ({"ImagerPixelSpacing": [0.3, 0.4]}, Spacing(x=0.4, y=0.3, at_detector=True)),
         ({"PixelSpacing": [0, 0], "ImagerPixelSpacing": [0.3, 0.3]}, Spacing(0.3, 0.3, at_detector=True)),
+        ({"PixelSpacing": [0.3, 0.3], "ImagerPixelSpacing": [0.3, 0.3]}, Spacing(0.3, 0.3, at_detector=True)),
+        ({"PixelSpacing": [0.1, 0.1], "Modality": "PX"}, Spacing(0.1, 0.1, panoramic=True)),
+        ({"PixelSpacing": [7, 10], "Modality": "DX"}, Spacing(10, 7, panoramic=True)),  # 300 x 140 mm
+        ({"PixelSpacing": [9, 8], "Modality": "DX"}, Spacing(8, 9)),  # 240 x 180 mm, as a cephalogram is
         ({"PixelSpacing": 0.1}, None),
         ({}, None),
     ],
