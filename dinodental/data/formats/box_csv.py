@@ -7,7 +7,7 @@ from pathlib import Path
 from dinodental.console import track
 from dinodental.data.formats.annotators import READER_KEYS
 from dinodental.data.formats.no_class import IGNORE_FLAGS, is_flagged
-from dinodental.data.formats.shapes import Collector, ImageLabels, Shape
+from dinodental.data.formats.shapes import UNNAMED, Collector, ImageLabels, Shape
 from dinodental.data.formats.source import Source, split_of_file
 from dinodental.data.formats.yolo_rows import LARGEST_FRACTION, NUMBER
 from dinodental.data.tables.columns import LABEL_COLUMNS, METADATA_COLUMNS, OTHER_COLUMNS, UNKNOWN
@@ -49,7 +49,6 @@ OTHER_GEOMETRY = (
 BEYOND_A_BOX = ("angle", "rotation", "x3", "y3")
 CLASS_COLUMNS = ("classname", "labelname", "categoryname", *LABEL_COLUMNS, "classid", "categoryid")
 NOT_CLASSES = ("score", "confidence", "area", "trackid", "occluded", "truncated")
-UNNAMED = "object"  # the class, in a table that has no column for it
 THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
 WANTED = "Give each box the columns xmin, ymin, xmax and ymax."
 

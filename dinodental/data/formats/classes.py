@@ -107,7 +107,7 @@ class ClassRules:
 
     def _require(self, names: Sequence[str], known: Sequence[str]) -> None:
         for name in names:
-            if self.strict and is_class(name) and name_key(name) not in map(name_key, (*known, *self.elsewhere)):
+            if self.strict and name_key(name) not in map(name_key, (*known, *self.elsewhere)):
                 hint = suggestion(name, known) or f" It has {some(known, 10)}."
                 raise UserError(f"{self.origin}: the data has no class named {name!r}.{hint}")
 
@@ -134,7 +134,7 @@ class ClassRules:
         renames, drop = self._renames(), self._list(self.content.get("drop", []), "drop")
         names = [self.content.get("named", {}).get(category.name, category.name) for category in classes]
         self._require([old for old, _ in renames], names)
-        self._require(drop, names + [new for _, new in renames])
+        self._require(list(filter(is_class, drop)), names + [new for _, new in renames])
         new_names, dropped = {name_key(old): new for old, new in renames}, set(map(name_key, drop))
         kept = {
             index: Category(new_names.get(name_key(name), name), category.id)

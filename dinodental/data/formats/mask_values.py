@@ -42,6 +42,11 @@ class StoredMask:
         """The colour or grey that each of its values shows as."""
         return self.palette or {value: value for value in self.area}
 
+    @property
+    def is_reordered(self) -> bool:
+        """Whether its black background lost the index 0 to a colour, as programs that shrink PNG files let happen."""
+        return self.palette.get(0, 0) != 0 and self.palette[max(self.area, key=self.area.__getitem__)] == 0
+
     def is_negative(self, marked: Sequence[int]) -> bool:
         """Whether those values cover most of the picture and nearly all of its edge, unlike in a usual mask."""
         return sum(self.edge[value] for value in marked) > 0.75 and sum(self.area[value] for value in marked) > 0.5
@@ -53,17 +58,18 @@ class Meanings:
     names: dict[int, str]  # of those of the set's values that have one
 
 
-def _follows_colours(masks: Sequence[StoredMask]) -> bool:
-    """Palettes are read by index, unless the indices do not mean the same throughout the set."""
-    pairs = {pair for mask in masks for pair in mask.palette.items()}
-    indices, colours = {index for index, _ in pairs if index}, {colour for index, colour in pairs if index}
-    plain = {value for mask in masks if not mask.palette for value in mask.area if value}
+def _follows_colours(masks: Sequence[StoredMask], are_named: bool) -> bool:
+    """Palettes are read by index, unless the indices do not mean the same throughout the set.
+
+    Where a label map names the indices (``are_named``), an index may have another colour in each file.
+    """
+    pairs = {(index, colour) for mask in masks for index, colour in mask.palette.items() if index}
+    indices, colours = {index for index, _ in pairs}, {colour for _, colour in pairs}
     differ = len({mask.palette_hash for mask in masks if mask.palette}) > 1
-    disagree = differ and sum(index > 0 for index, _ in pairs) > min(len(indices), len(colours))
-    # A program that shrinks PNG files may give the index 0 to any colour, and black then has another.
-    is_reordered = any(index == 0 and colour for index, colour in pairs) and 0 in colours
+    disagree = differ and (len(pairs) > len(colours) or (len(pairs) > len(indices) and not are_named))
+    plain = {value for mask in masks if not mask.palette for value in mask.area if value}
     is_mixed = any(value >= COLOUR or value in colours - indices for value in plain)
-    return bool(pairs) and (disagree or is_reordered or is_mixed)
+    return bool(pairs) and (disagree or is_mixed or any(mask.is_reordered for mask in masks))
 
 
 def _by_colour(masks: Sequence[StoredMask], names: dict[int, str]) -> Meanings:
@@ -116,10 +122,11 @@ def meanings_of(masks: Sequence[StoredMask], listed: LabelMap) -> Meanings:
     shown = {colour for mask in masks for colour in mask.colours.values()}
     if not shown.isdisjoint(listed.colours.keys() - {0}):
         return _by_colour(masks, {VOID_COLOUR: "ignore"} | listed.colours)
-    if _follows_colours(masks):
+    if _follows_colours(masks, bool(listed.values)):
         return _by_colour(masks, listed.values | _names_of_colours(masks, listed.values))
     white = 255 if 255 in shown else DEEP_WHITE  # a black and white mask may have 8 bits or 16
     tables = [{value: white if value == DEEP_WHITE else value for value in mask.area} for mask in masks]
-    names = dict(enumerate(listed.colours.values())) | listed.values
+    lines = list(listed.colours.values())  # a list with no background counts from 1
+    names = dict(enumerate(lines, 0 if any(map(is_background, lines)) else 1)) | listed.values
     has_void = (listed.colours or listed.is_labelmes) and any(mask.area.keys() - {0, VOID} for mask in masks)
     return Meanings(tables, {VOID: "ignore"} | names if has_void else names)

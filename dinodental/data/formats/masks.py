@@ -16,12 +16,7 @@ from dinodental.data.formats.source import MASK_TASKS, Source
 from dinodental.errors import UserError, some
 from dinodental.images.class_maps import UNSCORED, class_map, regions_in
 from dinodental.images.layout import common_folder, list_files, paired_root, set_root
-from dinodental.images.mask_files import (
-    FOREGROUND,
-    is_lossy,
-    read_mask,
-    value_name,
-)
+from dinodental.images.mask_files import FOREGROUND, is_lossy, read_mask, value_name
 from dinodental.images.reading import is_image, size_of
 from dinodental.structures.names import is_background, is_class, is_ignore
 from dinodental.structures.records import IGNORED, Category, Dataset, MaskFile, Record
@@ -145,18 +140,23 @@ def _with_labels(record: Record, labels: dict[int, int]) -> Record:
     return replace(record, mask=record.mask and replace(record.mask, labels=labels))
 
 
+def _not_classes(values: set[int], names: dict[int, str]) -> tuple[set[int], set[int]]:
+    """The values that are background, and those that are ignored. 0 is a class only beside another background."""
+    background = {value for value in values if is_background(names.get(value, ""))}
+    if 0 not in names or not any(map(is_background, names.values())):
+        background.add(0)
+    return background, {value for value in values - background if is_ignore(names.get(value, ""))}
+
+
 def read(source: Source, wanted: str | None = None) -> Dataset:
     found = _read_pairs(source, wanted)
     records, masks = [record for record, _ in found], [mask for _, mask in found]
     source.warn_of([m.path for m in masks if is_lossy(m.path)], "masks are JPEG, and were split at half brightness")
     listed = LabelMap() if source.names else read_label_map(source.root)
     meanings = as_published(masks, dict(source.names), source.title) if source.names else meanings_of(masks, listed)
-    names = meanings.names | source.rules.names
     values = {value for table in meanings.tables for value in table.values()}
-    background = {value for value in values if is_background(names.get(value, ""))}
-    if 0 not in names or not any(map(is_background, names.values())):  # black is a class only beside another background
-        background.add(0)
-    ignored = source.rules.ignored | {value for value in values - background if is_ignore(names.get(value, ""))}
+    background, ignored = _not_classes(values, meanings.names | source.rules.names)
+    ignored |= source.rules.ignored
     classes = _classes(source, sorted(values - background - ignored), meanings.names, meanings.tables)
     places = {category.id: place for place, category in enumerate(classes)} | dict.fromkeys(ignored, IGNORED)
     labels = [{own: places[value] for own, value in table.items() if value in places} for table in meanings.tables]

@@ -9,7 +9,7 @@ from dinodental.data.formats.classes import parse_names
 from dinodental.data.formats.shapes import MALFORMED, Collector, ImageLabels, Shape, describe
 from dinodental.data.formats.source import Source, group_label_files, split_of_file
 from dinodental.data.formats.yolo_layout import MOST_MISSING
-from dinodental.data.formats.yolo_rows import parse_row
+from dinodental.data.formats.yolo_rows import KEYPOINTS_UNREAD, parse_row
 from dinodental.errors import UserError
 from dinodental.files import read_json_lines, read_start
 from dinodental.images.layout import split_named
@@ -62,7 +62,7 @@ def _add_file(collector: Collector, path: Path) -> dict[int, str]:
         raise UserError(f"{path}: is not Ultralytics' NDJSON, whose first line has the `class_names`.")
     names, bare = parse_names(head["class_names"], path), []
     if head.get("task") == "pose":
-        source.warn(path, "describes keypoints, which are not read. Only the boxes are.")
+        source.warn(path, KEYPOINTS_UNREAD)
     for row, line in track(lines.items(), "Reading labels"):
         try:
             split = split_named(line.get("split") or "") or split_of_file(path, source.root)

@@ -17,6 +17,7 @@ from dinodental.structures.outlines import CLIPPED, check_point_count, checked_a
 from dinodental.structures.records import Annotation, Box, Dataset, Polygons, Record, Rle, Size
 
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OSError, OverflowError)
+UNNAMED = "object"  # the class of shapes whose file gives none
 
 
 class Shape(NamedTuple):

@@ -9,7 +9,16 @@ import numpy as np
 
 from dinodental.console import track
 from dinodental.data.formats.no_class import IGNORE_FLAGS, is_flagged
-from dinodental.data.formats.shapes import MALFORMED, Collector, ImageLabels, NoArea, Shape, describe, points_of
+from dinodental.data.formats.shapes import (
+    MALFORMED,
+    UNNAMED,
+    Collector,
+    ImageLabels,
+    NoArea,
+    Shape,
+    describe,
+    points_of,
+)
 from dinodental.data.formats.source import Source, group_label_files, split_of_file
 from dinodental.data.tables.columns import LABEL_COLUMNS, PATIENT_COLUMNS, column_key
 from dinodental.errors import UserError, some
@@ -17,7 +26,6 @@ from dinodental.files import read_json, read_start
 from dinodental.structures.outlines import ellipse
 from dinodental.structures.records import Dataset, Size
 
-UNNAMED = "object"  # the class, where the regions have no attributes
 WITHOUT_AREA = {"point": "point", "polyline": "line"}
 
 type Entry = dict[str, Any]  # an image's, or a region's

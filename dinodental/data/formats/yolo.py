@@ -8,7 +8,7 @@ from dinodental.console import track
 from dinodental.data.formats.classes import parse_names
 from dinodental.data.formats.source import Source, stem_key
 from dinodental.data.formats.yolo_layout import MISSING_LABELS, images_by_split, without_unlabelled
-from dinodental.data.formats.yolo_rows import Rows, have_keypoints, objects_of_rows, read_rows
+from dinodental.data.formats.yolo_rows import KEYPOINTS_UNREAD, Rows, have_keypoints, objects_of_rows, read_rows
 from dinodental.errors import UserError
 from dinodental.files import read_text, read_yaml
 from dinodental.images.layout import SPLITS, label_folder, list_files, paired_root
@@ -26,12 +26,11 @@ def _describes_set(path: Path) -> bool:
     if path.suffix.lower() not in (".yaml", ".yml"):
         return False
     try:
-        keys = {key.lower() for key in read_yaml(path)}
+        content = {key.lower(): value for key, value in read_yaml(path).items()}
     except UserError:  # a damaged data.yaml is for `read` to report
         return path.stem.lower() in ("data", "dataset") or "yolo" in path.stem.lower()
-    return bool(keys & SPLITS.keys()) or (
-        bool(keys & {"names", "task", MISSING_LABELS}) and path.stem.lower() in ("data", "dataset")
-    )
+    is_yolos = "names" in content or MISSING_LABELS in content or content.get("task") in ("pose", "segment")
+    return bool(content.keys() & SPLITS.keys()) or (is_yolos and path.stem.lower() in ("data", "dataset"))
 
 
 def find(top: Path, files: list[Path]) -> list[Source]:
@@ -59,31 +58,29 @@ def read(source: Source) -> Dataset:
         names = {number: f"class {number}" for number in source.rules.names} | names
     splits = images_by_split(source, description, content)
     files = _label_files(source, list(dict.fromkeys(image for images in splits.values() for image in images)))
-    splits = without_unlabelled(
-        source, splits, files, description or source.root / "data.yaml", content.get(MISSING_LABELS)
-    )
-    rows = {image: read_rows(source, path) for image, path in files.items()}
-    if "kpt_shape" in content or content.get("task") == "pose":
-        source.warn(source.labels[0], "describes keypoints, which are not read. Only the boxes are.")
-        rows = {image: {place: numbers[:5] for place, numbers in own.items()} for image, own in rows.items()}
-    elif content.get("task") not in ("segment", "obb") and have_keypoints(
-        [row for own in rows.values() for row in own.values()]
-    ):
-        raise UserError(
-            f"{source.root}: its rows look like boxes followed by keypoints, not like polygons. Add a line to its "
-            "data.yaml: `task: pose` to read the boxes alone, or `task: segment` if they are polygons."
-        )
-    records = [
-        (split, record)
-        for split, images in splits.items()
-        for record in _read_split(source, images, rows, files, names)
-    ]
+    yaml_file = description or source.root / "data.yaml"
+    splits = without_unlabelled(source, splits, files, yaml_file, content.get(MISSING_LABELS))
+    rows = _without_keypoints(source, {image: read_rows(source, path) for image, path in files.items()}, content)
+    records = [(split, r) for split, images in splits.items() for r in _read_split(source, images, rows, files, names)]
     if not names:
         names = {label: f"class {label}" for _, record in records for label in record.labels}
         source.warn(source.root, "no file names the classes, so they go by number. Name them with --classes.")
     classes = [Category(names[number], number) for number in sorted(names)]
     places = {category.id: place for place, category in enumerate(classes)}
     return source.dataset_of_shapes("yolo", classes, [(split, record.relabel(places)) for split, record in records])
+
+
+def _without_keypoints(source: Source, rows: dict[Path, Rows], content: dict[str, Any]) -> dict[Path, Rows]:
+    """Keypoints are cut off where the YAML file declares them, and refused where the rows only look like them."""
+    if "kpt_shape" in content or content.get("task") == "pose":
+        source.warn(source.labels[0], KEYPOINTS_UNREAD)
+        return {image: {line: numbers[:5] for line, numbers in own.items()} for image, own in rows.items()}
+    if content.get("task") != "segment" and have_keypoints([row for own in rows.values() for row in own.values()]):
+        raise UserError(
+            f"{source.root}: its rows look like boxes followed by keypoints, not like polygons. Add a line to its "
+            "data.yaml: `task: pose` to read the boxes alone, or `task: segment` if they are polygons."
+        )
+    return rows
 
 
 def _names(source: Source, description: Path | None, content: dict[str, Any]) -> dict[int, str]:

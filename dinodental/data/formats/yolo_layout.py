@@ -23,7 +23,7 @@ type Splits = dict[str | None, list[Path]]
 def images_by_split(source: Source, description: Path | None, content: dict[str, Any]) -> Splits:
     splits: Splits = {}
     entries = {SPLITS[key]: value for key, value in content.items() if key in SPLITS and value not in ("", "null", "~")}
-    if not description:  # Darknet's lists
+    if not entries:  # Darknet's lists
         lists = {SPLITS[p.stem.lower()]: p for p in source.root.glob("*.txt") if p.stem.lower() in SPLITS}
         if {"train", "val"} <= lists.keys() and not source.parts:
             return {split: _listed_images(source, path, split) for split, path in lists.items()}

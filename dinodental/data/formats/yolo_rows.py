@@ -15,6 +15,7 @@ from dinodental.structures.records import Annotation, Box, Polygons, Size
 
 LARGEST_FRACTION = 1.5  # a coordinate beyond this is no fraction of the image that overshot
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+KEYPOINTS_UNREAD = "describes keypoints, which are not read. Only the boxes are."
 KEYPOINT_REACH = 0.6  # of a box's size, from its centre: keypoints may lie a little outside
 
 type Rows = dict[int, np.ndarray]  # each row's numbers, by its line

@@ -216,3 +216,17 @@ def test_each_folder_may_have_its_own_word_and_a_third_needs_none(tmp_path):
 def test_an_outline_past_the_limits_is_refused(tmp_path, points, cause):
     with refused(f"row 1: its outline .* the limit of {cause}"):
         read(yolo_set(tmp_path, [f"0 {points}"]))
+
+
+def test_a_yaml_file_that_only_says_why_labels_are_missing_keeps_the_names_and_lists(tmp_path):
+    for name in "abc":
+        write(tmp_path / f"images/{name}.png", noise())
+    for name, text in {
+        "labels/a.txt": CLEAN,
+        "classes.txt": "Caries\nTooth",
+        "train.txt": "a.png\nb.png",
+        "val.txt": "c.png",
+    }.items():
+        write(tmp_path / name, text)
+    dataset = read(write(tmp_path / "data.yaml", "missing_labels: healthy").parent)
+    assert dataset.names == ["Caries", "Tooth"] and [len(own) for own in dataset.splits.values()] == [2, 1]
