@@ -12,10 +12,12 @@ from dinodental.structures.names import is_background, is_ignore
 
 PER_IMAGE = "label_names.txt"  # LabelMe writes one into each image's folder
 NAME_ROW = re.compile(r'^[ "]*(\d+)[ "]*[,;\t][ "]*(\w[^"\r\n]*?)[ ",;\t]*\r?$', re.MULTILINE)
-CVAT_ROW = re.compile(r"^(?P<name>[^#:\n]+): *(?P<r>\d+) *, *(?P<g>\d+) *, *(?P<b>\d+)", re.MULTILINE)
-CAMVID_ROW = re.compile(r"^ *(?P<r>\d+)[ \t]+(?P<g>\d+)[ \t]+(?P<b>\d+)[ \t]+(?P<name>\S.*)", re.MULTILINE)
-TABLE_ROW = re.compile(r'^"?(?P<name>[^",;\n]+)"?[,;] *(?P<r>\d+) *[,;] *(?P<g>\d+) *[,;] *(?P<b>\d+)', re.MULTILINE)
-COLOUR_FILES = {"labelmap.txt": CVAT_ROW, "label_colors.txt": CAMVID_ROW, "class_dict.csv": TABLE_ROW}
+COLOUR_FILES = ("labelmap.txt", "label_colors.txt", "class_dict.csv")
+RGB = r"[ \t,;]+".join(rf"(?P<{part}>\d{{1,3}})" for part in "rgb")
+COLOUR_ROWS = (
+    re.compile(rf"(?P<name>[^:]+?) *[:,;\t] *{RGB}(?:[:,;\t].*)?"),
+    re.compile(rf"{RGB}[ \t,;]+(?P<name>.+)"),
+)
 VOID = 255  # in the masks of VOC and LabelMe, whose lists do not name it
 
 
@@ -34,6 +36,21 @@ def names_by_line(path: Path) -> dict[int, str]:
     return {value: name for value, name in enumerate(names) if name and is_background(names[0])}
 
 
+def _colours(path: Path) -> dict[int, str]:
+    """A row has a name, and before or after it red, green and blue. Headings are passed over."""
+    colours: dict[int, str] = {}
+    for row, written in enumerate(read_text(path).splitlines(), 1):
+        if (line := written.replace('"', "").strip()).startswith("#"):
+            continue
+        if match := COLOUR_ROWS[0].fullmatch(line) or COLOUR_ROWS[1].fullmatch(line):
+            colour, name = colour_value(*(int(match[part]) for part in "rgb")), match["name"].strip()
+            if (other := colours.setdefault(colour, name)) != name:
+                raise UserError(f"{path}: gives {other} and {name} one colour. Export them with two.")
+        elif len(re.findall(r"\d+", line)) >= 3:
+            raise UserError(f"{path}: row {row}: is not a name with three whole numbers for its colour. Correct it.")
+    return colours
+
+
 def _nnunet_labels(path: Path, labels: dict[str, Any]) -> dict[str, list[int]]:
     """Each name's values. Version 2 maps names to values, and version 1 maps values, as text, to names."""
     if all(key.isdecimal() and isinstance(name, str) for key, name in labels.items()):
@@ -47,11 +64,8 @@ def _nnunet_labels(path: Path, labels: dict[str, Any]) -> dict[str, list[int]]:
 def read_label_map(root: Path) -> LabelMap:
     """From CVAT's, CamVid's, LabelMe's, nnU-Net's and Roboflow's files in the set's folder."""
     found = LabelMap()
-    for name, row in COLOUR_FILES.items():
-        for match in row.finditer(read_text(root / name)) if (root / name).is_file() else ():
-            colour, label = colour_value(*(int(match[part]) for part in "rgb")), match["name"].strip()
-            if (other := found.colours.setdefault(colour, label)) != label:
-                raise UserError(f"{root / name}: gives {other} and {label} one colour. Export them with two.")
+    for path in filter(Path.is_file, (root / name for name in COLOUR_FILES)):
+        found.colours |= _colours(path)
     if (path := root / "class_names.txt").is_file():
         found.values = names_by_line(path)
         found.is_labelmes = bool(found.values)

@@ -160,6 +160,7 @@ LABELMAP = "# label:color_rgb:parts:actions\nbackground:128,64,0::\nCaries:255,0
         ("labelmap.txt", "Caries:255,0,0::\nTooth:0,255,0::", bands(1, 2), ["Caries", "Tooth"]),
         ("label_colors.txt", "0 0 0 background\n255 0 0\tDeep caries\n", bands(RED), ["Deep caries"]),
         ("class_dict.csv", "name,r,g,b\nCaries,255,0,0\n", bands(RED), ["Caries"]),
+        ("class_dict.csv", '"name";"r";"g";"b"\r"11";"255";"0";"0"\r', bands(RED), ["11"]),
         ("class_names.txt", "_background_\nCaries\n", bands(1, 255), ["Caries", "ignored"]),
         ("dataset.json", {"labels": {"background": 0, "11": 1, "48": 11}}, bands(1, 11), ["11", "48"]),
         ("dataset.json", {"labels": {"0": "background", "1": "11", "11": "48"}}, bands(1, 11), ["11", "48"]),
