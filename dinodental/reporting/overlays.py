@@ -21,7 +21,11 @@ TINT = 0.16  # light, so that the tooth's surface can still be judged
 
 
 def draw_findings(
-    picture: Picture, findings: Findings, tags: Mapping[int, str] | None = None, teeth: Sequence[str] = ()
+    picture: Picture,
+    findings: Findings,
+    tags: Mapping[int, str] | None = None,
+    teeth: Sequence[str] = (),
+    note: str = "",
 ) -> Overlay:
     """Large findings are drawn first, so that a lesion lies on top of its tooth.
 
@@ -49,14 +53,14 @@ def draw_findings(
     counts = sorted(Counter(findings.labels.tolist()).items())
     legend = [(f"{findings.classes[label]} × {count}", colours[label]) for label, count in counts]
     notes = canvas.lines(caveat(findings.spacing)) if len(findings) > len(teeth) else []
-    return _finish(canvas, legend, notes, findings.unfamiliar)
+    return _finish(canvas, legend, [*notes, *canvas.lines(note)], findings.unfamiliar)
 
 
 def draw_odontogram(picture: Picture, chart: Odontogram, in_universal: bool = False) -> Overlay:
     """A finding's tag says which tooth it is on."""
     names = [universal(name) if in_universal else name for name in chart.teeth]
     tags = {i: caption(chart.objects, i) + (f" on {names[on]}" if on >= 0 else "") for i, on in enumerate(chart.on)}
-    return draw_findings(picture, chart.objects, tags, names)
+    return draw_findings(picture, chart.objects, tags, names, chart.teeth_message)
 
 
 def caption(findings: Findings, index: int) -> str:

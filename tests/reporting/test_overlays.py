@@ -32,8 +32,12 @@ def test_an_unfamiliar_image_never_has_no_findings(message, summary):
     overlays = [
         draw_findings(picture, doubted),
         draw_odontogram(picture, Odontogram.of(doubted, nothing, [], (100, 50)).above({})),
-        draw_odontogram(picture, Odontogram.of(nothing, doubted, [], (100, 50))),
         draw_segmentation(picture, Segmentation(["Caries"], np.zeros((50, 100), np.uint8), message=message)),
         draw_classification(picture, Classification(["Caries"], np.array([0.1]), 0.5, message=message)),
     ]
     assert {text.partition(":")[0] for _, text in overlays} == {summary}
+    plain, (noted, text) = (
+        draw_findings(picture, nothing)[0],
+        draw_odontogram(picture, Odontogram.of(nothing, doubted, [], (100, 50))),
+    )
+    assert text == "No findings" and (noted.height > plain.height) == bool(message)  # the status of teeth is their own
