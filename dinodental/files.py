@@ -165,12 +165,15 @@ def holding(lock_file: Path, seconds: float, busy: str) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the place of ``path`` once the block has written it."""
+def replacing(path: Path, private: bool = False) -> Iterator[Path]:
+    """Yields a temporary path, which takes the place of ``path`` once the block has written it. Only its owner can
+    read a ``private`` file."""
     temporary = path.with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}.partial")  # short, however long the name
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
+            if private:
+                temporary.touch(0o600)
             yield temporary
             with temporary.open("rb+") as file:
                 os.fsync(file.fileno())

@@ -260,3 +260,15 @@ def saved_weights(path: str | Path) -> tuple[Run, Path]:
             f"{run.best_weights}: is missing. If training stopped before it validated, go on with --resume."
         )
     return run, run.best_weights if run.folder == path else path
+
+
+def model_digest(run: str | Path) -> str:
+    """Of an exported file, or of the weights and config of a run or of each in a folder. They may be moved."""
+    path = find_run(run)
+    patterns = ("model.safetensors", "config.yaml", "*/model.safetensors", "*/config.yaml")
+    files = [path] if path.is_file() else sorted(file for pattern in patterns for file in path.glob(pattern))
+    digest = hashlib.sha256()
+    for file in files:
+        with file.open("rb") as opened:
+            digest.update(hashlib.file_digest(opened, "sha256").digest())
+    return digest.hexdigest()

@@ -1,5 +1,6 @@
 """The arguments of ``serve``."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +23,19 @@ class ServeArguments:
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free one.")] = 8000
     host: Annotated[
         str | None, Option(metavar="H", help="Listen on this address, such as 0.0.0.0, and require a token.")
+    ] = None
+    watch: Annotated[
+        str | Path | None, Option(metavar="DIR", help="Examine each image in this folder, and each that arrives.")
+    ] = None
+    dicom_port: Annotated[
+        int | None, Option(metavar="N", min=0, max=65535, help="Receive DICOM images from this computer on this port.")
+    ] = None
+    dicom_from: Annotated[
+        Sequence[str] | None,
+        Option(metavar="HOST", help="Another computer that may send, by name or address. Can be repeated."),
+    ] = None
+    send: Annotated[
+        str | None, Option(metavar="TITLE@HOST:PORT", help="Return the results for DICOM images to this archive.")
     ] = None
     tiles: Tiles = False
     flip: Flip = None

@@ -55,7 +55,8 @@ def is_dicom(path: Path) -> bool:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
+    """Any failure within the block becomes a message that names the file."""
     try:
         yield
     except UserError:
@@ -69,7 +70,7 @@ def _unreadable(path: Path, cause: str) -> UserError:
 
 
 def read_header(path: Path) -> ImageFacts:
-    with _reading(path):
+    with reading(path):
         tags = [*REFERENCE_TAGS, *SPACING_TAGS, *OTHER_TAGS]
         header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=tags, force=True)
         if (frames := int(header.get("NumberOfFrames") or 1)) > 1:
@@ -86,8 +87,12 @@ def read_header(path: Path) -> ImageFacts:
             spacing=_spacing(header),
             patient_orientation=(directions[0], directions[1]) if len(directions) == 2 and all(directions) else None,
             patient=str(header.get("PatientID") or "").strip() or None,
-            dicom=DicomReference(*(str(header.get(tag) or "") for tag in REFERENCE_TAGS)),
+            dicom=reference_in(header),
         )
+
+
+def reference_in(header: pydicom.Dataset) -> DicomReference:
+    return DicomReference(*(str(header.get(tag) or "") for tag in REFERENCE_TAGS))
 
 
 def _values(header: pydicom.Dataset, tag: str) -> list[Any]:
@@ -115,15 +120,16 @@ def _spacing(header: pydicom.Dataset) -> Spacing | None:
 
 def read_pixels(path: Path) -> tuple[np.ndarray, bytes | None]:
     """The picture as a viewer shows it, not yet stretched, and its ICC profile."""
-    with _reading(path):
+    with reading(path):
         content = pydicom.dcmread(path, force=True)
-        pixels, profile = _decode(content, path), content.get("ICCProfile")
+        pixels, profile = decode(content, path), content.get("ICCProfile")
         if pixels.shape[:2] != (content.Rows, content.Columns):  # more frames than it declares
             raise ValueError(pixels.shape)
         return displayed(pixels, content), profile
 
 
-def _decode(content: pydicom.FileDataset, path: Path) -> np.ndarray:
+def decode(content: pydicom.Dataset, path: Path) -> np.ndarray:
+    """The stored values of the file at ``path``, which ``content`` was read from."""
     if not content.file_meta.get("TransferSyntaxUID"):
         implicit, little = content.original_encoding
         content.file_meta.TransferSyntaxUID = SYNTAXES[bool(implicit), bool(little)]
@@ -140,6 +146,17 @@ def _decode(content: pydicom.FileDataset, path: Path) -> np.ndarray:
         if syntax in (uid.HTJ2K, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL):
             raise _needs_decoder(path, "High-Throughput JPEG 2000", "pylibjpeg-openjpeg")
     return dicom_decoder.decode(path)
+
+
+def decoded_syntaxes() -> list[uid.UID]:
+    """The transfer syntaxes of which every image can be decoded here, with the lossless ones first."""
+    rare = [uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K, uid.JPEGExtended12Bit]
+    return [
+        *(uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.ExplicitVRBigEndian),
+        *(uid.DeflatedExplicitVRLittleEndian, uid.RLELossless, uid.JPEGLosslessSV1, uid.JPEGLossless),
+        *(uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.JPEGLSNearLossless, uid.JPEG2000, uid.JPEGBaseline8Bit),
+        *(syntax for syntax in rare if "pylibjpeg" in get_decoder(syntax).available_plugins),
+    ]
 
 
 def _needs_decoder(path: Path, compression: str, package: str) -> UserError:

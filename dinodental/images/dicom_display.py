@@ -22,7 +22,7 @@ def displayed(stored: np.ndarray, content: pydicom.Dataset) -> np.ndarray:
         return stored
     greys = _greys(stored, content).astype(np.float32)
     greys[_padding(stored, content)] = np.nan
-    return np.negative(greys, out=greys) if _is_inverted(content) else greys
+    return np.negative(greys, out=greys) if is_inverted(content) else greys
 
 
 def _greys(stored: np.ndarray, content: pydicom.Dataset) -> np.ndarray:
@@ -75,7 +75,7 @@ def _padding(stored: np.ndarray, content: pydicom.Dataset) -> np.ndarray:
     return (values.min() <= stored) & (stored <= values.max())
 
 
-def _is_inverted(content: pydicom.Dataset) -> bool:
+def is_inverted(content: pydicom.Dataset) -> bool:
     """The standard pairs MONOCHROME1 with INVERSE: they say one thing twice, and either alone is taken to say it."""
     photometric, shape = content.PhotometricInterpretation, content.get("PresentationLUTShape")
     if (photometric, shape) in (("MONOCHROME1", "IDENTITY"), ("MONOCHROME2", "INVERSE")):

@@ -55,7 +55,7 @@ def _reports(names: Sequence[str]) -> set[str]:
     return {name for mark, others in REPORTS.items() if {mark, others[0]} <= set(names) for name in (mark, *others)}
 
 
-def _is_junk(name: str) -> bool:
+def is_junk(name: str) -> bool:
     return name.startswith((".", "~$")) or name == "__MACOSX"
 
 
@@ -70,13 +70,13 @@ def list_files(root: Path) -> list[Path]:
             name
             for name in folders
             if not (
-                _is_junk(name)
+                is_junk(name)
                 or name in ours
                 or (here / name / "run.json").is_file()
                 or (here / name).resolve() in above
             )
         ]
-        found += [here / name for name in names if not _is_junk(name) and name not in ours]
+        found += [here / name for name in names if not is_junk(name) and name not in ours]
     return sorted(found)
 
 

@@ -89,7 +89,8 @@ class Canvas:
 
     def lines(self, text: str) -> list[str]:
         """The text in pieces that each fit into the legend's strip."""
-        return textwrap.wrap(text, max(1, round(self.size[0] / self.font.getlength("n")) - 2))
+        letter = self.font.getlength(text) / len(text) if text else 1
+        return textwrap.wrap(text, max(1, int(0.88 * self.size[0] / letter)))  # some lines have wider letters
 
     def finish(self, legend: Iterable[tuple[str, Colour | None]]) -> Image.Image:
         """The picture, with a strip below it that holds the legend's entries."""

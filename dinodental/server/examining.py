@@ -18,7 +18,7 @@ from dinodental.inference.model import Model
 from dinodental.reporting.review import model_name, review_of
 from dinodental.structures.images import DentalImage
 from dinodental.structures.outlines import box_overlaps
-from dinodental.structures.predictions import Classification, Findings
+from dinodental.structures.predictions import Classification, Findings, Prediction
 from dinodental.structures.records import Box, Rle
 from dinodental.teeth.decoding import SAME_TOOTH
 from dinodental.teeth.odontogram import Odontogram, tooth_labels
@@ -146,9 +146,11 @@ class Examiner:
             teeth=teeth,
         )
 
-    def proposals(self, image: DentalImage) -> Proposals:
+    def proposals(self, image: DentalImage, predicted: tuple[Prediction, Findings | None] | None = None) -> Proposals:
+        """``predicted`` is what ``Charting.predict`` gave, if the caller has it already."""
         settings = self.charting.settings
-        shown = self.charting.shown(*self.charting.predict(image), image.facts.size)
+        prediction, teeth = predicted or self.charting.predict(image)
+        shown = self.charting.shown(prediction, teeth, image.facts.size)
         review = review_of(shown, settings.thresholds)
         if settings.classes:
             uncertainties = [

@@ -8,6 +8,7 @@ from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel
 
 from dinodental.errors import UserError
+from dinodental.server.clinic.service import Clinic
 from dinodental.server.examining import Answer, Examiner, Unreadable
 from dinodental.server.guards import MEGABYTES, QUEUE, Access, Limits, refusal
 from dinodental.server.page_routes import page_routes
@@ -69,6 +70,8 @@ def make_app(examiner: Examiner, workspace: Workspace, token: str | None = None)
     worker = Worker()
     app.include_router(_program_routes(examiner, worker))
     app.include_router(page_routes(examiner, worker, workspace))
+    app.state.clinic = Clinic(examiner, workspace, worker)
+    app.include_router(app.state.clinic.routes())
     app.add_middleware(Limits, queued=("/predict", "/images"))
     app.add_middleware(Access, token=token)
 

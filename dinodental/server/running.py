@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import socket
+from contextlib import ExitStack
 from pathlib import Path
 
 import uvicorn
@@ -13,6 +14,7 @@ from dinodental.arguments.serving import ServeArguments
 from dinodental.console import say, warn
 from dinodental.errors import UserError
 from dinodental.inference.charting import require_teeth
+from dinodental.server.clinic.service import check_options
 from dinodental.server.examining import Examiner
 from dinodental.server.routes import make_app
 from dinodental.teeth.numbers import fdi_numbers
@@ -67,9 +69,12 @@ def run_server(arguments: ServeArguments) -> None:
     with _listen(arguments.host or LOOPBACK, arguments.port) as listener:
         examiner = open_examiner(arguments)
         folder = Path(arguments.workspace or Path("workspaces", examiner.name))
-        with Workspace.opened(folder, examiner.description) as workspace:
+        check_options(arguments, folder)
+        with Workspace.opened(folder, examiner.description) as workspace, ExitStack() as clinic:
+            app = make_app(examiner, workspace, token)
+            clinic.enter_context(app.state.clinic.running(arguments))
             config = uvicorn.Config(
-                make_app(examiner, workspace, token),
+                app,
                 log_level="warning",  # the access log would hold the token
                 ws="none",
                 proxy_headers=False,

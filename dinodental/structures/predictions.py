@@ -82,7 +82,8 @@ class Findings(Prediction):
 
     def measurement(self, index: int) -> Measurement | None:
         """One finding's size, if the image's spacing is known."""
-        return self.spacing and measure(self.boxes[index], self.masks[index] if self.masks else None, self.spacing)
+        mask = self.masks[index] if self.masks else None
+        return measure(self.boxes[index], mask, self.spacing) if self.spacing else None
 
     def millimetres(self, index: int) -> dict[str, Any]:
         """One finding's ``size_mm`` and ``area_mm2``, as every JSON output has them. It is empty without a spacing."""
