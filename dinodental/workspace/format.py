@@ -15,7 +15,7 @@ from dinodental.structures.reviews import Checked, Edge, Review, Sides
 
 FORMAT_VERSION = 2
 DESCRIPTION, IMAGES, REVIEWS, THUMBNAILS = "workspace.json", "images", "reviews", ".thumbnails"
-BACKUPS, DAMAGED = ".backups", "damaged"
+BACKUPS, DAMAGED, CACHE = ".backups", "damaged", ".index"
 NAME_LENGTH = 200
 
 

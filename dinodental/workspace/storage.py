@@ -96,7 +96,12 @@ class Workspace:
         if folder.exists() and not (folder / DESCRIPTION).exists() and any(folder.glob("[!.]*")):
             raise UserError(f"{folder}: holds other files, and is not a workspace. Choose a new --workspace.")
         with holding(folder / ".lock", 0, "another `serve` is using it. Stop that, or choose another --workspace."):
-            yield cls(folder, _prepare(folder, description))
+            workspace = cls(folder, _prepare(folder, description))
+            try:
+                yield workspace
+            finally:
+                with workspace._lock:
+                    workspace._reviews.save_cache()
 
     def entries(self) -> list[Entry]:
         return self.changes()["changed"]
