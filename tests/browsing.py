@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 from contextlib import ExitStack
+from urllib.parse import parse_qs, urlsplit
 
 import httpx
 import pytest
@@ -11,7 +13,7 @@ from playwright.sync_api import expect
 from serving import listening, png
 
 PATIENCE_MS = 30_000  # which only a test that fails ever uses up
-LAPTOP = {"width": 1300, "height": 850}
+LAPTOP = {"width": 1100, "height": 760}
 
 
 def program(*names):
@@ -64,19 +66,40 @@ class Server:
         return {image["name"]: image["review"] for image in images}
 
 
-class Window:
-    """A window with a storage of its own. It notes each error of the page, and each request to another address."""
+class Tabs:
+    """Tabs that tests use in turn, since a new one costs more than most tests. Each has a storage of its own."""
 
-    def __init__(self, browser, server, reader, **options):
-        self.server, self.faults, self.is_cut_off = server, [], False
-        self.context = browser.new_context(**{"viewport": LAPTOP, "has_touch": True, **options})
-        self.context.set_default_timeout(PATIENCE_MS)
-        if reader:
-            self.context.add_init_script(f"localStorage.setItem('dinodental reviewer', {json.dumps(reader)})")
-        self.page = page = self.context.new_page()
-        page.on("pageerror", lambda error: self.faults.append(error))
-        page.on("request", lambda r: r.url.startswith((server.url, "data:")) or self.faults.append(r.url))
-        page.on("dialog", lambda dialog: dialog.accept())  # that asks before a reload
+    def __init__(self, browser):
+        self.browser, self.free, self.taken, self.errors = browser, [], [], []
+
+    def take(self):
+        if not self.free:
+            page = self.browser.new_page(viewport=LAPTOP, has_touch=True)
+            page.set_default_timeout(PATIENCE_MS)
+            page.on("pageerror", lambda error: self.errors.append(error))
+            page.on("console", lambda line: "Content Security" in line.text and self.errors.append(line.text))
+            page.on("dialog", lambda dialog: dialog.accept())  # that asks before a reload
+            self.free.append(page)
+        self.taken.append(self.free.pop())
+        return self.taken[-1]
+
+    def give_back(self):
+        """Returns the errors of the pages that were in them."""
+        while self.taken:
+            page = self.taken.pop()
+            page.unroute_all(behavior="ignoreErrors")
+            page.goto("about:blank")
+            page.set_viewport_size(LAPTOP)
+            self.free.append(page)
+        errors, self.errors = self.errors, []
+        return errors
+
+
+class Window:
+    def __init__(self, page, server, reader):
+        self.page, self.context, self.server, self.is_cut_off = page, page.context, server, False
+        page.goto(f"{server.url}health")
+        page.evaluate("name => { sessionStorage.clear(); localStorage.setItem('dinodental reviewer', name) }", reader)
         self.listed, self.name = page.locator("#findings .what"), page.locator("#name")
         self.rows, self.saved = page.locator("#rows button"), page.locator("#saved")
         page.goto(server.url)
@@ -84,6 +107,10 @@ class Window:
 
     def __getitem__(self, selector):
         return self.page.locator(selector)
+
+    @property
+    def open_id(self):
+        return parse_qs(urlsplit(self.page.url).fragment)["image"][0]
 
     def settle(self):
         """Waits until the page has its list, and the review of the open image."""
@@ -101,10 +128,9 @@ class Window:
     def cut_off(self, is_cut_off=True):
         """The server is away for this window, which can still be reloaded."""
         if is_cut_off and not self.is_cut_off:
-            self.context.route("**/images**", lambda route: route.abort())
-            self.context.route("**/images/**", lambda route: route.abort())
+            self.page.route(re.compile("/images"), lambda route: route.abort())
         elif not is_cut_off:
-            self.context.unroute_all(behavior="ignoreErrors")
+            self.page.unroute_all(behavior="ignoreErrors")
         self.is_cut_off = is_cut_off
         self.follow()
 

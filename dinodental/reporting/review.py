@@ -1,7 +1,7 @@
 """The review page: what it is told of a model and of each image, and the copy of it in a ``predict`` folder."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from dinodental.structures.records import Size
 from dinodental.structures.reviews import Entry, Mark, Review
 from dinodental.teeth.numbers import ARCHES, UNIVERSAL
 from dinodental.teeth.odontogram import TOOTH, Odontogram
+from dinodental.teeth.sides import Sides
 from dinodental.web.page import render_page
 
 FLOOR = 0.05  # the slider's lowest threshold
@@ -113,6 +114,11 @@ def message_of(shown: Shown) -> str:
     return shown.message if isinstance(shown, Odontogram | Prediction) else ""
 
 
+def about_teeth(shown: Shown) -> tuple[str, Sides | None]:
+    """Why the image has no tooth numbers, if so, and where the patient's sides are if it has them."""
+    return (shown.teeth_message, shown.sides) if isinstance(shown, Odontogram) else ("", None)
+
+
 @dataclass(frozen=True)
 class ReviewFolder:
     """``index.html`` holds only each image's scores, so that it opens quickly however many there are. The pictures
@@ -131,8 +137,10 @@ class ReviewFolder:
         save_jpeg(photo, folder / f"{number}.jpg")
         save_thumbnail(overlay[0].crop((0, 0, *photo.size)), folder / f"{number}-small.jpg")
         write_text(folder / f"{number}.js", f"document.currentScript.review = {review.model_dump_json()};")
-        entry = {"id": str(number), "name": name, "size": list(size), "summary": overlay[1]}
-        return entry | {"message": message_of(shown), "teeth_message": "", "sides": None} | review.summary()
+        entry: Entry = {"id": str(number), "name": name, "size": list(size), "summary": overlay[1]}
+        teeth_message, sides = about_teeth(shown)
+        entry |= {"message": message_of(shown), "teeth_message": teeth_message, "sides": sides and asdict(sides)}
+        return entry | review.summary()
 
     def write_index(
         self, entries: Sequence[Entry], note: str, failures: Sequence[str] = (), universal: bool = False

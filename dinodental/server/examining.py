@@ -15,7 +15,7 @@ from dinodental.images import dicom
 from dinodental.images.reading import read_image
 from dinodental.inference.charting import Charting
 from dinodental.inference.model import Model
-from dinodental.reporting.review import model_name, review_of
+from dinodental.reporting.review import about_teeth, model_name, review_of
 from dinodental.structures.images import DentalImage
 from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.predictions import Classification, Findings, Prediction
@@ -58,6 +58,7 @@ class Answer(BaseModel):
     height: int
     findings: list[Finding] = Field(description="The model's own, with the surest first")
     teeth: list[Tooth] = Field(description="Each number once, in order along the arches")
+    teeth_message: str = Field(description="Why there are no teeth, if the model for teeth does not know such an image")
 
 
 def read_upload(file: BinaryIO, name: str) -> DentalImage:
@@ -144,6 +145,7 @@ class Examiner:
             height=size[1],
             findings=findings,
             teeth=teeth,
+            teeth_message=about_teeth(shown)[0],
         )
 
     def proposals(self, image: DentalImage, predicted: tuple[Prediction, Findings | None] | None = None) -> Proposals:
@@ -158,4 +160,4 @@ class Examiner:
             ]
         else:
             uncertainties = [_uncertainty(mark.score, EVEN) for mark in review.teeth]
-        return Proposals(self.credit, shown.message, max(uncertainties, default=0), review)
+        return Proposals(self.credit, shown.message, max(uncertainties, default=0), review, *about_teeth(shown))

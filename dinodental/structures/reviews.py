@@ -1,5 +1,6 @@
 """An image's findings as the review page shows them, a person corrects them, and a workspace stores them."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
@@ -9,7 +10,6 @@ from dinodental.structures.records import Box, Size
 
 Text = Annotated[str, Field(max_length=200)]
 Score = Annotated[float, Field(ge=0, le=1)]
-Edge = Literal["left", "right", "top", "bottom"]
 Ring = Annotated[list[tuple[float, float]], Field(min_length=3)]
 type Entry = dict[str, Any]  # all that the page holds of an image until it is opened
 
@@ -41,14 +41,6 @@ class Mark(Checked):
         points = [(x0, y0), (x1, y1), *(point for ring in self.outline for point in ring)]
         if x1 <= x0 or y1 <= y0 or not all(-1 <= x <= size[0] + 1 and -1 <= y <= size[1] + 1 for x, y in points):
             raise ValueError(f"a {self.name} has no area, or lies outside the image")
-
-
-class Sides(Checked):
-    """The edges of a picture at which the patient's right and left are."""
-
-    right: Edge
-    left: Edge
-    assumed: bool  # since no header tells them
 
 
 class Signature(Checked):
@@ -83,10 +75,15 @@ class Review(Checked):
         return self
 
     def summary(self) -> Entry:
-        """The part of an entry that the list of images is captioned and sorted by."""
-        verdicts = {"__all__": {"name", "score", "passes", "state"}}
-        content = self.model_dump(include={"revision": True, "turn": True, "patient": True, "findings": verdicts})
-        return content | {
+        """The part of an entry that the list of images is captioned and sorted by.
+
+        Findings that differ only in their scores are one row, which keeps a list of thousands small.
+        """
+        scores = defaultdict(list)
+        for finding in self.findings:
+            scores[finding.name, finding.state, finding.passes].append(finding.score)
+        return self.model_dump(include={"revision", "turn", "patient"}) | {
+            "findings": [[*kind, own] for kind, own in scores.items()],
             "teeth": sum(tooth.state != "rejected" for tooth in self.teeth),
             "reviewed": self.reviewed is not None,
         }

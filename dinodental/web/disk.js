@@ -3,9 +3,8 @@
 import { make } from "web/dom.js";
 import { standing } from "web/findings.js";
 import { MODEL } from "web/model.js";
-import { setImages } from "web/navigation.js";
+import { changeImages } from "web/navigation.js";
 import { startViewer } from "web/view/viewer.js";
-import { byName } from "web/words.js";
 
 /** @param {string} id @param {string} ending */
 const fileOf = (id, ending) => `review/${encodeURIComponent(id)}${ending}`;
@@ -35,9 +34,8 @@ startViewer({
   thumbnail: (image) => fileOf(image.id, "-small.jpg"),
   review,
   sorts: {
-    Priority: (a, b) =>
-      standing(b).length - standing(a).length || surest(b) - surest(a) || Number(!a.message) - Number(!b.message),
-    Name: (a, b) => byName(a.name, b.name),
+    Priority: (image) => [-standing(image).length, -surest(image), Number(!image.message)],
+    Name: (image) => [image.name],
   },
   filters: {
     "All images": () => true,
@@ -45,4 +43,4 @@ startViewer({
     Unfamiliar: (image) => Boolean(image.message),
   },
 });
-setImages(new Map(MODEL.images.map((image) => [image.id, image])));
+changeImages(MODEL.images);

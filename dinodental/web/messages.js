@@ -27,6 +27,7 @@ export function ask(title, content, answers) {
   const form = make("form", { method: "dialog" }, make("h1", {}, title), make("p", {}, ...content));
   const dialog = make("dialog", { className: "question", ariaLabel: title }, form);
   let chosen = "";
+  for (const other of buttons.slice(1)) other.formNoValidate = true;
   form.append(make("div", { className: "row" }, ...buttons));
   document.body.append(dialog);
   dialog.showModal();

@@ -1,11 +1,11 @@
 // What the model can find, as PageSettings in reporting/review.py describes it.
-/** @import { Entry } from "web/types.js" */
+/** @import { PackedEntry } from "web/types.js" */
 
 /**
  * @type {{
  *   name: string, task: string, classes: {name: string, colour: string, threshold: number}[], toothClass: string,
  *   hasTeeth: boolean, arches: string[][] | null, numbers: string[], universal: Record<string, string>,
- *   scored: boolean, shapes: boolean, images: Entry[], showUniversal: boolean, megabytes: number
+ *   scored: boolean, shapes: boolean, images: PackedEntry[], showUniversal: boolean, megabytes: number
  * }}
  */
 export const MODEL = JSON.parse(document.getElementById("model")?.textContent ?? "");

@@ -1,12 +1,19 @@
 // Which images are in the list, in which order, and which of them is open.
-/** @import { Entry, Query } from "web/types.js" */
+/** @import { Entry, PackedEntry, Query } from "web/types.js" */
 import { addCommand } from "web/commands.js";
 import { standing } from "web/findings.js";
 import { causeOf } from "web/messages.js";
 import { CLASS_NAMES } from "web/model.js";
 import { openImage, state, update, watch } from "web/store.js";
 import { finishWork } from "web/tools.js";
-import { nameKey } from "web/words.js";
+import { byName, nameKey } from "web/words.js";
+
+/** @param {(number | string)[]} a @param {(number | string)[]} b */
+function byKeys(a, b) {
+  const place = a.findIndex((key, at) => key !== b[at]);
+  const [own, other] = [a[place], b[place]];
+  return typeof own === "string" ? byName(own, String(other)) : own - Number(other) || 0;
+}
 
 /** The ids of those images that the query lets through, in its order. @param {Iterable<Entry>} images */
 export function arranged(images, query = state.query) {
@@ -16,8 +23,9 @@ export function arranged(images, query = state.query) {
     .filter(state.source.filters[query.filter])
     .filter((image) => !words.length || isFound(nameKey(`${image.name} ${image.patient}`)))
     .filter((image) => !query.class || standing(image).some((finding) => finding.class === query.class))
-    .sort(state.source.sorts[query.sort])
-    .map((image) => image.id);
+    .map((image) => ({ id: image.id, keys: state.source.sorts[query.sort](image) }))
+    .sort((a, b) => byKeys(a.keys, b.keys))
+    .map(({ id }) => id);
 }
 
 /** Only this changes the order, and only the reader calls it. @param {Partial<Query>} changes */
@@ -41,9 +49,18 @@ const address = () => new URLSearchParams(location.hash.slice(1));
 
 /**
  * New images go to the end of the list, and the others keep their places. If the open one is gone, the next opens.
- * @param {Map<string, Entry>} images All that there are now.
+ * @param {PackedEntry[]} changed As `Review.summary` in structures/reviews.py packs them.
+ * @param {string[]} removed
  */
-export function setImages(images) {
+export function changeImages(changed, removed = []) {
+  const images = new Map(state.images);
+  for (const id of removed) images.delete(id);
+  for (const image of changed) {
+    const findings = image.findings.flatMap(([name, verdict, passes, scores]) =>
+      scores.map((score) => ({ class: name, state: verdict, passes, score })),
+    );
+    images.set(image.id, { ...image, findings });
+  }
   const added = [...images.values()].filter((image) => !state.images.has(image.id));
   const order = [...state.order.filter((id) => images.has(id)), ...arranged(added)];
   const later = state.order.slice(state.order.indexOf(state.id ?? "") + 1);

@@ -53,12 +53,15 @@
  * @property {{cause: string, restorable: boolean}} [damage] Why its review cannot be read.
  */
 
+/** @typedef {Omit<Entry, "findings"> & {findings: [string, Mark["state"], boolean, Mark["score"][]][]}} PackedEntry */
+
 /**
  * @typedef {object} Source Where the images come from: a folder of `predict`, or the server.
  * @property {(image: Entry) => string} picture
  * @property {(image: Entry) => string} thumbnail
  * @property {(id: string) => Promise<Review>} review
- * @property {Record<string, (a: Entry, b: Entry) => number>} sorts By their names on the page, the default first.
+ * @property {Record<string, (image: Entry) => (number | string)[]>} sorts Each gives the keys to sort by. They are
+ *   listed by their names on the page, the default first.
  * @property {Record<string, (image: Entry) => boolean>} filters Likewise.
  */
 /** @typedef {{search: string, filter: string, class: string, sort: string}} Query */

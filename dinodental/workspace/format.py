@@ -9,9 +9,11 @@ from typing import Literal, Self
 from pydantic import AwareDatetime, Field, PositiveInt, ValidationError, model_validator
 
 from dinodental.errors import UserError
-from dinodental.files import read_json
+from dinodental.files import read_json, read_text
+from dinodental.structures.orientation import Orientation
 from dinodental.structures.records import Category
-from dinodental.structures.reviews import Checked, Edge, Review, Sides
+from dinodental.structures.reviews import Checked, Review
+from dinodental.teeth.sides import Sides
 
 FORMAT_VERSION = 2
 DESCRIPTION, IMAGES, REVIEWS, THUMBNAILS = "workspace.json", "images", "reviews", ".thumbnails"
@@ -58,8 +60,7 @@ class StoredImage(Checked):
             teeth = [(tooth.tooth[0], tooth.box[0]) for tooth in self.review.teeth if tooth.tooth and tooth.box]
             right, left = ([x for quadrant, x in teeth if quadrant in side] for side in ("1458", "2367"))
             if right and left:
-                edges: tuple[Edge, Edge] = ("left", "right") if fmean(right) < fmean(left) else ("right", "left")
-                self.sides = Sides(right=edges[0], left=edges[1], assumed=True)
+                self.sides = Sides.of(Orientation(mirrored=fmean(right) > fmean(left)), assumed=True)
         return self
 
 
@@ -72,9 +73,9 @@ def plain_name(name: str) -> str:
     return "/".join(part for part in parts if part.strip(". ")) or "image"
 
 
-def _parse[M: Checked](kind: type[M], content: object, path: Path) -> M:
+def _parse[M: Checked](kind: type[M], path: Path) -> M:
     try:
-        return kind.model_validate(content)
+        return kind.model_validate_json(read_text(path))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "its content"
@@ -89,7 +90,7 @@ def read_description(folder: Path) -> Description:
         raise UserError(f"{path}: has no format_version, so is not from `dinodental serve`.")
     if version > FORMAT_VERSION:
         raise UserError(f"{path}: was written by a newer dinodental. Upgrade to open it.")
-    return _parse(Description, content, path)
+    return _parse(Description, path)
 
 
 def review_files(folder: Path) -> list[Path]:
@@ -97,7 +98,7 @@ def review_files(folder: Path) -> list[Path]:
 
 
 def read_stored(path: Path, description: Description) -> StoredImage:
-    stored = _parse(StoredImage, read_json(path), path)
+    stored = _parse(StoredImage, path)
     try:
         stored.review.require_fit(description.task, description.names, stored.size)
     except ValueError as error:

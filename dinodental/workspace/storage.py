@@ -19,7 +19,8 @@ from dinodental.files import holding, write_json
 from dinodental.images.reading import read_image
 from dinodental.images.writing import save_copy, save_thumbnail
 from dinodental.structures.images import DentalImage
-from dinodental.structures.reviews import Entry, Review, Sides
+from dinodental.structures.reviews import Entry, Review
+from dinodental.teeth.sides import Sides
 from dinodental.workspace.format import (
     DESCRIPTION,
     FORMAT_VERSION,

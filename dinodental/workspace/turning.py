@@ -6,6 +6,7 @@ import numpy as np
 
 from dinodental.images.reading import size_of
 from dinodental.structures.images import DentalImage
+from dinodental.structures.orientation import Orientation
 from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.reviews import Mark, Review
 from dinodental.teeth.placing import place
@@ -17,7 +18,8 @@ OPPOSITE = str.maketrans("LRAPHF", "RLPAFH")  # of DICOM's directions
 
 def turn_image(image: DentalImage, turn: int) -> DentalImage:
     """The header's directions turn with the pixels, so that the patient's sides stay where they are on the anatomy."""
-    pixels = np.ascontiguousarray(np.rot90(image.pixels[:, :: -1 if turn & MIRRORED else 1], -turn))
+    change = Orientation(turn % 4, mirrored=True) if turn & MIRRORED else Orientation(-turn % 4)
+    pixels = np.ascontiguousarray(change.pixels(image.pixels))
     directions = image.facts.patient_orientation
     if directions:
         rightward, downward = directions

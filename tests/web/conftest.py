@@ -1,5 +1,5 @@
 import pytest
-from browsing import PATIENCE_MS, Server, Window, program
+from browsing import PATIENCE_MS, Server, Tabs, Window, program
 from playwright.sync_api import expect, sync_playwright
 from serving import scripted
 
@@ -7,12 +7,18 @@ expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="package")
-def browser():
+def shared_tabs():
     path = program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path)
-        yield browser
+        browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        yield Tabs(browser)
         browser.close()
+
+
+@pytest.fixture
+def tabs(shared_tabs):
+    yield shared_tabs
+    assert not shared_tabs.give_back()
 
 
 @pytest.fixture(scope="package")
@@ -40,18 +46,16 @@ def serve(tmp_path):
 
 
 @pytest.fixture
-def window(browser, server, serve):
-    """Opens a window, by default on ``server``."""
-    windows = []
+def window(server, serve, tabs):
+    """Opens a window, by default on ``server``. It is closed before the servers are."""
 
-    def open_window(reader="Ada", on=server, **options):
-        windows.append(Window(browser, on, reader, **options))
-        return windows[-1]
+    def open_window(reader="Ada", on=server, size=None):
+        page = tabs.take()
+        if size:
+            page.set_viewport_size(size)
+        return Window(page, on, reader)
 
-    yield open_window
-    for own in windows:
-        own.context.close()
-    assert not [fault for own in windows for fault in own.faults]
+    return open_window
 
 
 @pytest.fixture

@@ -9,19 +9,17 @@ from dinodental.api.predicting import predict_folder
 
 
 @pytest.fixture
-def page(browser, tmp_path, monkeypatch):
+def page(tabs, tmp_path, monkeypatch):
     for name in ("a.png", 'b"<img src=x>#.png'):
         write(tmp_path / "in" / name, noise(384, 288))
     write(tmp_path / "in/white.png", noise(384, 288) | 255)
     Scripted(monkeypatch, "run", CLASSES, TEETH + LESIONS)
     predict_folder("run", [tmp_path / "in"], tmp_path / "out")
-    page, faults = browser.new_context(offline=True).new_page(), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("requestfailed", lambda request: faults.append(request.url) if "ABORTED" not in request.failure else None)
+    page = tabs.take()
+    page.context.set_offline(True)
     page.goto((tmp_path / "out/index.html").as_uri())
     yield page
-    page.context.close()
-    assert not faults
+    page.context.set_offline(False)
 
 
 def overlap(a, b):
@@ -32,7 +30,9 @@ def overlap(a, b):
 
 def test_the_controls_change_what_is_shown(page):
     drawn, listed = page.locator("#marks .finding"), page.locator("#findings li")
+    page.get_by_title("a.png").first.click()
     expect(listed).to_have_text(["Caries 90% on 36", f"{MARKUP} 60% on 37"])
+    expect(page.locator(".side")).to_have_text(["Rassumed", "Lassumed"])
     expect(page.locator("header")).to_contain_text("not a diagnosis")
     for level, count in (("0.1", 3), ("0.7", 1), ("0.1", 3)):
         page.fill("#threshold", level)
@@ -81,13 +81,13 @@ def test_the_controls_change_what_is_shown(page):
     expect(page.locator("#sheet")).to_contain_text("blank")
 
 
-def test_the_slider_shows_what_is_in_force_and_no_image_is_skipped(browser, tmp_path, monkeypatch):
+def test_the_slider_shows_what_is_in_force_and_no_image_is_skipped(tabs, tmp_path, monkeypatch):
     images = [write(tmp_path / f"in/{number}.png", noise(384, 288, number)) for number in range(4)]
     own = Scripted(monkeypatch, "run", ["Caries"], [(box, 0, 0.9) for box, *_ in LESIONS])
     scores = iter([(0.9, 0.1, 0.1), (0.6, 0.6, 0.6), (0.8, 0.7, 0.1), (0.1, 0.1, 0.1)])  # which sort otherwise at 85%
     own.model = model_of(lambda image: own.outputs | {"scores": next(scores)}, "detect", config({}), ["Caries"])
     predict_folder("run", images, tmp_path / "out")
-    page = browser.new_page()
+    page = tabs.take()
     page.goto((tmp_path / "out/index.html").as_uri())
     for number, name in enumerate(["1.png", "2.png", "0.png", "3.png"], 1):
         expect(page.locator("#title")).to_have_text(f"{name}{number} of 4")
@@ -97,15 +97,13 @@ def test_the_slider_shows_what_is_in_force_and_no_image_is_skipped(browser, tmp_
     page.click("#reset")
     expect(page.locator("#threshold")).to_have_value("0.5")
     expect(page.locator("#level")).to_contain_text("50%")
-    page.close()
 
 
-def test_the_chart_of_counted_teeth_has_a_row_an_arch(browser, tmp_path, monkeypatch):
+def test_the_chart_of_counted_teeth_has_a_row_an_arch(tabs, tmp_path, monkeypatch):
     teeth = [([20 + 80 * place, top, 95 + 80 * place, top + 90], 0, 0.9) for place in range(3) for top in (40, 140)]
     Scripted(monkeypatch, "run", ["Tooth"], teeth)
     predict_folder("run", [write(tmp_path / "a.png", noise(384, 288))], tmp_path / "out")
-    page = browser.new_page()
+    page = tabs.take()
     page.goto((tmp_path / "out/index.html").as_uri())
     expect(page.locator("#chart > div")).to_have_text(["T1T2T3", "T4T5T6"])
     expect(page.locator("#findings")).to_have_text("This model looks for teeth only")
-    page.close()

@@ -1,11 +1,12 @@
 """Correcting by mouse, keyboard and touch. Each edit is checked in the workspace's files."""
 
 import io
+import re
 
 import numpy as np
 import pytest
 from browsing import near
-from helpers import REPOSITORY, Scripted, read
+from helpers import REPOSITORY, Scripted, noise, read, write_dicom
 from PIL import Image
 from playwright.sync_api import expect
 from pycocotools import mask as coco_mask
@@ -132,7 +133,7 @@ def test_the_brush_adds_and_erases_what_it_covers(app, server):
     tooth = app.stored()["teeth"][1]
     assert len(tooth["outline"]) == 3 and tooth["box"] == near(130, 100, 300 + radius, 200)
 
-    server.change(app.page.url.partition("image=")[2].partition("&")[0], reviewed=SIGNED)
+    server.change(app.open_id, reviewed=SIGNED)
     (annotation,) = read(server.folder).records[0].annotations
     y, x = np.mgrid[:288, :384] + 0.5
     expected = (abs(x - 180) < 50) & (abs(y - 150) < 50) | (np.hypot(x - x.clip(220, 300), y - 150) < radius)
@@ -163,6 +164,25 @@ def test_a_turned_image_is_examined_again_and_keeps_what_was_drawn(server, windo
         assert drawn["box"] == near(columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
         assert proposed and {finding["state"] for finding in proposed} == {"proposed"}
     assert len(list(server.folder.glob("images/*"))) == 2  # as it came, and as it is now
+
+
+def test_the_sides_are_marked_and_a_headers_turn_with_the_picture(server, window, tmp_path):
+    def marked():
+        expect(app["#marks .side"]).to_have_count(2)
+        right, left = (side.bounding_box()["x"] for side in app["#marks .side"].all())
+        return app["#marks .side"].first.text_content(), "left" if right < left else "right"
+
+    server.add("a.png")
+    file = write_dicom(tmp_path / "b.dcm", noise(384, 288)[..., 0].copy(), PatientOrientation=["R", "F"])
+    server.client.post("images", files={"image": ("b.dcm", file.read_bytes())})
+    app = window()
+    app.open("a.png")
+    assert marked() == ("Rassumed", "left")
+    app.open("b.dcm")
+    assert marked() == ("R", "right")
+    app["#mirror"].click()
+    expect(app["#photo"]).to_have_attribute("src", re.compile("turn=4"))
+    assert marked() == ("R", "left")
 
 
 def test_a_tooth_that_is_drawn_again_in_a_photo_keeps_its_row_and_findings(serve, window, monkeypatch):
@@ -207,7 +227,7 @@ def test_an_accepted_tooth_differs_from_a_proposed_one_on_any_background(server,
 
     def edges():
         """The tooth's upper edge, which is on black, and its lower, which is on white."""
-        clips = [{"x": x, "y": y - 4, "width": 60, "height": 8} for x, y in (app.at(195, 100), app.at(195, 200))]
+        clips = [{"x": x, "y": y - 4, "width": 40, "height": 8} for x, y in (app.at(195, 100), app.at(195, 200))]
         return [
             np.asarray(Image.open(io.BytesIO(app.page.screenshot(clip=clip))).convert("RGB"), int) for clip in clips
         ]

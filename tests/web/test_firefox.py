@@ -12,7 +12,7 @@ from browsing import PATIENCE_MS, near, program
 from helpers import write
 from serving import png
 
-PREFERENCES = {"marionette.port": 0, "network.captive-portal-service.enabled": False, "dom.ipc.processCount": 1}
+PREFERENCES = {"marionette.port": 0, "network.dns.disabled": True, "dom.ipc.processCount": 1}
 DROP = """const data = new DataTransfer();
 data.items.add(new File([Uint8Array.from(atob(arguments[0]), (letter) => letter.charCodeAt(0))], "a.png"));
 document.body.dispatchEvent(new DragEvent("drop", { dataTransfer: data, bubbles: true, cancelable: true }));"""

@@ -113,6 +113,7 @@ def test_a_patients_sheet_has_all_their_images(server, window):
     expect(pages.locator("footer")).to_contain_text([f"Page {number} of 4" for number in (1, 2, 3, 4)])
     expect(pages.first.locator("footer")).to_contain_text(str(date.today().year))
     expect(pages.first.locator(".chart .marked")).to_have_text(["36", "37"])
+    expect(pages.first.locator(".side")).to_have_text(["Rassumed", "Lassumed"])
     expect(app["#sheet td"].get_by_text("Confirmed by Ben")).to_have_count(30)
     app["#sheet-close"].click()
     printed = app.page.pdf(format="Letter")  # as the browser's own menu does
@@ -123,7 +124,7 @@ def test_a_patients_sheet_has_all_their_images(server, window):
 def test_on_a_phone_the_picture_has_the_screen(server, window, width, height):
     teeth = [{"class": "Tooth", "tooth": "36", "box": [20, 100, 26, 130]}]
     server.add("a.png", teeth=teeth)
-    app = window(viewport={"width": width, "height": height}, is_mobile=True)
+    app = window(size={"width": width, "height": height})
     stage, photo = app["#stage"].bounding_box(), app["#photo"].bounding_box()
     assert stage["y"] < 60 and stage["width"] * stage["height"] > 0.6 * width * height
     assert max(photo["width"] / width, photo["height"] / height) > 0.99

@@ -1,5 +1,6 @@
 """Work is kept through outages, reloads and other windows' changes."""
 
+import os
 import random
 
 import pytest
@@ -58,7 +59,7 @@ def test_an_answer_that_is_lost_loses_no_undo(app, server):
     app["#findings .reject"].first.click()
     expect(app.saved).to_have_text("Not saved: trying again")
     app.press("Control+z")
-    server.change(app.page.url.partition("image=")[2].partition("&")[0], patient="p1")
+    server.change(app.open_id, patient="p1")
     app.page.unroute_all(behavior="ignoreErrors")
     assert (app.stored()["findings"][0]["state"], app.stored()["patient"]) == ("proposed", "p1")
 
@@ -89,7 +90,7 @@ def test_a_damaged_review_is_listed_and_restored(app, server):
     path.write_text(path.read_text()[:100])
     app.page.reload()
     expect(app.rows.filter(has_text="a.png")).to_contain_text("Damaged")
-    expect(app["#damage"]).to_contain_text("is not valid JSON")
+    expect(app["#damage"]).to_contain_text("Invalid JSON")
     app["#damage button"].click()
     expect(app["#findings li"]).to_have_class(["rejected", "proposed"])
     assert app.stored() == good
@@ -122,7 +123,7 @@ def boxes_standing(review):
     return sorted((tuple(mark["box"]), mark["state"] == "accepted") for mark in marks)
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PAGE_SEEDS", 1))))
 def test_any_sequence_ends_with_the_disk_equal_to_the_pages(server, window, seed):
     server.add("a.png")
     rng, windows, seen = random.Random(seed), {name: window(name) for name in ("Ada", "Ben")}, []
@@ -131,6 +132,13 @@ def test_any_sequence_ends_with_the_disk_equal_to_the_pages(server, window, seed
         expect(own["#review"]).to_be_enabled()
         seen.append((name, [box for box, _ in boxes_shown(own, press=True)]))
         expect(own["#review"]).to_be_enabled()
+
+    def is_signed():
+        """A signature on disk must be of marks that were on its reader's screen at a press of R."""
+        review = server.on_disk()["a.png"]
+        signature = review["reviewed"]
+        assert not signature or (signature["by"], [box for box, _ in boxes_standing(review)]) in seen
+        return signature
 
     def draw(own, name):
         x, y = rng.randrange(20, 340), rng.randrange(210, 250)
@@ -152,9 +160,7 @@ def test_any_sequence_ends_with_the_disk_equal_to_the_pages(server, window, seed
     for _ in range(45):
         name = rng.choice(list(windows))
         rng.choice(edits + others)(windows[name], name)
-        review = server.on_disk()["a.png"]
-        if review["reviewed"]:
-            assert (review["reviewed"]["by"], [box for box, _ in boxes_standing(review)]) in seen
+        is_signed()
 
     for own in windows.values():
         own.cut_off(False)
@@ -164,4 +170,6 @@ def test_any_sequence_ends_with_the_disk_equal_to_the_pages(server, window, seed
     for own in windows.values():
         expect(own["#patient"]).to_have_value("last")
         assert boxes_shown(own) == boxes_standing(own.stored())
-    assert server.on_disk()["a.png"]["revision"] > 5
+    for _ in range(2):  # the first may only show what the other window changed
+        sign(windows["Ada"], "Ada")
+    assert is_signed() and server.on_disk()["a.png"]["revision"] > 5

@@ -37,9 +37,9 @@ def test_nothing_is_signed_until_it_has_been_shown(server, window):
     assert signers(server) == {"a.png": "Ada"}
     expect(app.name).to_have_text("b.png")
 
-    app.page.clock.install()
     app.open("c.png")
-    app.page.clock.run_for(5000)
+    for _ in range(2):  # which are a second apart, and so longer than a glance
+        app.page.wait_for_event("request", lambda request: "since=" in request.url)
     app.press("r")
     expect(app["#review"]).to_be_disabled()
     held[0].continue_()
@@ -98,7 +98,7 @@ def test_a_patient_code_stays_with_its_image_while_a_file_is_added(app, server):
 
 def test_an_edit_needs_a_name_and_takes_the_signature_off(server, window):
     server.add("a.png", reviewed={"by": "Dr A", "at": "2026-01-02T03:04:05Z"})
-    app = window(reader=None)
+    app = window(reader="")
     app["#patient"].fill("p1")
     app.press("Enter")
     expect(app["#review-note"]).to_contain_text("Reviewed by Dr A")

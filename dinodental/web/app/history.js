@@ -12,19 +12,21 @@ import { activeTool } from "web/tools.js";
 
 /** @typedef {{before: Review, after: Review}} Step */
 
-/** @type {Map<string, {undo: Step[], redo: Step[]}>} By the image's id and turn. */
+/** @type {Map<string | null, {turn: number, undo: Step[], redo: Step[]}>} */
 const histories = new Map();
 
-/** @param {string | null} id @param {number | undefined} turn */
-function stepsOf(id = state.id, turn = openReview()?.turn) {
-  const steps = histories.get(`${id} ${turn}`) ?? { undo: [], redo: [] };
-  histories.set(`${id} ${turn}`, steps);
+/** An image that is turned has new proposals, and so no steps. */
+function stepsOf(id = state.id) {
+  const turn = state.images.get(id ?? "")?.turn ?? 0;
+  const known = histories.get(id);
+  const steps = known?.turn === turn ? known : { turn, undo: [], redo: [] };
+  histories.set(id, steps);
   return steps;
 }
 
 /** @param {string | null} id @param {Step} step */
 export function record(id, step) {
-  const steps = stepsOf(id, step.after.turn);
+  const steps = stepsOf(id);
   Object.assign(steps, { undo: [...steps.undo, step], redo: [] });
   update({});
 }

@@ -13,10 +13,9 @@ import { startStatus } from "web/app/status.js";
 import { startToolbar } from "web/app/toolbar.js";
 import { startUploads } from "web/app/uploads.js";
 import { startViewer } from "web/view/viewer.js";
-import { byName } from "web/words.js";
 
-/** @param {Entry} a @param {Entry} b */
-const oldestFirst = (a, b) => Date.parse(a.added ?? "") - Date.parse(b.added ?? "");
+/** @param {Entry} image */
+const timeOf = (image) => Date.parse(image.added ?? "") || 0;
 
 /** Damaged images, then the unfamiliar ones, then the others that wait. @param {Entry} image */
 const urgency = (image) => [image.damage, !image.reviewed && image.message, !image.reviewed, true].findIndex(Boolean);
@@ -26,10 +25,10 @@ startViewer({
   thumbnail: (image) => `images/${image.id}/thumbnail?turn=${image.turn}`,
   review: loadReview,
   sorts: {
-    Priority: (a, b) => urgency(a) - urgency(b) || (b.doubt ?? 0) - (a.doubt ?? 0) || oldestFirst(a, b),
-    Newest: (a, b) => oldestFirst(b, a),
-    Oldest: oldestFirst,
-    Name: (a, b) => byName(a.name, b.name),
+    Priority: (image) => [urgency(image), -(image.doubt ?? 0), timeOf(image)],
+    Newest: (image) => [-timeOf(image)],
+    Oldest: (image) => [timeOf(image)],
+    Name: (image) => [image.name],
   },
   filters: {
     "All images": () => true,

@@ -13,7 +13,13 @@ function setReader(text) {
 
 /** Resolves to whether the reader has given a name. */
 export async function askForName() {
-  const field = make("input", { type: "text", ariaLabel: "Name", maxLength: input("reviewer").maxLength });
+  const field = make("input", {
+    type: "text",
+    ariaLabel: "Name",
+    required: true,
+    pattern: ".*\\S.*",
+    maxLength: input("reviewer").maxLength,
+  });
   if (
     (await ask(
       "What is your name?",

@@ -1,6 +1,6 @@
 // Requests to the server, and following what changes there.
-/** @import { Entry } from "web/types.js" */
-import { setImages } from "web/navigation.js";
+/** @import { PackedEntry } from "web/types.js" */
+import { changeImages } from "web/navigation.js";
 import { state, update } from "web/store.js";
 
 const FOLLOW_MS = 1000;
@@ -60,14 +60,10 @@ let cursor = "";
 let refreshing = Promise.resolve();
 
 async function fetchChanges() {
-  /** @type {{content: {cursor: string, whole: boolean, changed: Entry[], removed: string[]}}} */
+  /** @type {{content: {cursor: string, whole: boolean, changed: PackedEntry[], removed: string[]}}} */
   const { content } = await request("GET", `images?since=${cursor}`);
-  if (content.cursor !== cursor) {
-    const images = new Map(content.whole ? [] : state.images);
-    for (const image of content.changed) images.set(image.id, image);
-    for (const id of content.removed) images.delete(id);
-    setImages(images);
-  }
+  if (content.cursor !== cursor)
+    changeImages(content.changed, content.whole ? [...state.images.keys()] : content.removed);
   cursor = content.cursor;
   update({ away: "", heard: state.heard + 1 });
 }

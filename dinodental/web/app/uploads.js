@@ -1,6 +1,6 @@
 // Sending files to the server, and the list that accounts for each of them.
 /** @import { Dropped } from "web/app/dropping.js" */
-/** @import { Entry } from "web/types.js" */
+/** @import { PackedEntry } from "web/types.js" */
 import { listenForFiles } from "web/app/dropping.js";
 import { hasStatus, pause, refresh, request, STATUS } from "web/app/server.js";
 import { addCommand } from "web/commands.js";
@@ -83,7 +83,7 @@ function openIfIdle(id) {
 async function add(dropped) {
   if (LITTER.test(dropped.name)) return account("passed", `${dropped.name}: is a hidden or system file.`);
   try {
-    /** @type {{status: number, content: Entry}} */
+    /** @type {{status: number, content: PackedEntry}} */
     const { status, content: image } = await send(dropped);
     const link = (/** @type {string} */ text) => button(text, () => goTo(image.id), "link");
     const isNew = status === STATUS.created;

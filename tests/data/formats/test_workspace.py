@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from helpers import REPOSITORY, counts, noise, objects_of, read, refused, write
 from pycocotools import mask as coco_mask
+from workspaces import accepted, stored_workspace
 
 import dinodental
 from dinodental.images.reading import read_image
@@ -11,7 +12,7 @@ from dinodental.reporting.review import review_of
 from dinodental.structures.outlines import bounds, encode_patch, to_rle
 from dinodental.structures.predictions import Findings
 from dinodental.structures.reviews import Review
-from dinodental.workspace.format import Description, plain_name
+from dinodental.workspace.format import Description, plain_name, read_description
 from dinodental.workspace.storage import Proposals, Workspace
 
 SIGNED = {"by": "Ada", "at": "2026-01-02T03:04:05Z"}
@@ -79,6 +80,47 @@ def test_a_damaged_or_newer_workspace_is_named(tmp_path, capsys):
     write(tmp_path / "workspace.json", {"format_version": 99})
     with refused("newer dinodental"):
         read(tmp_path)
+
+
+def test_a_workspace_of_version_1_opens_whole_and_gets_backups(tmp_path):
+    stored_workspace(tmp_path, [{"findings": [accepted((10, 10, 30, 20))], "patient": "p1"}])
+    (path,) = tmp_path.glob("reviews/*.json")
+    content = json.loads(path.read_text())
+    content["review"]["teeth"] = [
+        mark("Tooth", box=(x, 0, x + 9, 9), tooth=name) for x, name in ((5, "21"), (50, "11"))
+    ]
+    before = read(write(path, content).parents[1]).records
+    description = read_description(tmp_path)
+    with Workspace.opened(tmp_path, description) as own:
+        review = own.stored(path.stem).review
+        assert own.entries()[0]["sides"] == {"right": "right", "left": "left", "assumed": True}
+    assert (review.reviewed.by, review.patient, len(review.teeth)) == ("ana", "p1", 2)
+    assert read_description(tmp_path).format_version == 2
+
+    write(path, "{")
+    with Workspace.opened(tmp_path, description) as own:
+        (entry,) = own.entries()
+        assert entry["name"] == "0.png" and path.name in entry["damage"]["cause"]
+        own.restore(path.stem, None)
+        assert own.stored(path.stem).review == review
+    assert read(tmp_path).records == before and [p.read_text() for p in tmp_path.glob("damaged/*")] == ["{"]
+
+
+def test_a_damaged_review_with_no_backup_is_examined_again(tmp_path):
+    (path,) = stored_workspace(tmp_path, [{}]).glob("reviews/*.json")
+    with Workspace.opened(write(path, "").parents[1], read_description(tmp_path)) as own:
+        assert not own.entries()[0]["damage"]["restorable"]
+        own.restore(path.stem, lambda image: Proposals("run", "", 0, Review(findings=[mark("Caries", "proposed")])))
+        assert "damage" not in own.entries()[0] and own.stored(path.stem).size == (100, 50)
+
+
+def test_the_list_follows_a_file_that_was_changed_while_the_app_was_closed(tmp_path):
+    (path,) = stored_workspace(tmp_path, [{"patient": "p1"}]).glob("reviews/*.json")
+    for code in ("p1", "p1", "p2"):
+        if code not in path.read_text():
+            path.write_text(path.read_text().replace("p1", code))
+        with Workspace.opened(tmp_path, read_description(tmp_path)) as own:
+            assert [entry["patient"] for entry in own.entries()] == [code]
 
 
 def test_a_name_cannot_leave_a_folder():

@@ -1,12 +1,13 @@
 // Dragging, adding and deleting the points of the chosen mark's outline. A box's points are its corners.
 /** @import { Placed, Point, Tool } from "web/types.js" */
 import { reshape } from "web/app/edits.js";
-import { handle, hasArea, inImage, leaveTool, preview, shapedMark, shaping } from "web/app/tools/common.js";
+import { handle, hasArea, inImage, leaveTool, shapedMark } from "web/app/tools/common.js";
 import { button } from "web/dom.js";
 import { clamp, distance, dot, least, minus, plus, ringsOf, shapeOf, sizeOf } from "web/geometry.js";
 import { notify } from "web/messages.js";
 import { redrawTool } from "web/tools.js";
 import { chooseAt } from "web/view/choosing.js";
+import { casedPath } from "web/view/marks.js";
 import { lookAt, onScreen } from "web/view/viewport.js";
 
 // Pixels on the screen: between two handles of a dense outline, and of a mark that is too small to work on.
@@ -15,10 +16,12 @@ const FEW = 12; // points of a ring, up to which each has a handle
 
 /** @type {Point | null} The point that Delete would remove. */
 let picked = null;
+/** @type {Point[] | null} Those beside it while it is dragged. Only its two edges are drawn then, which keeps a drag smooth. */
+let neighbours = null;
 
-/** @param {Point | null} point */
-function pick(point) {
-  picked = point;
+/** @param {Point | null} point @param {Point[] | null} beside */
+function pick(point, beside = null) {
+  [picked, neighbours] = [point, beside];
   redrawTool();
 }
 
@@ -116,20 +119,27 @@ export const POINTS = {
     if (!found) return null;
     pick(found.point);
     const rings = replaced(found.rings, found.point, found.point);
-    const shapeAt = (/** @type {Point} */ to) => {
-      const now = inImage(plus(found.point, minus(to, start)));
-      pick(now);
-      return shapeOf(rings.map((ring) => ring.map((own) => (own === found.point ? now : own))));
+    const ring = rings.find((own) => own.includes(found.point)) ?? [];
+    const [before, after] = [-1, 1].map((by) => ring[(ring.indexOf(found.point) + by + ring.length) % ring.length]);
+    const movedTo = (/** @type {Point} */ to) => inImage(plus(found.point, minus(to, start)));
+    return {
+      move: (to) => pick(movedTo(to), [before, after]),
+      end(to) {
+        const shape = shapeOf(rings.map((own) => own.map((point) => (point === found.point ? movedTo(to) : point))));
+        pick(movedTo(to));
+        if (hasArea(shape.box)) reshape(mark, shape);
+      },
+      cancel: () => pick(null),
     };
-    return shaping(shapeAt, (shape) => reshape(mark, shape));
   },
   draw() {
     const mark = shapedMark();
-    const points = (preview.rings ?? (mark ? ringsOf(mark) : [])).flatMap(handlesOf);
-    return [
-      ...preview.draw(),
-      ...points.map((point) => (isPicked(point) ? handle(point, 6, "handle picked") : handle(point))),
-    ];
+    const pickedHandle = (/** @type {Point} */ point) => handle(point, 6, "handle picked");
+    if (picked && neighbours)
+      return [...casedPath(`M${neighbours[0]} ${picked} ${neighbours[1]}`), pickedHandle(picked)];
+    return (mark ? ringsOf(mark) : [])
+      .flatMap(handlesOf)
+      .map((point) => (isPicked(point) ? pickedHandle : handle)(point));
   },
   keys: { Delete: deletePoint, Backspace: deletePoint, Escape: leaveTool },
 };
