@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
@@ -11,7 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from dinodental.errors import UserError
 from dinodental.files import holding, read_json, read_text, write_json, write_text
+from dinodental.images.layout import REPORTS
+from dinodental.run_privacy import public_settings, without_folders, without_names
 from dinodental.runtime.familiarity import Familiarity
+from dinodental.runtime.memory import Memory, SeenImage
 from dinodental.runtime.spec import JSON_KEYS, Calibration, ModelSpec
 from dinodental.structures.names import natural
 from dinodental.structures.records import Category
@@ -22,7 +25,6 @@ if TYPE_CHECKING:  # a config needs Detectron2, which the light wheel lacks, so 
 
 FORMAT_VERSION = 3
 HEADING = "# The config of a dinodental run.\n"  # tells it from a user's, where a run was killed as it began
-RESAVED = 8  # bits by which the sketch of one image may change when it is saved anew
 FOLD_OPTIONS = "folds.json"  # in the folder of a cross-validation
 SHIPPED = Path(__file__).parent / "pretrained"
 LOCK_SECONDS = 6  # that a killed run's data loaders may take to let go
@@ -42,14 +44,13 @@ class RunInfo:
     spec: ModelSpec
     seed: int = 0
     base_weights: dict[str, str | None] = field(default_factory=dict)  # name and digest
-    images: list[dict[str, str]] = field(default_factory=list)  # file, split, digest and sketch
+    left_out: int = 0  # the training images that were set aside as leaks
+    keeps_leaks: bool = False  # whether they were trained on instead, by --keep-leaks
     labels_digest: str = ""
     outlines_digest: str | None = None  # of the polygons and masks
     class_rules: dict[str, Any] | None = None  # the content of --classes
     patient: str | None = None  # the pattern of --patient
-    inherited: list[dict[str, str]] = field(default_factory=list)  # the training images of the runs it started from
     made_splits: list[str] = field(default_factory=list)  # those that the run made, rather than found in the data
-    data: str = ""  # the folder's name, for the report
     recipe: dict[str, Any] = field(default_factory=dict)  # the settings that a methods paragraph names
     plan_summary: dict[str, Any] | None = None  # the plan's scale, window, region and cost, with their reasons
     unplanned: dict[str, Any] = field(default_factory=dict)  # the recipe's values of config keys that the plan changed
@@ -83,23 +84,14 @@ class RunInfo:
     def chosen_on(self) -> Mapping[str, Any] | None:
         return self.spec.chosen_on
 
-    def split_finder(self, inherited: bool = False) -> Callable[[str, str, str], str | None]:
-        """Gives the split of an image by its name, digest and sketch. With ``inherited``, it is train wherever this
-        run or one before it was trained on the image or a copy, whatever other split it also was in."""
-        images = self.inherited + self.images if inherited else self.images
-        by_digest = {image["digest"]: image["split"] for image in reversed(images)}  # train comes first, and wins
-        by_name: dict[str, list[dict[str, str]]] = {}
-        for image in images:
-            by_name.setdefault(image["file"], []).append(image)
+    @property
+    def images(self) -> list[SeenImage]:
+        """What it remembers of its own set's images; in an ensemble, each member's in turn."""
+        return [image for memory in self.spec.seen for image in memory.images]
 
-        def split_of(name: str, digest: str, sketch: str) -> str | None:
-            namesakes = by_name.get(name, [])
-            same = [image["split"] for image in namesakes if image["digest"] == digest]
-            alike = [i["split"] for i in namesakes if (int(i["sketch"], 16) ^ int(sketch, 16)).bit_count() <= RESAVED]
-            splits = list(filter(None, (*same, by_digest.get(digest), *alike)))
-            return "train" if inherited and "train" in splits else next(iter(splits), None)
-
-        return split_of
+    @property
+    def inherited(self) -> list[SeenImage]:
+        return [image for memory in self.spec.seen for image in memory.inherited]
 
 
 def weights_digest(path: Path) -> str:
@@ -118,7 +110,7 @@ class Run:
         self.last_weights = self.folder / "last.safetensors"
         self.checkpoint = self.folder / "checkpoint.pth"
         self.old_familiarity = self.folder / "familiarity.json"  # of version 2; run.json now holds it
-        self.private_file = self.folder / "private.json"  # paths on this computer, which are not to be passed on
+        self.private_file = self.folder / "private.json"  # names and paths, which are not to be passed on
         self.metrics = self.folder / "metrics.json"
         self.validation = self.folder / "val"
         self.report = self.validation / "report.html"
@@ -131,18 +123,18 @@ class Run:
             raise UserError(
                 f"{self.folder}: already holds a run. Add --resume to continue it, or choose another --out."
             )
+        was_begun = self.config_file.is_file() and read_text(self.config_file).startswith(HEADING)
         for path in (
-            self.config_file,
-            self.validation / "scores.json",
+            *([] if was_begun else [self.config_file, self.private_file]),
+            *(self.validation / name for name in ("scores.json", *REPORTS["scores.json"])),
             self.best_weights,
             self.last_weights,
             self.checkpoint,
             self.metrics,
             self.old_familiarity,
-            self.private_file,
             self.folder / "model_card.md",
         ):
-            if path.exists() and not (path == self.config_file and read_text(path).startswith(HEADING)):
+            if path.exists():
                 raise UserError(f"{path}: would be overwritten by the run. Choose another --out.")
 
     @contextmanager
@@ -165,7 +157,9 @@ class Run:
             if content["format_version"] > FORMAT_VERSION:
                 raise UserError(f"{self.info_file}: was written by a newer dinodental. Upgrade to open it.")
             if content.pop("format_version") < 3:
-                content = self._as_version_3(content)
+                content = self._as_version_3(without_names(content))
+            memory = {key: content.pop(key) for key in Memory.model_fields if key in content}
+            content["seen"] = [memory] if memory else []
             own = {key: value for key, value in content.items() if key not in JSON_KEYS}
             return RunInfo(ModelSpec.from_json(content), **own)
         except (TypeError, KeyError, ValueError):
@@ -213,27 +207,46 @@ class Run:
             self.save_info(info)
 
     def config(self) -> "CfgNode":
-        from dinodental.config import load_config
+        """The config with the paths that it had on this computer, where ``private.json`` has them."""
+        from dinodental.config import flatten, load_config, override
 
-        return load_config(self.config_file)
+        cfg = load_config(self.config_file)
+        settings, paths = dict(flatten(cfg)), self.private().get("config", {})
+        unedited = {
+            key: own["here"] for key, own in paths.items() if not settings[key] or settings[key] == own["public"]
+        }
+        override(cfg, unedited, str(self.private_file))
+        return cfg
 
     def save_info(self, info: RunInfo) -> None:
         own = {key: value for key, value in vars(info).items() if key != "spec"}
-        write_json(self.info_file, {"format_version": FORMAT_VERSION, **info.spec.to_json(), **own})
+        if name := info.base_weights.get("name"):
+            own["base_weights"] = info.base_weights | {"name": without_folders(name)}
+        spec = info.spec.to_json()
+        memory: dict[str, Any] = next(iter(spec.pop("seen")), {})  # a run has one, whose keys stand beside the others
+        write_json(self.info_file, {"format_version": FORMAT_VERSION, **spec, **own, **memory})
         self.old_familiarity.unlink(missing_ok=True)
 
     def save_config(self, cfg: "CfgNode") -> None:
-        from dinodental.config import dump_config
+        """Writes the config without its paths, which go into ``private.json``."""
+        from dinodental.config import dump_config, flatten, override
 
+        settings, cfg = dict(flatten(cfg)), cfg.clone()
+        override(cfg, public := public_settings(settings), str(self.config_file))
         write_text(self.config_file, HEADING + dump_config(cfg))
+        self.save_private(config={key: {"public": value, "here": settings[key]} for key, value in public.items()})
 
-    def metadata_file(self) -> Path | None:
-        """The ``--metadata`` table that the run was trained with, on this computer."""
-        name = read_json(self.private_file).get("metadata") if self.private_file.is_file() else None
-        return Path(name) if name else None
+    def private(self) -> dict[str, Any]:
+        """The ``splits``, ``metadata`` and ``config`` in ``private.json``. A run that was passed on has none."""
+        content = read_json(self.private_file) if self.private_file.is_file() else {}
+        if not isinstance(content, dict):
+            raise UserError(f"{self.private_file}: is damaged. Remove it; the run works without it.")
+        return content
 
-    def remember_metadata(self, table: Path) -> None:
-        write_json(self.private_file, {"metadata": str(table.absolute())})
+    def save_private(self, **values: Any) -> None:
+        """Adds those of the values that are not empty."""
+        if given := {key: value for key, value in values.items() if value}:
+            write_json(self.private_file, self.private() | given)
 
 
 def find_run(name: str | Path) -> Path:

@@ -6,7 +6,7 @@ Its ``model_card.md`` is written by hand, from ``dinodental evaluate NAME DATA``
 """
 
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import typer
 from safetensors.torch import save
@@ -17,6 +17,7 @@ from dinodental.errors import UserError, some
 from dinodental.files import replacing
 from dinodental.modeling.weight_files import read_weights
 from dinodental.run import Run, saved_weights
+from dinodental.run_privacy import last_part
 from dinodental.teeth.odontogram import tooth_labels
 
 LIMIT = 6_000_000  # bytes of the weights
@@ -43,12 +44,12 @@ def package_run(run: Path, out: Path) -> None:
     if out.resolve() == source.folder.resolve():
         raise UserError(f"{out}: is the run itself. Choose another folder.")
     content = _half_precision(weights)
-    cfg.MODEL.DEVICE, cfg.MODEL.WEIGHTS = "auto", ""
-    cfg.RECIPE = PureWindowsPath(cfg.RECIPE).name  # which splits at either slash
+    cfg.MODEL.DEVICE, cfg.RECIPE = "auto", last_part(cfg.RECIPE)
     with replacing(target.best_weights) as temporary:
         temporary.write_bytes(content)
     target.save_config(cfg)
-    target.save_info(replace(info, other_thresholds={}))
+    target.save_info(replace(info, spec=info.spec.shareable(), other_thresholds={}))
+    target.private_file.unlink(missing_ok=True)
     say(f"Wrote {out}, with {len(content) / 1e6:.1f} MB of weights. Score it, and bring its model_card.md up to date.")
 
 

@@ -10,7 +10,7 @@ from dinodental.evaluation.evaluator import Scores
 from dinodental.outputs.report_folder import require_room
 from dinodental.reporting.comparison import FILES, report_comparison
 from dinodental.run import find_run
-from dinodental.studies.scoring import Scorable, assess, rules_for, teeth_model
+from dinodental.studies.scoring import Scorable, Scoring, assess, rules_for
 
 
 @takes(CompareArguments)
@@ -22,7 +22,8 @@ def compare(arguments: CompareArguments) -> Scores:
         require_room(out, "compare", FILES)
     rules = rules_for([a, b], arguments.classes, arguments.variant)
     dataset = open_dataset(arguments.data, DataOptions.of(arguments, rules))
-    scorables = [Scorable(path, arguments.device) for path in (a, b)]
-    options = arguments.split, arguments.task, arguments.patient, arguments.match_iou, arguments.columns
-    pair = assess(scorables, dataset, *options, teeth_model(arguments.teeth, arguments.device))
+    scorables = [Scorable(path, arguments.device, arguments.backbone) for path in (a, b)]
+    for scorable in scorables:
+        scorable.use_views(arguments.tiles, arguments.flip)
+    pair = assess(scorables, dataset, Scoring.of(arguments))
     return report_comparison(pair, (a.name, b.name) if a.name != b.name else (str(a), str(b)), out)

@@ -20,4 +20,4 @@ def export(arguments: ExportArguments) -> None:
     model = load_model(run, "cpu", arguments.backbone, share_weights=False)
     if not model.classes:
         raise UserError(f"{run}: is a pre-training, which predicts no findings. Export a run that starts from it.")
-    write_onnx(model, run, out, arguments.int8)
+    write_onnx(model.with_spec(model.spec.shareable()), run, out, arguments.int8)

@@ -16,7 +16,9 @@ from dinodental.inference.image_files import structure_drawer
 from dinodental.inference.model import Model
 from dinodental.inference.task import Localising, Thresholded
 from dinodental.outputs import images_file
+from dinodental.outputs.catalogue import Catalogue
 from dinodental.outputs.results_folder import DATASET, own_outputs
+from dinodental.outputs.staging import read_result, stored_result
 from dinodental.studies.models import load_model
 from dinodental.teeth.numbers import fdi_numbers
 
@@ -33,7 +35,8 @@ def predict_folder(arguments: PredictArguments) -> list[str]:
         predict_images(arguments, images)
     elif not _predict_on_several_devices(arguments, images):
         return []
-    statuses = images_file.read_statuses(out)
+    results = (read_result(out / stored_result(key)) for key in (Catalogue.read(out) or Catalogue({})).keys_of(images))
+    statuses = [images_file.ImageStatus(own.name, own.status, own.message) for own in results if own]
     if arguments.save_labels:
         say(f"The labels and copies of their images are in {out / DATASET}. Correct them, then train on it.")
     say(images_file.summary(statuses, out))
@@ -73,7 +76,7 @@ def predict_images(arguments: PredictArguments, images: Sequence[InputImage], gr
     except OSError as error:
         raise UserError(f"{arguments.out}: cannot be written ({error.strerror}).") from None
     except KeyboardInterrupt:
-        raise Stopped("Stopped. Add --resume to go on from here.", signal.SIGINT) from None
+        raise Stopped("Stopped. The same command goes on from here.", signal.SIGINT) from None
 
 
 def _check(model: Model, teeth: Model | None, arguments: PredictArguments) -> None:

@@ -35,9 +35,9 @@ def pretrain(recipe: PretrainArguments) -> None:
     start_training(Data(dataset, recipe.patient), run, replace(recipe, task=PRETRAIN), Devices(recipe.gpus), resume)
     if not comm.is_main_process():
         return
-    held_out = {image["file"] for image in run.info().images if image["split"] == "val"}
+    held_out = set(run.private().get("splits", {}).get("val", ()))
     photos = [record.path for record in records if record.name in held_out][:PICTURES]
     pictures = PredictArguments(out, photos or [records[0].path], run.validation, device=recipe.device or "auto")
-    predict_images(pictures, find_images(pictures.inputs))
+    predict_images(replace(pictures, overwrite=True), find_images(pictures.inputs))
     say(f"To see what it has learnt, open {run.validation / 'index.html'}")
     say(f"To start from it: dinodental train DATA --init {out} --out RUN")

@@ -17,7 +17,7 @@ from dinodental.evaluation.thresholds import OperatingPoint
 from dinodental.reporting.report import report
 from dinodental.run import Run, saved_weights
 from dinodental.structures.records import Dataset
-from dinodental.studies.scoring import Scorable, assess
+from dinodental.studies.scoring import Scorable, Scoring, assess
 from dinodental.training.building import open_model
 from dinodental.training.devices import Devices, join_torchrun
 from dinodental.training.preparation import Data, start_training
@@ -43,7 +43,7 @@ def run_arguments(args: Namespace) -> None:
     parts = [_open(name, "train", whole=not cfg.DATASETS.TEST) for name in cfg.DATASETS.TRAIN]
     parts += [_open(name, "val") for name in cfg.DATASETS.TEST]
     recipe = Recipe(config=args.config_file or None, overrides=overrides)
-    start_training(Data(join_datasets(parts)), Run(cfg.OUTPUT_DIR), recipe, devices, args.resume)
+    start_training(Data(join_datasets(parts), keep_leaks=True), Run(cfg.OUTPUT_DIR), recipe, devices, args.resume)
 
 
 def _open(name: str, split: str, whole: bool = False, rules: ClassRules | None = None) -> Dataset:
@@ -68,6 +68,6 @@ def _evaluate(cfg: CfgNode, overrides: dict[str, str]) -> None:
     model = open_model(run, weights, own, cfg.MODEL.DEVICE)
     for name in cfg.DATASETS.TEST:
         dataset = _open(name, "val", whole=True, rules=ClassRules.saved_with(run))
-        (assessment,) = assess([Scorable(model)], dataset, None, None, None)
+        (assessment,) = assess([Scorable(model)], dataset, Scoring(keep_leaks=True))
         if comm.is_main_process():
             report(assessment, OperatingPoint.of(assessment), Path(cfg.OUTPUT_DIR, "inference", Path(name).name), run)

@@ -1,22 +1,23 @@
 """``train``: from labelled folders to a run."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from dinodental.arguments import takes
 from dinodental.arguments.training import TrainArguments
+from dinodental.console import recording_warnings
 from dinodental.data.formats.classes import ClassRules
-from dinodental.data.formats.opening import DataOptions, open_datasets
+from dinodental.data.formats.opening import DataOptions, open_dataset
 from dinodental.run import Run, member_runs, saved_weights
 from dinodental.studies.pooling import pool_folds
 from dinodental.training.devices import Devices
 from dinodental.training.folds import train_folds, with_kept_options
 from dinodental.training.preparation import Data, start_training
 from dinodental.training.recipes import recipe_of, settings_of
-from dinodental.training.remembered import with_remembered_patients
+from dinodental.training.remembered import with_remembered_options
 
 
 @takes(TrainArguments)
+@recording_warnings()
 def train(arguments: TrainArguments) -> Path:
     """Trains on ``data`` and returns the run folder ``out``. The arguments are the ``train`` command's options."""
     arguments = with_kept_options(arguments)
@@ -40,7 +41,6 @@ def _open_data(arguments: TrainArguments, resumed: Run | None) -> Data:
     rules = ClassRules.read(arguments.classes, arguments.variant)
     options = DataOptions.of(arguments, ClassRules.saved_with(resumed) if resumed and not arguments.classes else rules)
     earlier = resumed or (saved_weights(arguments.init)[0] if arguments.init else None)
-    given = arguments.data
-    sources: Sequence[str | Path | None] = [given] if isinstance(given, str | Path) else given or [None]
-    data = Data(open_datasets(sources, options), arguments.patient, options.metadata)
-    return with_remembered_patients(data, earlier) if earlier else data
+    dataset = open_dataset(arguments.data, options)
+    data = Data(dataset, arguments.patient, options.metadata, keep_leaks=arguments.keep_leaks)
+    return with_remembered_options(data, earlier) if earlier else data

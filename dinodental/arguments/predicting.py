@@ -40,6 +40,9 @@ class PredictArguments:
     ] = None
     structure: Annotated[bool, Option("--structure", help="Also draw Caries-DETR's structure map and anchors.")] = False
     resume: Annotated[bool, Option("--resume", help="Go on with an unfinished predict in --out.")] = False
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the results in --out. By default new images are added to them.")
+    ] = False
     device: Device = "auto"
     gpus: Gpus = 1
     backbone: MovedBackbone = None

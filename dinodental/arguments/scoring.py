@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dinodental.arguments.common import Data, DataArguments, Device, MovedBackbone, Sensitivity, Task
+from dinodental.arguments.predicting import Flip, Tiles
 from dinodental.errors import UserError
 
 Model = Annotated[str | Path, Argument(metavar="RUN|PREDICTIONS", help="A run folder, an ONNX file or predictions.")]
@@ -37,13 +38,15 @@ class ScoringArguments(DataArguments):
         str | Path | None,
         Option(metavar="panoramic|photo|RUN", help="Finds the teeth to count by, where the labels have none."),
     ] = None
+    keep_leaks: Annotated[
+        bool, Option("--keep-leaks", help="Score a published split whole, even what a model was trained on.")
+    ] = False
+    tiles: Tiles = False
+    flip: Flip = None
+    backbone: MovedBackbone = None
 
     def __post_init__(self) -> None:
         _require_share("--match-iou", self.match_iou, 0.1)
-
-    @property
-    def columns(self) -> Sequence[str]:
-        return [self.by] if isinstance(self.by, str) else self.by or ()
 
 
 @dataclass(frozen=True)
@@ -52,15 +55,16 @@ class EvaluateArguments(ScoringArguments):
     data: Sources
     out: Annotated[str | Path | None, Option(metavar="DIR", help="The folder for report.html and scores.json.")] = None
     _: KW_ONLY
-    backbone: MovedBackbone = None
     sensitivity: Sensitivity = None
     save_thresholds: Annotated[
-        bool, Option("--save-thresholds", help="Choose the thresholds anew on val, and keep them in the run.")
+        bool, Option("--save-thresholds", help="Choose the thresholds anew on val, and keep them in the run or runs.")
     ] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _require_share("--sensitivity", self.sensitivity, 0.9)
+        if self.save_thresholds and self.keep_leaks:
+            raise UserError("--save-thresholds needs images that the model has not seen. Leave --keep-leaks out.")
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,7 @@ class AgreementArguments(DataArguments):
     ] = None
     split: Annotated[str | None, Option(metavar="S", help="Only this split of the first labels.")] = None
     device: Device = "auto"
+    backbone: MovedBackbone = None
 
     def __post_init__(self) -> None:
         _require_share("--match-iou", self.match_iou, 0.1)

@@ -71,6 +71,12 @@ class TrainArguments(DataArguments, Recipe):
     random_split: Annotated[
         bool, Option("--random-split", help="Split at random as the paper does, leaks and all.", rich_help_panel=PANEL)
     ] = False
+    keep_leaks: Annotated[
+        bool,
+        Option(
+            "--keep-leaks", help="Keep a published split, though it shares patients or copies.", rich_help_panel=PANEL
+        ),
+    ] = False
     sensitivity: Sensitivity = None
 
     def __post_init__(self) -> None:

@@ -12,6 +12,7 @@ from dinodental.arguments.training import Recipe
 from dinodental.benchmark.naming import folder_name, run_folder
 from dinodental.benchmark.suite import Row, Suite
 from dinodental.config import dump_config, override
+from dinodental.console import recording_warnings
 from dinodental.data.formats import public_catalog
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, open_dataset
@@ -25,7 +26,7 @@ from dinodental.modeling.downloads import UNGATED
 from dinodental.reporting.report import report
 from dinodental.run import Run
 from dinodental.structures.records import Category, Dataset
-from dinodental.studies.scoring import Scorable, assess
+from dinodental.studies.scoring import Scorable, Scoring, assess
 from dinodental.training.devices import Devices
 from dinodental.training.preparation import Data, start_training
 from dinodental.training.recipes import build_settings
@@ -111,6 +112,11 @@ class Cell(ABC):
         return self.row.settings.get("split", "val")
 
     @property
+    def keeps_leaks(self) -> bool:
+        """A public set keeps its published split, so that its scores compare with a paper's."""
+        return self.row.settings["data"] in public_catalog.NAMES
+
+    @property
     def scored(self) -> Path:
         """The folder of the scores, whose report is written last."""
         return self.folder / self.split.lower()
@@ -133,7 +139,8 @@ class Cell(ABC):
 
     def _score(self, scorable: Scorable, dataset: Dataset, run: Run | None) -> None:
         settings = self.row.settings
-        (assessment,) = assess([scorable], dataset, self.split, settings["task"], settings.get("patient"))
+        scoring = Scoring(self.split, settings["task"], settings.get("patient"), keep_leaks=self.keeps_leaks)
+        (assessment,) = assess([scorable], dataset, scoring)
         report(assessment, OperatingPoint.of(assessment), self.scored, run)
 
 
@@ -196,6 +203,7 @@ class TrainingCell(Cell):
         needed = [self.row.settings[key] for key in keys if key in self.row.settings]
         return [*needed, PHOTOS] if self.pretraining else needed
 
+    @recording_warnings()
     def run(self, device: str, gpus: int) -> None:
         settings, run, dataset = self.row.settings, Run(self.folder), self._dataset()
         if self.pretraining and self.pretrained:
@@ -204,7 +212,8 @@ class TrainingCell(Cell):
         recipe = replace(self.recipe, device=device, init=self.pretrained)
         if "weights" in settings:
             recipe = replace(recipe, backbone=self.download or self.root / settings["weights"])
-        start_training(Data(dataset, settings.get("patient")), run, recipe, Devices(gpus), resume=True)
+        data = Data(dataset, settings.get("patient"), keep_leaks=self.keeps_leaks)
+        start_training(data, run, recipe, Devices(gpus), resume=True)
         if not self.is_done:
             self._score(Scorable(run.folder, device), dataset, run)
 
@@ -235,5 +244,6 @@ class PredictionsCell(Cell):
     def needs(self) -> list[str]:
         return [self.row.settings["data"], self.row.settings["predictions"]]
 
+    @recording_warnings()
     def run(self, device: str, gpus: int) -> None:
         self._score(Scorable(self.predictions, device), self._dataset(), None)

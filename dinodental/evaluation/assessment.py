@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from PIL.Image import Image
 
-from dinodental.data.splits.patients import patient_in
+from dinodental.data.splits.grouping import Grouping
+from dinodental.data.splits.recall import seen_by, splits_in_run
 from dinodental.evaluation.by_tooth import Teeth, labelled_teeth
 from dinodental.evaluation.cases import CaseEvaluator
 from dinodental.evaluation.cohort import Cohort
@@ -36,9 +37,10 @@ class Assessment:
     matches: Sequence[Any]  # the task's, one a record; only the main process has them
     build_evaluator: Callable[[Sequence[Any]], Evaluator]
     draw: Callable[[Record, Any, Mapping[str, float]], tuple[tuple[Image, str], ...]]  # the labels and the prediction
-    info: RunInfo | None  # None for a predictions file, and where there are folds
+    info: RunInfo | None  # None for another tool's predictions, and where there are folds
     members: Sequence[RunInfo] = ()  # of an ensemble
     folds: Mapping[Path, Fold] = field(default_factory=dict)
+    has_thresholds: bool = True  # False where ``info`` has none that fit, as when the predictions' classes are merged
     found_teeth: Mapping[Path, Teeth] = field(default_factory=dict)  # by --teeth, where the labels have none
     subgroups: Mapping[str, Mapping[str, list[int]]] = field(default_factory=dict)  # images by column and value
 
@@ -75,7 +77,7 @@ class Assessment:
     @cached_property
     def splits(self) -> list[str]:
         """The splits in which the run had those of the images that it knows."""
-        return list(self.cohort.grouping.splits_in_run(self.records, self.info).values())
+        return list(splits_in_run(self.cohort.grouping, self.records, self.info).values())
 
     @cached_property
     def digests(self) -> set[str]:
@@ -83,22 +85,18 @@ class Assessment:
 
     @cached_property
     def trained_on(self) -> list[str]:
-        """The images that the run, or one that it started from, was trained on; or whose patients it was."""
-        if not self.folds:
-            return [record.name for record in seen_by(self.info, self.records, self.cohort)]
-        shares = ([self.records[index] for index in images] for images in self.by_fold.values())
-        return [record.name for own in shares for record in seen_by(self.folds[own[0].path].info, own, self.cohort)]
+        """The scored images that the model was trained on, or on whose patients it was."""
+        seen = seen_by_model(self.info, self.folds, self.records, self.cohort.grouping)
+        return [record.name for record in self.records if record.path in seen]
 
 
-def seen_by(info: RunInfo | None, records: Sequence[Record], cohort: Cohort) -> list[Record]:
-    """The records that a run was trained on, or on whose patients it was."""
-    known = cohort.grouping.splits_in_run(records, info, inherited=True)
-    if not info or not known:  # another set's patient 1 is someone else
-        return []
-
-    def patient_of(name: str) -> str | None:
-        return patient_in(name, cohort.patient) if cohort.patient else cohort.patients_by_name.get(name)
-
-    patients = {patient_of(image["file"]) for image in info.inherited + info.images if image["split"] == "train"}
-    patients.discard(None)
-    return [record for record in records if known.get(record.path) == "train" or patient_of(record.name) in patients]
+def seen_by_model(
+    info: RunInfo | None, folds: Mapping[Path, Fold], records: Sequence[Record], grouping: Grouping
+) -> dict[Path, str]:
+    """Why each record that is not new to its model is not. With ``folds``, its model is the fold that predicts it."""
+    seen = seen_by(info, records, grouping)
+    for fold in {fold.name: fold for fold in folds.values()}.values():
+        seen |= seen_by(
+            fold.info, [r for r in records if r.path in folds and folds[r.path].name == fold.name], grouping
+        )
+    return seen

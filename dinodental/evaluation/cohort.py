@@ -11,12 +11,13 @@ import numpy as np
 from dinodental.data.formats.opening import report_problems
 from dinodental.data.splits.grouping import Grouping
 from dinodental.data.splits.patients import patient_in
+from dinodental.data.splits.recall import REMEMBERED, SAME_PATIENT, TRAINED_ON, splits_in_run, with_remembered_patients
 from dinodental.errors import UserError
 from dinodental.images.layout import SPLITS
 from dinodental.run import RunInfo
 from dinodental.structures.records import Dataset, Record
 
-TRAINED_ON, SAME_PATIENT, UNREADABLE = "trained_on", "same_patient", "unreadable"
+UNREADABLE = "unreadable"
 REASONS = {
     TRAINED_ON: "a model was trained on them or on copies of them",
     SAME_PATIENT: "a model was trained on other images of their patients",
@@ -34,7 +35,6 @@ class Cohort:
     paths: list[Path]
     grouping: Grouping
     patient: str | None  # the pattern
-    patients_by_name: Mapping[str, str] = field(default_factory=dict)  # of the whole set, as far as it tells
     left_out: Mapping[str, list[str]] = field(default_factory=dict)  # the names of images not scored, by reason
 
     @cached_property
@@ -57,13 +57,20 @@ class Cohort:
         left_out = {**self.left_out, reason: [*self.left_out.get(reason, ()), *names]}
         return replace(self, paths=[path for path in self.paths if path not in gone], left_out=left_out)
 
+    def without_seen(self, records: Sequence[Record], seen: Mapping[Path, str]) -> "Cohort":
+        """``seen`` gives the reason for each of the records that a model has seen."""
+        cohort = self
+        for reason in (TRAINED_ON, SAME_PATIENT):
+            cohort = cohort.without([record for record in records if seen.get(record.path) == reason], reason)
+        return cohort
+
     def require_readable(self) -> None:
         paths = set(self.paths)
         report_problems([problem for problem in self.grouping.unreadable if problem.file in paths])
 
     def patients(self, records: Sequence[Record]) -> list[str]:
-        """Each image's, as it may be written down: a number in place of an id from a DICOM header, and where the
-        patient is unknown the name of the photo or of its first copy."""
+        """Each image's patient, as it may be written down. One from a DICOM header, or whom only the run remembers,
+        gets a number. Where the patient is unknown, it is the name of the photo or of its first copy."""
         numbers: dict[str, int] = {}
         photos: dict[int, str] = {}
         names = []
@@ -74,7 +81,8 @@ class Cohort:
             elif self.patient or record.patient:
                 names.append(patient)
             else:
-                names.append(f"DICOM patient {numbers.setdefault(patient, len(numbers) + 1)}")
+                kind = "remembered" if patient.startswith(REMEMBERED) else "DICOM"
+                names.append(f"{kind} patient {numbers.setdefault(patient, len(numbers) + 1)}")
         return names
 
     def records(self, dataset: Dataset) -> list[Record]:
@@ -90,12 +98,13 @@ def choose_cohort(dataset: Dataset, split: str | None, info: RunInfo | None, pat
         raise UserError(f"{dataset.source}: has no split named {split}. Choose from {', '.join([*splits, 'all'])}.")
     may_be_own = info is not None and bool(info.made_splits) and name in ("train", *info.made_splits)
     unsplit = [record for record in dataset.records if record.path in dataset.unsplit and not asked]
-    grouping = Grouping.of(dataset.records if may_be_own or name not in splits else splits[name] + unsplit, patient)
-    known = grouping.splits_in_run(dataset.records, info if may_be_own else None)
+    candidates = dataset.records if may_be_own or name not in splits else splits[name] + unsplit
+    grouping = with_remembered_patients(Grouping.of(candidates, patient, dataset.records), candidates, info)
+    known = splits_in_run(grouping, dataset.records, info if may_be_own else None)
     if "train" in known.values() and 2 * len(known) > len(grouping.fingerprints):
         description, records = f"the run's own {name} split", [r for r in dataset.records if known.get(r.path) == name]
         if not records:
-            raise UserError(f"{dataset.source}: the run was trained on these images. To score them, give --split all.")
+            raise UserError(f"{dataset.source}: the run held none of these images out for {name}. Check --split.")
     elif name in splits:
         description = f"the {name} split{', and the sets that have none' if unsplit else ''}"
         records = splits[name] + unsplit
@@ -110,8 +119,7 @@ def cohort_of(
     dataset: Dataset, records: Sequence[Record], split: str, description: str, grouping: Grouping, patient: str | None
 ) -> Cohort:
     data = ", ".join(Path(source).name for source in dataset.source.split(", "))
-    patients = {record.name: record.patient for record in dataset.records if record.patient}
-    return Cohort(data, split, description, [record.path for record in records], grouping, patient, patients)
+    return Cohort(data, split, description, [record.path for record in records], grouping, patient)
 
 
 def known_pattern(dataset: Dataset, info: RunInfo | None, patient: str | None) -> str | None:

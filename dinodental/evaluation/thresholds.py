@@ -13,6 +13,7 @@ from dinodental.evaluation.bootstrap import SEED
 from dinodental.evaluation.detection import FOUND_FROM
 from dinodental.evaluation.evaluator import DEFAULT_THRESHOLD
 from dinodental.evaluation.summary import BEST_EPOCH, THE_THRESHOLDS, chosen_thresholds, threshold_array
+from dinodental.runtime.memory import salted
 
 CROSS_FOLDS = 10
 
@@ -81,14 +82,15 @@ class OperatingPoint:
         if assessment.folds:
             info = next(iter(assessment.folds.values())).info
             return cls.cross_fitted(assessment, info.sensitivity) if info.thresholds else cls({}, "", False)
-        if not assessment.info:
+        if not assessment.info or not assessment.has_thresholds:
             return cls.cross_fitted(assessment, 0.0)
         info, aim = assessment.info, _aim(assessment, assessment.info.sensitivity)
         thresholds = {
             name: info.thresholds.get(name, DEFAULT_THRESHOLD) for name in assessment.classes if info.thresholds
         }
         if own := info.chosen_on:
-            return cls(thresholds, f"{aim} on {own['name']}", bool(assessment.digests & {*own["digests"]}))
+            scored = {salted(own.get("salt", ""), digest) for digest in assessment.digests}
+            return cls(thresholds, f"{aim} on {own['name']}", bool(scored & {*own["digests"]}))
         images = "its runs' val images" if assessment.members else "the run's val split"
         return cls(thresholds, f"{aim} on {images}", "val" in assessment.splits)
 
@@ -128,6 +130,7 @@ def about(assessment: Assessment, point: OperatingPoint) -> dict[str, Any]:
         "match_iou": evaluator.overlap,
         "optimistic": [choice for choice, is_here in chosen_here.items() if is_here],
         "trained_on": assessment.trained_on,
+        "training_split": assessment.cohort.split == "train" and bool(assessment.trained_on),
         "blind": bool(info and not info.images),
         "unfamiliar": [assessment.records[index].name for index in evaluator.unfamiliar],
     }

@@ -6,7 +6,7 @@ image that none has claimed, so a slow device holds up no other.
 
 import errno
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,14 +14,17 @@ from typing import Any, Protocol
 from dinodental.arguments.predicting import PredictArguments
 from dinodental.console import progress, say
 from dinodental.errors import DeviceMemoryError, UserError
+from dinodental.files import read_json
 from dinodental.images.inputs import InputImage
-from dinodental.images.layout import MANIFEST
+from dinodental.images.layout import MANIFEST, predicted_files
 from dinodental.images.reading import read_image
 from dinodental.inference.charting import Charting
 from dinodental.inference.image_files import ImageFiles
+from dinodental.outputs.catalogue import FILE as CATALOGUE
+from dinodental.outputs.catalogue import Catalogue
 from dinodental.outputs.images_file import UNREADABLE
-from dinodental.outputs.results_folder import locked, require_room
-from dinodental.outputs.staging import ImageResult, Staging, stamp_of
+from dinodental.outputs.results_folder import DATASET, locked, require_room
+from dinodental.outputs.staging import ImageResult, Staging, differing, read_result, stored_result
 from dinodental.run import find_run
 from dinodental.structures.predictions import Prediction
 from dinodental.threads import ahead
@@ -44,9 +47,8 @@ class Group(Protocol):
 class Work:
     """An image on its way through the threads."""
 
-    number: int
+    key: int
     image: InputImage
-    stamp: list[str | int]
     value: Any = None  # of the last step
     failure: str = ""
 
@@ -85,22 +87,62 @@ class FolderJob[P: Prediction]:
             return
         settings = self._settings()
         with locked(self.out):
-            if self.staging.publish() == settings and self.arguments.resume:  # it was killed as it finished
-                self._predict_all({})
+            if self.staging.publish() == settings and self.arguments.resume and self.arguments.overwrite:
+                self._predict_all({})  # it was killed as it finished
                 return
-            self.files.labels(self.out, resume=False)  # which refuses to replace a set
-            patterns = [MANIFEST, *self.files.patterns()]
-            require_room(self.out, (p.format(stem=i.stem, number=n) for n, i in enumerate(images) for p in patterns))
-            numbered = self.staging.start(images, settings, self.arguments.resume)
-            left = {number: image for number, image in numbered.items() if not self.staging.is_done(number)}
-            if len(left) < len(images):
-                say(f"Resuming: {len(images) - len(left)} of {len(images)} images are done.")
+            earlier = self._earlier(settings)
+            catalogue, inputs = earlier.with_images(images)
+            kept = self._kept(earlier, catalogue, inputs)
+            inputs = {key: image for key, image in inputs.items() if key not in kept}
+            if kept:
+                say(f"{self.out} has results for {len(kept)} images, which stay. {len(inputs)} are new or changed.")
+            self.files.labels(self.out, resume=bool(earlier.images))  # which refuses to replace a set
+            patterns = [MANIFEST, CATALOGUE, *self.files.patterns()]
+            require_room(self.out, (p.format(stem=i.stem, number=key) for key, i in inputs.items() for p in patterns))
+            self.staging.start(inputs, settings, self.arguments.resume)
+            left = {key: image for key, image in inputs.items() if not self.staging.is_done(key)}
+            if len(left) < len(inputs):
+                say(f"Resuming: {len(inputs) - len(left)} of {len(inputs)} images are done.")
             self._predict_all(left)
-            numbers = list(numbered)
-            self.staging.gather(numbers)
-            self.files.write_all(lambda: self.staging.results(numbers), self.staging.new)
-            self.staging.seal(settings)
-            self.staging.publish()
+            self._finish(catalogue, list(inputs), kept)
+
+    def _earlier(self, settings: dict[str, Any]) -> Catalogue:
+        """The folder's results that this call adds to. Any others are replaced only with ``--overwrite``."""
+        if self.arguments.overwrite or not predicted_files(self.out):
+            return Catalogue(settings)
+        earlier = Catalogue.read(self.out)
+        if earlier and not (changed := differing(settings, earlier.settings)):
+            return earlier
+        cause = f"differs in {changed}" if earlier else "cannot be added to, as an earlier release wrote it"
+        raise UserError(f"{self.out}: holds a predict that {cause}. Choose another --out, or give --overwrite.")
+
+    def _kept(self, earlier: Catalogue, now: Catalogue, inputs: Collection[int]) -> dict[int, list[str]]:
+        """The files of each image whose results stay. An input is predicted again if it failed, or lacks a file."""
+        kept, keys = {}, {image.key for image in earlier.images}
+        for image in (image for image in now.images if image.key in keys):
+            result = read_result(self.out / stored_result(image.key))
+            if not result and image.key not in inputs:
+                cure = "Give that image again, or --overwrite."
+                raise UserError(f"{self.out / stored_result(image.key)}: the result of {image.name} is lost. {cure}")
+            if result:
+                files = [name for name in result.files if not name.startswith(f"{DATASET}/")]
+                is_whole = result.status != UNREADABLE and all((self.out / name).exists() for name in files)
+                if is_whole or image.key not in inputs:
+                    kept[image.key] = [stored_result(image.key), *files]
+        return kept
+
+    def _finish(self, catalogue: Catalogue, new: Sequence[int], kept: Mapping[int, list[str]]) -> None:
+        """Writes the files that are about all the images, and puts everything in place."""
+
+        def results() -> Iterator[ImageResult]:
+            for key in (image.key for image in catalogue.images):
+                yield ImageResult(**read_json((self.out if key in kept else self.staging.new) / stored_result(key)))
+
+        self.staging.gather(new)
+        self.files.write_all(results, self.staging.new)
+        catalogue.write(self.staging.new)
+        self.staging.seal(catalogue.settings, [name for names in kept.values() for name in names])
+        self.staging.publish()
 
     def _settings(self) -> dict[str, Any]:
         """All that decides an image's results, under the names that a user knows."""
@@ -121,19 +163,17 @@ class FolderJob[P: Prediction]:
         """The main process's ``images`` are those that count."""
         if self.group:
             images = self.group.all_gather(images)[0]
-        places = {number: place for place, number in enumerate(images, 1)}
-        claimed = (
-            Work(number, image, stamp_of(image)) for number, image in images.items() if self.staging.claim(number)
-        )
+        places = {key: place for place, key in enumerate(images, 1)}
+        claimed = (Work(key, image) for key, image in images.items() if self.staging.claim(key))
         predicted = (work.then(self.files.predict) for work in ahead(self._read, claimed))
         with progress("Predicting", len(images)) as update:
-            for number in ahead(self._write, predicted):
-                update(places[number], "")
+            for key in ahead(self._write, predicted):
+                update(places[key], "")
         if self.group:
             self.group.synchronize()
 
     def _read(self, work: Work) -> Work:
-        path, folder = work.image.path, self.staging.folder_of(work.number)
+        path, folder = work.image.path, self.staging.folder_of(work.key)
         try:
             read = replace(work, value=read_image(path, work.image.name))
         except UserError as error:
@@ -141,12 +181,12 @@ class FolderJob[P: Prediction]:
         return read.then(lambda image: self.files.prepare(work.image, image, folder))
 
     def _write(self, work: Work) -> int:
-        number, image = work.number, work.image
-        done = work.then(lambda predicted: self.files.write(number, image, predicted, self.staging.folder_of(number)))
-        done = done.then(lambda result: self.staging.save(number, replace(result, stamp=work.stamp)))
+        key, image = work.key, work.image
+        done = work.then(lambda predicted: self.files.write(key, image, predicted, self.staging.folder_of(key)))
+        done = done.then(lambda result: self.staging.save(key, result))
         if done.failure:
-            self.staging.save(number, ImageResult(image.name, work.stamp, UNREADABLE, done.failure))
-        return number
+            self.staging.save(key, ImageResult(image.name, UNREADABLE, done.failure))
+        return key
 
 
 def _digest(run: str | Path) -> str:

@@ -19,6 +19,7 @@ from dinodental.inference.model import Model
 from dinodental.outputs import images_file
 from dinodental.outputs.images_file import UNFAMILIAR, UNREADABLE
 from dinodental.outputs.label_files import LabelWriter
+from dinodental.outputs.provenance import add_provenance
 from dinodental.outputs.results_folder import DATASET
 from dinodental.outputs.staging import ImageResult
 from dinodental.reporting.canvas import Picture
@@ -113,7 +114,7 @@ class ImageFiles[P: Prediction]:
             image.name, image.stem, picture.size, prediction
         )
         self._write_labels(image, predicted, folder)
-        return ImageResult(image.name, [], prediction.status, message, data, page, rows)
+        return ImageResult(image.name, prediction.status, message, data, page, rows)
 
     def _teeth_rows(self, chart: Odontogram, name: str, unfamiliar: bool) -> Iterator[list[str | float]]:
         """A tooth with no finding is sound and an image with no row has no teeth, so an unfamiliar one has neither."""
@@ -147,6 +148,7 @@ class ImageFiles[P: Prediction]:
                 rows.append(result.teeth)
         images_file.write_statuses(folder, statuses)
         writer = self.task.writer(folder, self.model.info.categories)
+        add_provenance(writer, self.model.spec, folder)
         writer.write(result.data for result in results() if result.status != UNREADABLE)
         if self.charting.teeth:
             columns = (*odontogram.COLUMNS, "universal") if self.arguments.universal else odontogram.COLUMNS

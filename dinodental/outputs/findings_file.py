@@ -32,6 +32,7 @@ SCORED_KEYS = ("image_id", "file_name", "category_id", "bbox", "segmentation", "
 class FindingsWriter:
     def __init__(self, folder: Path, classes: Sequence[Category], masks: bool) -> None:
         self.path, self.classes, self.masks = folder / "predictions.json", classes, masks
+        self.model: dict[str, object] | None = None  # see ``outputs.provenance``
 
     def entry(self, name: str, stem: str, size: Size, findings: Findings) -> dict[str, Any]:
         image = {"file_name": name, "width": size[0], "height": size[1]}
@@ -64,7 +65,8 @@ class FindingsWriter:
                     text = json.dumps({"id": count, "image_id": len(images), **annotation}, allow_nan=False)
                     annotations.write((text if count == 1 else f", {text}").encode())
             head = {
-                "info": {"task": "instance" if self.masks else "detect"},
+                "info": {"task": "instance" if self.masks else "detect"}
+                | ({"model": self.model} if self.model else {}),
                 "images": images,
                 "categories": [{"id": category.id, "name": category.name} for category in self.classes],
                 "annotations": [],
@@ -96,6 +98,8 @@ class FindingsFile:
         self.entries: Any = content.get("annotations") if isinstance(content, dict) else content
         if not isinstance(self.entries, list) or not all(isinstance(entry, dict) for entry in self.entries):
             raise UserError(f"{path}: is neither a COCO file nor a list of COCO results.")
+        info = content.get("info") if isinstance(content, dict) else None
+        self.info: dict[str, Any] = info if isinstance(info, dict) else {}
         self.images: dict[str, dict[str, Any]] | None = None
         self.classes: list[Category] | None = None  # None: those of the labels
         if isinstance(content, dict):
@@ -111,7 +115,7 @@ class FindingsFile:
             if not len(content["images"]) == len({image["id"] for image in self.images.values()}):
                 raise UserError(f"{path}: lists a file name or an image id twice, so its findings cannot be placed.")
         # With no finding at all, only the file's own word can tell that it has no masks.
-        boxes_only = isinstance(content, dict) and content.get("info") == {"task": "detect"}
+        boxes_only = self.info.get("task") == "detect"
         outlined = any(entry.get("segmentation") for entry in self.entries) if self.entries else not boxes_only
         self.tasks: tuple[str, ...] = ("instance", "detect") if outlined else ("detect",)
 

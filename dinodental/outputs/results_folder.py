@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dinodental.data.formats import unreviewed
 from dinodental.errors import UserError
-from dinodental.files import holding, write_json
+from dinodental.files import holding, read_text, write_json, write_text
 from dinodental.images.layout import MANIFEST, name_within, predicted_files
 
 DATASET = "dataset"  # of --save-labels. The user corrects it, so it is never listed as ours nor replaced
@@ -63,15 +63,31 @@ def move(source: Path, target: Path) -> None:
     source.replace(target)
 
 
-def replace_results(out: Path, new: Path, files: Sequence[str]) -> None:
-    """Moves ``files`` from ``new``; those that are no longer there were moved before a kill.
+def _add_to_dataset(new: Path, dataset: Path) -> None:
+    """Adds the files that the set lacks. Those that it has may hold the user's corrections, and stay."""
+    if not dataset.exists():
+        move(new, dataset)
+        return
+    added = [name for name in files_in(new) if name != unreviewed.LIST and not os.path.lexists(dataset / name)]
+    listing = dataset / unreviewed.LIST
+    lines = read_text(listing).splitlines() if listing.exists() else [unreviewed.HEADING.strip()]
+    names = {" ".join(name.split()) for name in added}  # as the list spells them
+    written = read_text(new / unreviewed.LIST).splitlines()
+    lines = list(dict.fromkeys([*lines, *(line for line in written if line.partition("  ")[2] in names)]))
+    write_text(listing, "".join(f"{line}\n" for line in lines))  # first, so that none ever passes for a person's
+    for name in added:
+        move(new / name, dataset / name)
 
-    The earlier results all go first, so that two models' never lie mixed. The page and the tables are the first to
+
+def replace_results(out: Path, new: Path, files: Sequence[str]) -> None:
+    """Moves ``files`` from ``new``. Those that are not there stay from an earlier call, or were moved before a kill.
+
+    The outdated results all go first, so that two models' never lie mixed. The page and the tables are the first to
     go and the last to come, so that they never describe a folder that is half there.
     """
     names = {name for name in files if _top(name) != DATASET} | {MANIFEST}
     waiting = {name for name in names if (new / name).exists()}
-    require_room(out, [*waiting, *([DATASET] if (new / DATASET).exists() else [])])
+    require_room(out, waiting)
     earlier = set(predicted_files(out))
     write_json(out / MANIFEST, sorted(earlier | names), indent=None)
     outdated = earlier - (names - waiting)
@@ -82,7 +98,7 @@ def replace_results(out: Path, new: Path, files: Sequence[str]) -> None:
         with suppress(OSError):  # it is not empty
             (out / folder).rmdir()
     if (new / DATASET).exists():
-        move(new / DATASET, out / DATASET)
+        _add_to_dataset(new / DATASET, out / DATASET)
     for name in sorted(waiting, key=lambda name: "/" not in name):
         move(new / name, out / name)
     write_json(out / MANIFEST, sorted(names), indent=None)

@@ -6,15 +6,14 @@ a result, their files are gathered in ``new/``, and only then do they take the p
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dinodental.console import say, warn
+from dinodental.console import warn
 from dinodental.errors import UserError
 from dinodental.files import read_json, write_json
-from dinodental.images.inputs import InputImage
 from dinodental.outputs.images_file import UNREADABLE
 from dinodental.outputs.results_folder import files_in, move, replace_results
 
@@ -26,7 +25,6 @@ class ImageResult:
     """All that the files about every image need of one."""
 
     name: str
-    stamp: list[str | int]  # of the input, taken before it was read
     status: str
     message: str
     data: Any = None  # its entry for the task's writer
@@ -35,13 +33,21 @@ class ImageResult:
     files: list[str] = field(default_factory=list)  # its own
 
 
-def stamp_of(image: InputImage) -> list[str | int]:
-    """Changes if the image does, or the name of its outputs."""
+def stored_result(key: int) -> str:
+    """The file in which a finished folder keeps an image's result, for when a later call adds to the tables."""
+    return f"review/results/{key}.json"
+
+
+def read_result(path: Path) -> ImageResult | None:
+    """None if it is missing or damaged."""
     try:
-        status = image.path.stat()
-    except OSError:
-        return []
-    return [image.stem, status.st_size, status.st_mtime_ns]
+        return ImageResult(**read_json(path))
+    except (UserError, TypeError):
+        return None
+
+
+def differing(settings: Mapping[str, Any], earlier: Mapping[str, Any]) -> str:
+    return " and ".join(name for name in settings if earlier.get(name) != settings[name])
 
 
 class Staging:
@@ -50,94 +56,74 @@ class Staging:
     def __init__(self, out: Path) -> None:
         self.out, self.folder = out, out / FOLDER
         self.new = self.folder / "new"
-        self.job_file = self.folder / "job.json"  # the settings, and a number for each input
+        self.job_file = self.folder / "job.json"  # the settings
         self.whole_file = self.folder / "whole.json"  # there once nothing is left but to move ``new``
 
-    def start(self, images: Sequence[InputImage], settings: Mapping[str, Any], resume: bool) -> dict[int, InputImage]:
-        """Numbers the images, and keeps only the results that still hold. A resumed image keeps its number."""
-        numbers: dict[str, int] = {}
-        if resume and self.job_file.exists():
-            job = read_json(self.job_file)
-            if changed := [name for name in settings if job["settings"].get(name) != settings[name]]:
+    def start(self, keys: Collection[int], settings: Mapping[str, Any], resume: bool) -> None:
+        """Keeps an unfinished call's results for these images, if it had the same settings."""
+        earlier = read_json(self.job_file)["settings"] if self.job_file.exists() else None
+        if changed := earlier and differing(settings, earlier):
+            if resume:
                 raise UserError(
-                    f"{self.out}: its unfinished predict differs in {' and '.join(changed)}. "
+                    f"{self.out}: its unfinished predict differs in {changed}. "
                     "Give the same as then, or leave --resume out to start again."
                 )
-            numbers = job["numbers"]
-        else:
-            if resume:
-                say(f"{self.out} holds no unfinished predict, so this one starts from the first image.")
-            elif self.job_file.exists():
-                warn(f"{self.out}: held an unfinished predict, which starts again. --resume would have gone on.")
+            warn(f"{self.out}: held an unfinished predict that differs in {changed}. This one starts again.")
+        if changed or not earlier:
             self._clear()
-        for image in images:
-            numbers.setdefault(image.name, len(numbers))
-        numbered = {numbers[image.name]: image for image in images}
-        for number in numbers.values():
-            if self.folder_of(number).exists() and not (number in numbered and self._holds(number, numbered[number])):
-                self.discard(number)
-        write_json(self.job_file, {"settings": settings, "numbers": numbers}, indent=None)
-        return numbered
+        for folder in self.folder.glob("images/*"):
+            result = read_result(folder / "result.json")  # an unreadable image is tried again: a drive may be back
+            if not (result and result.status != UNREADABLE and int(folder.name) in keys):
+                (folder / "result.json").unlink(missing_ok=True)
+                shutil.rmtree(folder)
+        write_json(self.job_file, {"settings": settings}, indent=None)
 
     def _clear(self) -> None:
         self.job_file.unlink(missing_ok=True)  # first, as nothing else counts without it
         if self.folder.exists():
             shutil.rmtree(self.folder)
 
-    def _holds(self, number: int, image: InputImage) -> bool:
-        """An unreadable image is tried again, since a drive may have been away."""
-        try:
-            result = self.result(number)
-        except UserError:
-            return False
-        return result.stamp == stamp_of(image) and result.status != UNREADABLE
+    def folder_of(self, key: int) -> Path:
+        return self.folder / "images" / str(key) / "files"
 
-    def folder_of(self, number: int) -> Path:
-        return self.folder / "images" / str(number) / "files"
+    def _result_file(self, key: int) -> Path:
+        return self.folder_of(key).with_name("result.json")
 
-    def _result_file(self, number: int) -> Path:
-        return self.folder_of(number).with_name("result.json")
+    def is_done(self, key: int) -> bool:
+        return self._result_file(key).exists()
 
-    def is_done(self, number: int) -> bool:
-        return self._result_file(number).exists()
-
-    def claim(self, number: int) -> bool:
+    def claim(self, key: int) -> bool:
         """Whether this process is the first to ask for the image."""
         try:
-            self.folder_of(number).mkdir(parents=True)
+            self.folder_of(key).mkdir(parents=True)
         except FileExistsError:
             return False
         return True
 
-    def discard(self, number: int) -> None:
-        self._result_file(number).unlink(missing_ok=True)
-        shutil.rmtree(self.folder_of(number))
-
-    def save(self, number: int, result: ImageResult) -> None:
+    def save(self, key: int, result: ImageResult) -> None:
         """An image that failed keeps none of the files that it had got."""
-        files = [] if result.status == UNREADABLE else files_in(self.folder_of(number))
-        write_json(self._result_file(number), asdict(result) | {"files": files}, indent=None)
+        files = [] if result.status == UNREADABLE else files_in(self.folder_of(key))
+        write_json(self._result_file(key), asdict(result) | {"files": files}, indent=None)
 
-    def result(self, number: int) -> ImageResult:
-        return ImageResult(**read_json(self._result_file(number)))
+    def result(self, key: int) -> ImageResult:
+        return ImageResult(**read_json(self._result_file(key)))
 
-    def results(self, numbers: Sequence[int]) -> Iterator[ImageResult]:
-        return map(self.result, numbers)
-
-    def gather(self, numbers: Sequence[int]) -> None:
+    def gather(self, keys: Sequence[int]) -> None:
         """Leaves these images' files in ``new``, and no others. Some may be there from before a kill."""
         wanted = set()
-        for number in numbers:
-            for name in self.result(number).files:
+        for key in keys:
+            for name in self.result(key).files:
                 wanted.add(name)
-                if os.path.exists(self.folder_of(number) / name):
-                    move(self.folder_of(number) / name, self.new / name)
+                if os.path.exists(self.folder_of(key) / name):
+                    move(self.folder_of(key) / name, self.new / name)
         for name in set(files_in(self.new)) - wanted:
             (self.new / name).unlink()
+        for key in keys:
+            write_json(self.new / stored_result(key), asdict(self.result(key)), indent=None)
 
-    def seal(self, settings: Mapping[str, Any]) -> None:
-        """Says that ``new`` is whole."""
-        write_json(self.whole_file, {"settings": settings, "files": files_in(self.new)}, indent=None)
+    def seal(self, settings: Mapping[str, Any], kept: Sequence[str]) -> None:
+        """Says that ``new`` is whole. ``kept`` are the earlier files that stay."""
+        write_json(self.whole_file, {"settings": settings, "files": [*kept, *files_in(self.new)]}, indent=None)
 
     def publish(self) -> dict[str, Any] | None:
         """Puts whole results in place, if there are any, and returns their settings. It can be killed and repeated."""

@@ -103,7 +103,7 @@ def compared(
         **{fact: list(dict.fromkeys(a[fact] + b[fact])) for fact in ("optimistic", "trained_on", "unfamiliar")},
         "unfair": unfair,
         "own_proposals": proposed,
-        "blind": a["blind"] or b["blind"],
+        **{fact: a[fact] or b[fact] for fact in ("blind", "training_split")},
     }
     result[ABOUT]["verdict"] = verdict_text(result, wins, pair[0].headline.shown[0])
     return result

@@ -8,6 +8,7 @@ from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.cohort import REASONS
 from dinodental.evaluation.exact import ENOUGH
 from dinodental.run import RunInfo
+from dinodental.runtime.memory import LEFT_OUT
 
 TASKS = {
     "detect": "object detection",
@@ -33,7 +34,11 @@ def _model(info: RunInfo) -> list[str]:
 
 def _training(info: RunInfo) -> list[str]:
     recipe, counts = info.recipe, Counter(image["split"] for image in info.images)
-    sentences = [f"The data, {info.data}, had {', '.join(f'{n} {split}' for split, n in counts.items())} images."]
+    sentences = [
+        f"The data had {', '.join(f'{n} {split}' for split, n in counts.items() if split != LEFT_OUT)} images."
+    ]
+    if info.left_out:
+        sentences.append(f"We set {info.left_out} more aside, as they shared a patient or a photo with held-out ones.")
     if info.made_splits:
         how = "at random" if recipe["split"] == "random" else "keeping duplicates and known patients on one side"
         sentences.append(f"We held out {' and '.join(info.made_splits)} ourselves, {how}.")
@@ -82,7 +87,7 @@ def _scoring(assessment: Assessment, about: Mapping[str, Any]) -> list[str]:
 def methods(assessment: Assessment, about: Mapping[str, Any]) -> str:
     info = assessment.described
     if not info or not info.recipe:
-        sentences = ["The model was read from an exported file." if info else "The predictions were read from a file."]
+        sentences = ["The model, or its predictions, came as a file that does not describe the training."]
     else:
         sentences = _model(info)
         if assessment.folds:

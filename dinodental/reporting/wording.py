@@ -75,15 +75,18 @@ def cautions(about: Mapping[str, Any]) -> list[str]:
     notes = [f"Left out: {tables.counted_as(n, 'image')}, as {REASONS[why]}." for why, n in about["left_out"].items()]
     if about.get("unlearnt") and not about["learnt_nothing"]:
         notes.append(f"It does no better than chance on {some(about['unlearnt'], 6)}.")
-    if about["trained_on"]:
-        notes.append(f"Training saw {len(about['trained_on'])} of these images or their patients.")
+    if count := len(about["trained_on"]):
+        start = "These are scores on training images" if about["training_split"] else "The leaks are kept"
+        notes.append(f"{start}: training saw {count} of these images or their patients, which flatters the scores.")
     if about["unfamiliar"]:
         notes.append(
             f"{len(about['unfamiliar'])} of these images are unfamiliar: unlike those that the model learnt from. "
             "They are scored like the others."
         )
     if about["blind"]:
-        notes.append("An exported file does not know which images it was trained on. Check that these are others.")
+        notes.append(
+            "This file is from an earlier release, and lacks the list of its training images. Export it again."
+        )
     if about["optimistic"]:
         notes.append(f"Optimistic: these images also chose {' and '.join(about['optimistic'])}.")
     for column, own in about.get("by", {}).items():

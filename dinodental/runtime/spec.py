@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from dinodental.runtime.familiarity import Familiarity
+from dinodental.runtime.memory import Memory
 from dinodental.runtime.resizing import input_size
 from dinodental.structures.names import name_key
 from dinodental.structures.records import Category, Size
@@ -75,7 +76,7 @@ class Calibration(Frozen):
     tiles: bool = False
     thresholds: Mapping[str, float] = {}  # none for a segmenter that takes each pixel's likeliest class
     sensitivity: Fraction = 0.0  # that they were chosen to reach; 0 for the best F1 or Dice
-    chosen_on: Mapping[str, Any] | None = None  # the name and digests of the images that chose them, if not val
+    chosen_on: Mapping[str, Any] | None = None  # a description and salted digests of their images, if not val
 
 
 class ModelSpec(Calibration):
@@ -87,6 +88,7 @@ class ModelSpec(Calibration):
     most_findings: PositiveInt = 100
     other_views: tuple[Calibration, ...] = ()  # the thresholds for other choices of ``flip`` and ``tiles``
     members: tuple[MemberSpec, ...] = Field(min_length=1)
+    seen: tuple[Memory, ...] = Field(default=(), repr=False)  # the images that each member met in training
 
     @model_validator(mode="after")
     def _classes_agree(self) -> Self:
@@ -130,6 +132,10 @@ class ModelSpec(Calibration):
         (member,) = self.members
         return self.model_copy(update={"members": (member.model_copy(update={"familiarity": familiarity}),)})
 
+    def shareable(self) -> Self:
+        """The spec as ONNX and predictions files carry it, with nothing that could be traced to a patient's id."""
+        return self.model_copy(update={"seen": tuple(memory.without_patients() for memory in self.seen)})
+
     @classmethod
     def ensemble(cls, specs: Sequence["ModelSpec"]) -> "ModelSpec":
         """One model whose members are those of ``specs``, as yet without thresholds."""
@@ -140,6 +146,7 @@ class ModelSpec(Calibration):
             flip=all(spec.flip for spec in specs),
             most_findings=max(spec.most_findings for spec in specs),
             members=tuple(member for spec in specs for member in spec.members),
+            seen=tuple(memory for spec in specs for memory in spec.seen),
         )
 
     def to_json(self) -> dict[str, Any]:

@@ -77,19 +77,13 @@ def _joint_spec(source: Source, members: Sequence[ModelSpec]) -> ModelSpec:
 
 
 def joint_info(source: Source, infos: Sequence[RunInfo]) -> RunInfo:
-    """An image that any member was trained on counts as trained on."""
+    """The first run's description, with the ensemble's spec, which remembers what every member has seen."""
     spec = _joint_spec(source, [info.spec for info in infos])
     if source.kind == "folds" and not Run(source.path).report.exists():
         warn(f"{source.path}: its folds are not finished, and only {len(infos)} vote. Go on with `train --resume`.")
-    images: dict[tuple[str, str], dict[str, str]] = {}
-    for image in (image for info in infos for image in info.images):
-        if image["split"] == "train" or (image["file"], image["digest"]) not in images:
-            images[image["file"], image["digest"]] = image
     return replace(
         infos[0],
         spec=spec,
-        images=list(images.values()),
-        inherited=[image for info in infos for image in info.inherited],
         recipe={**infos[0].recipe, "members": len(infos)},
         training_seconds=sum(info.training_seconds for info in infos),
     )

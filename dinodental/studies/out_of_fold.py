@@ -7,6 +7,7 @@ from typing import Any
 
 from dinodental.data.formats.opening import report_problems
 from dinodental.data.splits.grouping import Grouping
+from dinodental.data.splits.recall import splits_in_run, with_remembered_patients
 from dinodental.errors import UserError
 from dinodental.evaluation.assessment import Assessment, Fold
 from dinodental.evaluation.cohort import Cohort, cohort_of, known_pattern
@@ -31,7 +32,7 @@ def validating_folds(runs: Sequence[Run], records: Sequence[Record], grouping: G
     folds: dict[Path, Fold] = {}
     for run in runs:
         fold = Fold(run.folder.name, run.info())
-        folds |= {path: fold for path, split in grouping.splits_in_run(records, fold.info).items() if split == "val"}
+        folds |= {path: fold for path, split in splits_in_run(grouping, records, fold.info).items() if split == "val"}
     return folds
 
 
@@ -45,7 +46,7 @@ def fold_thresholds(runs: Sequence[Run], records: Sequence[Record]) -> dict[Path
 def held_out_cohort(runs: Sequence[Run], dataset: Dataset, patient: str | None) -> Cohort:
     """The images that some fold held out."""
     patient = known_pattern(dataset, runs[0].info(), patient)
-    grouping = Grouping.of(dataset.records, patient)
+    grouping = with_remembered_patients(Grouping.of(dataset.records, patient), dataset.records, runs[0].info())
     report_problems(grouping.unreadable)
     folds = validating_folds(runs, dataset.records, grouping)
     if not folds:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from dinodental.console import say
 from dinodental.data.formats.classes import align
+from dinodental.data.splits.grouping import Grouping
+from dinodental.data.splits.recall import splits_in_run
 from dinodental.errors import UserError
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.masks import MaskMatch
@@ -22,26 +24,26 @@ from dinodental.studies.out_of_fold import assess_by_fold, held_out_cohort, vali
 from dinodental.training.task import Task, get_task
 
 
-def _require_partition(runs: list[Run], dataset: Dataset) -> None:
+def _require_partition(runs: list[Run], dataset: Dataset, grouping: Grouping) -> None:
     """Refuses folds that do not hold each image out once, as when one was copied in from another study."""
-    images = [image for run in runs for image in run.info().images if image["split"] != "test"]
-    times = Counter((image["file"], image["digest"]) for image in images if image["split"] == "val")
-    unreviewed = any(record.unreviewed for record in dataset.records)  # which every fold trains on
-    allowed = (0, 1) if unreviewed else (1,)
-    if wrong := [image["file"] for image in images if times[image["file"], image["digest"]] not in allowed]:
-        raise UserError(
-            f"{dataset.source}: {wrong[0]} is not in exactly one of the folds, so the data or the patients changed "
-            "between them. Start again with another --out."
-        )
+    splits = [splits_in_run(grouping, dataset.records, run.info()) for run in runs]
+    allowed = (0, 1) if any(record.unreviewed for record in dataset.records) else (1,)  # every fold trains on those
+    for record in dataset.records:
+        own = Counter(known[record.path] for known in splits if record.path in known)
+        if own and "test" not in own and own["val"] not in allowed:
+            raise UserError(
+                f"{dataset.source}: {record.name} is not in exactly one of the folds, so the data or the patients "
+                "changed between them. Start again with another --out."
+            )
 
 
 def pool_folds(runs: list[Run], dataset: Dataset, patient: str | None, device: str) -> None:
     """Writes ``val`` and the model card in the folds' folder."""
-    _require_partition(runs, dataset)
     whole, info = Run(runs[0].folder.parent), runs[0].info()
     task = get_task(info.task)
     dataset = task.prepare(align(dataset, info.categories))
     cohort = held_out_cohort(runs, dataset, patient)
+    _require_partition(runs, dataset, cohort.grouping)
     say(f"\nThe {len(runs)} folds together, each image by the fold that held it out:")
     folds = validating_folds(runs, dataset.records, cohort.grouping)
     models = ((run.folder.name, load_model(run.folder, device)) for run in runs)

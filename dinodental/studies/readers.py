@@ -14,10 +14,9 @@ from dinodental.data.formats.opening import DataOptions, open_dataset
 from dinodental.data.formats.replaced import same_images
 from dinodental.data.splits.grouping import Grouping
 from dinodental.data.splits.patients import patients_of
+from dinodental.data.splits.recall import seen_by
 from dinodental.errors import UserError, some
 from dinodental.evaluation.agreement import Reading
-from dinodental.evaluation.assessment import seen_by
-from dinodental.evaluation.cohort import cohort_of
 from dinodental.evaluation.detection import labelled_findings
 from dinodental.evaluation.evaluator import DEFAULT_THRESHOLD
 from dinodental.evaluation.majority import Marks
@@ -30,12 +29,12 @@ from dinodental.inference.task import Localising, Thresholded
 from dinodental.outputs.findings_file import FindingsFile
 from dinodental.outputs.matching import match_names
 from dinodental.outputs.prediction_files import covered, holds_predictions
-from dinodental.run import FOLD_OPTIONS, find_run, member_runs
-from dinodental.runtime.onnx_backend import is_exported
+from dinodental.run import find_run
 from dinodental.structures.names import name_key
 from dinodental.structures.records import Dataset, Record
 from dinodental.studies.out_of_fold import fold_thresholds
-from dinodental.studies.scoring import Scorable, rules_for, run_of
+from dinodental.studies.scoring import Scorable, rules_for
+from dinodental.studies.sources import open_source
 from dinodental.training.task import get_task
 
 
@@ -58,9 +57,10 @@ def _path_and_reader(given: str | Path) -> tuple[Path, str | None]:
 
 def _is_model(path: Path) -> bool:
     """A set of labels may have runs saved in it, and is no ensemble for that."""
-    if member_runs(path):
-        return (path / FOLD_OPTIONS).is_file() or not any(map(is_image, list_files(path)))
-    return bool(run_of(path)) or is_exported(path) or holds_predictions(path)
+    kind = open_source(path).kind
+    if kind == "ensemble":
+        return not any(map(is_image, list_files(path)))
+    return kind != "predictions" or holds_predictions(path)
 
 
 def _names_readers(dataset: Dataset, wanted: str) -> bool:
@@ -84,7 +84,9 @@ def _open(arguments: AgreementArguments) -> dict[str, Dataset | Scorable]:
     sources: dict[str, Dataset | Scorable] = {}
     for (path, reader), name in zip(given, names, strict=True):
         source = sources[name] = (
-            Scorable(path, arguments.device) if _is_model(path) else open_dataset(path, replace(options, reader=reader))
+            Scorable(path, arguments.device, arguments.backbone)
+            if _is_model(path)
+            else open_dataset(path, replace(options, reader=reader))
         )
         if reader and not (isinstance(source, Dataset) and _names_readers(source, reader)):
             raise UserError(f"{path}: does not say who read its images, so it has no reader {reader}. Give it alone.")
@@ -128,8 +130,8 @@ def _predicted(name: str, model: Scorable, base: Dataset, records: Sequence[Reco
     dataset, predictions = model.predict(base, [record.path for record in records], split)
     task, marks, unfamiliar = get_task(model.tasks[0]), {}, 0
     usual, by_image = dict.fromkeys(dataset.names, threshold or DEFAULT_THRESHOLD), {}
-    if isinstance(model.source, Model):
-        usual |= model.source.thresholds(threshold)
+    if model.info:
+        usual |= {} if threshold else model.info.thresholds
     elif model.folds and not threshold:
         by_image = fold_thresholds(model.folds, records)
     elif isinstance(task, Thresholded) and task.name != "semantic" and not threshold:
@@ -145,7 +147,7 @@ def _predicted(name: str, model: Scorable, base: Dataset, records: Sequence[Reco
             marks[record.path] = Marks(shown.labels, None)
     if unfamiliar:
         warn(f"{unfamiliar} of these images are unfamiliar to {name}: unlike those that it learnt from.")
-    return Reader(model.info.classes if model.info else dataset.names, marks)
+    return Reader(model.source.classes if isinstance(model.source, Model) else dataset.names, marks)
 
 
 def _joined(readers: dict[str, Reader], records: Sequence[Record]) -> tuple[list[str], dict[str, dict[int, Marks]]]:
@@ -198,11 +200,14 @@ def read_readers(arguments: AgreementArguments) -> Reading:
     models = {name: source for name, source in sources.items() if isinstance(source, Scorable)}
     for name, model in models.items():
         own = records if isinstance(model.source, Model) else covered(model.source, records, base.records)
+        if own and model.info and model.info.images and own[0].path.is_file():
+            seen = seen_by(model.info, own, Grouping.of(own, arguments.patient, base.records))
+            if seen:
+                warn(
+                    f"{name} was trained on {len(seen)} of these images or their patients, and is not compared on them."
+                )
+            own = [record for record in own if record.path not in seen]
         readers[name] = _predicted(name, model, base, own, arguments.threshold) if own else Reader([], {})
-        if model.info and model.info.images:
-            cohort = cohort_of(base, own, split, "", Grouping.of(own, arguments.patient), arguments.patient)
-            if seen := seen_by(model.info, own, cohort):
-                warn(f"{name} was trained on {len(seen)} of these images or their patients, which flatters it.")
     shared = [record for record in records if sum(record.path in own.marks for own in readers.values()) > 1]
     for name, reader in readers.items():
         if not any(record.path in reader.marks for record in shared):

@@ -1,48 +1,62 @@
 """Holding a run's, an exported file's or a predictions file's predictions against a set's labels."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from dinodental.arguments.scoring import ScoringArguments
 from dinodental.console import say, track, warn
 from dinodental.data.formats.classes import ClassRules, align
 from dinodental.errors import UserError, some
-from dinodental.evaluation.assessment import Assessment
+from dinodental.evaluation.assessment import Assessment, Fold, seen_by_model
 from dinodental.evaluation.by_tooth import Teeth
 from dinodental.evaluation.cohort import UNREADABLE, Cohort, choose_cohort
 from dinodental.evaluation.subgroups import subgroups
-from dinodental.images.reading import read_pixels
 from dinodental.inference.dataset import assessment_of, match_all
 from dinodental.inference.model import Model
 from dinodental.inference.task import Localising
 from dinodental.outputs.prediction_files import open_predictions, unreadable
-from dinodental.run import FOLD_OPTIONS, Run, find_run, member_runs, saved_weights
-from dinodental.runtime.onnx_backend import is_exported
+from dinodental.outputs.provenance import read_provenance
+from dinodental.run import RunInfo, find_run
 from dinodental.structures.names import name_key
 from dinodental.structures.records import Category, Dataset, Record
 from dinodental.studies.models import Backbones, load_model
 from dinodental.studies.out_of_fold import folds_beside, held_out_cohort, validating_folds
+from dinodental.studies.sources import open_source
 from dinodental.teeth.odontogram import find_teeth, tooth_labels
 from dinodental.training.recipes import require_task
 from dinodental.training.task import Task, get_task
 
 
-def run_of(path: Path) -> Run | None:
-    """The single run that a path stands for, if it does."""
-    if not path.exists():
-        raise UserError(f"{path}: there is no such run folder or predictions file. Check the path.")
-    return saved_weights(path)[0] if Run(path).exists() or path.suffix == ".safetensors" else None
+class AllSeen(UserError):
+    """No image is left to score, as the models were trained on them all."""
 
 
-def runs_of(path: Path) -> list[Run]:
-    """Those that predict: one, an ensemble's members, or none."""
-    return [run] if (run := run_of(path)) else member_runs(path)
+@dataclass(frozen=True)
+class Scoring:
+    """The options that say which images are scored, and how."""
+
+    split: str | None = None
+    task: str | None = None
+    patient: str | None = None
+    match_iou: float | None = None
+    by: Sequence[str] = ()
+    teeth: Model | None = None  # finds those of the images whose labels have none
+    keep_leaks: bool = False
+
+    @classmethod
+    def of(cls, given: ScoringArguments) -> "Scoring":
+        teeth = _teeth_model(given.teeth, given.device, given.backbone) if given.teeth else None
+        by = [given.by] if isinstance(given.by, str) else given.by or ()
+        return cls(given.split, given.task, given.patient, given.match_iou, by, teeth, given.keep_leaks)
 
 
 def rules_for(paths: Sequence[Path], classes: str | Path | None, variant: str | None) -> ClassRules:
     """The user's, or else those that the first run behind these paths was trained with."""
-    given, runs = ClassRules.read(classes, variant), [run for p in paths for run in runs_of(p) or folds_beside(p)]
+    given = ClassRules.read(classes, variant)
+    runs = [run for path in paths for run in open_source(path).runs or folds_beside(path)]
     saved = ClassRules.saved_with(runs[0]) if runs else given
     if classes or not runs:
         return replace(given, content={**({"variant": saved.variant} if saved.variant else {}), **given.content})
@@ -52,15 +66,31 @@ def rules_for(paths: Sequence[Path], classes: str | Path | None, variant: str | 
 class Scorable:
     """A run, a folder of runs, an exported file or a predictions file."""
 
-    def __init__(self, source: Path | Model, device: str = "auto", backbone: Backbones = None) -> None:
-        self.name, self.members, self.folds = "The model", [], []
-        if isinstance(source, Path):
-            self.members, self.folds = member_runs(source), folds_beside(source)
-            self.name = (self.folds[0].folder.parent if self.folds else source.resolve()).name
-            if runs_of(source) or is_exported(source):
-                source = load_model(source, device, backbone)
-        self.source = source if isinstance(source, Model) else open_predictions(source)
-        self.info = self.source.info if isinstance(self.source, Model) else None
+    def __init__(self, given: Path | Model, device: str = "auto", backbone: Backbones = None) -> None:
+        self.name, self.folds = "The model", folds_beside(given) if isinstance(given, Path) else []
+        self.opened = open_source(given) if isinstance(given, Path) else None
+        if isinstance(given, Path):
+            self.name = (self.folds[0].folder.parent if self.folds else given.resolve()).name
+            given = load_model(given, device, backbone) if self.opened and self.opened.is_model else given
+        self.source = given if isinstance(given, Model) else open_predictions(given)
+
+    def use_views(self, tiles: bool, flip: bool | None, uses_thresholds: bool = True) -> None:
+        if isinstance(self.source, Model):
+            self.source = self.source.with_views(tiles, flip, uses_thresholds)
+
+    @property
+    def info(self) -> RunInfo | None:
+        """What is known of the model. Predictions from ``predict`` carry some of it."""
+        return self.source.info if isinstance(self.source, Model) else self._carried
+
+    @cached_property
+    def _carried(self) -> RunInfo | None:
+        spec = None if isinstance(self.source, Model) else read_provenance(self.source)
+        return RunInfo(spec) if spec else None
+
+    def validating_folds(self, records: Sequence[Record], cohort: Cohort) -> dict[Path, Fold]:
+        folds = validating_folds(self.folds, records, cohort.grouping)
+        return folds if len(folds) == len(records) else {}
 
     @property
     def tasks(self) -> tuple[str, ...]:
@@ -72,8 +102,7 @@ class Scorable:
     def predict(self, dataset: Dataset, paths: Sequence[Path], split: str) -> tuple[Dataset, Iterable[Any]]:
         """The set with the model's classes first, and a prediction for each of those images, made when it is needed."""
         if isinstance(model := self.source, Model):
-            images = (read_pixels(path) for path in track(paths, "Predicting"))
-            return aligned(dataset, model.info.categories, "the run"), map(model.predict, images)
+            return aligned(dataset, model.info.categories, "the run"), map(model.predict, track(paths, "Predicting"))
         own = model.classes or dataset.numbering.get(split) or next(iter(dataset.numbering.values()))
         # --classes applies to the predictions too, unless they have the new names already, as a run's own do.
         renamed = model.classes and {name_key(category.name) for category in own} <= set(map(name_key, dataset.names))
@@ -93,17 +122,10 @@ class Scorable:
             records = cohort.records(dataset)
             matches = [task.match(r, p, dataset.names) for r, p in zip(records, found, strict=True)]
         assessment = assessment_of(self.name, task, matches, dataset.names, cohort, records, self.info, match_iou)
-        folds = validating_folds(self.folds, records, cohort.grouping)
-        members = [run.info() for run in self.members]
-        assessment = replace(assessment, members=members, folds=folds if len(folds) == len(records) else {})
-        if seen := assessment.trained_on:
-            has_folds = self.members and (self.members[0].folder.parent / FOLD_OPTIONS).is_file()
-            cure = f" For its out-of-fold predictions, score {self.name}/val." if has_folds else ""
-            warn(
-                f"{self.name} was trained on {len(seen)} of these images or on their patients, "
-                f"which flatters the scores: {some(seen)}.{cure}"
-            )
-        return assessment
+        members = [run.info() for run in self.opened.members] if self.opened else []
+        keeps_classes = not self.info or self.info.classes == dataset.names[: len(self.info.classes)]
+        folds = self.validating_folds(records, cohort)
+        return replace(assessment, members=members, folds=folds, has_thresholds=keeps_classes)
 
 
 def common_task(scorables: Sequence[Scorable], dataset: Dataset, asked: str | None) -> Task:
@@ -118,46 +140,56 @@ def common_task(scorables: Sequence[Scorable], dataset: Dataset, asked: str | No
     return task
 
 
-def assess(
-    scorables: Sequence[Scorable],
-    dataset: Dataset,
-    split: str | None,
-    asked: str | None,
-    patient: str | None,
-    match_iou: float | None = None,
-    by: Sequence[str] = (),
-    teeth: Model | None = None,
-) -> list[Assessment]:
-    """All on the same images and the same task. ``teeth`` finds those of the images whose labels have none."""
-    task = common_task(scorables, dataset, asked)
-    for option, given in (("--match-iou", match_iou), ("--teeth", teeth)):
+def _unseen(cohort: Cohort, scorable: Scorable, dataset: Dataset) -> Cohort:
+    """Leaves out the images that the model was trained on, and those of the same patients."""
+    records = cohort.records(dataset)
+    seen = seen_by_model(scorable.info, scorable.validating_folds(records, cohort), records, cohort.grouping)
+    if len(seen) == len(records):
+        cure = "Score others; or give --split train for its training images, or --keep-leaks for a published split."
+        if scorable.opened and scorable.opened.kind == "folds":
+            cure = f"For its out-of-fold predictions, score {scorable.opened.path / 'val'}."
+        raise AllSeen(f"{dataset.source}: {scorable.name} was trained on all these images or their patients.\n{cure}")
+    return cohort.without_seen(records, seen)
+
+
+def _cohort(scorables: Sequence[Scorable], dataset: Dataset, scoring: Scoring) -> Cohort:
+    """The images on which all the models are scored."""
+    if (folds := next((own.folds for own in scorables if own.folds), None)) and not scoring.split:
+        cohort = held_out_cohort(folds, dataset, scoring.patient)
+    else:
+        infos = [own.info for own in scorables if own.info and own.info.images]
+        info = next((own for own in infos if own.recipe), next(iter(infos), None))  # a run knows more than a file
+        cohort = choose_cohort(dataset, scoring.split, info, scoring.patient)
+    for file in (own.source for own in scorables if not isinstance(own.source, Model)):
+        cohort = cohort.without(unreadable(file, cohort.records(dataset), dataset.records), UNREADABLE)
+        if not cohort.paths:
+            raise UserError(f"{file.path}: none of these images could be read when it was predicted. Predict again.")
+    cohort.require_readable()
+    for scorable in () if scoring.keep_leaks or cohort.split == "train" else scorables:
+        cohort = _unseen(cohort, scorable, dataset)
+    return cohort
+
+
+def assess(scorables: Sequence[Scorable], dataset: Dataset, scoring: Scoring) -> list[Assessment]:
+    """Holds each model against the labels, all on the same images and the same task."""
+    task = common_task(scorables, dataset, scoring.task)
+    for option, given in (("--match-iou", scoring.match_iou), ("--teeth", scoring.teeth)):
         if given and not isinstance(task, Localising):
             raise UserError(f"{option}: {task.name} judges whole images, and has no lesions. Leave it out.")
     dataset = task.prepare(dataset)
-    if (folds := next((own.folds for own in scorables if own.folds), None)) and not split:
-        cohort = held_out_cohort(folds, dataset, patient)
-    else:
-        cohort = choose_cohort(
-            dataset, split, next((p.info for p in scorables if p.info and p.info.images), None), patient
-        )
-    for scorable in scorables:
-        if not isinstance(scorable.source, Model):
-            cohort = cohort.without(unreadable(scorable.source, cohort.records(dataset), dataset.records), UNREADABLE)
-    if not cohort.paths:
-        raise UserError(f"{dataset.source}: none of these images could be read when it was predicted. Predict again.")
-    cohort.require_readable()
+    cohort = _cohort(scorables, dataset, scoring)
     about, records = cohort.about, cohort.records(dataset)
-    groups = dict(subgroups(records, column) for column in by)
+    groups = dict(subgroups(records, column) for column in scoring.by)
     patients = f" of {about['units']} patients" if about["unit"] == "patient" else ""
     say(f"Scoring {task.name} on {about['images']} images{patients} from {dataset.source} ({cohort.description})")
-    found_teeth = _find_teeth(teeth, records, dataset.names) if teeth else {}
-    assessments = (scorable.assess(dataset, cohort, task, match_iou) for scorable in scorables)
+    found_teeth = _find_teeth(scoring.teeth, records, dataset.names) if scoring.teeth else {}
+    assessments = (scorable.assess(dataset, cohort, task, scoring.match_iou) for scorable in scorables)
     return [replace(own, subgroups=groups, found_teeth=found_teeth) for own in assessments]
 
 
-def teeth_model(name: str | Path | None, device: str) -> Model | None:
-    model = load_model(find_run(name), device) if name else None
-    if model and not model.finds_teeth:
+def _teeth_model(name: str | Path, device: str, backbone: Backbones) -> Model:
+    model = load_model(find_run(name), device, backbone)
+    if not model.finds_teeth:
         raise UserError(f"--teeth {name}: should be a detect or instance run of FDI numbers, or of a class Tooth.")
     return model
 

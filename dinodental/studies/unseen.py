@@ -4,30 +4,32 @@ from dataclasses import replace
 from pathlib import Path
 
 from dinodental.arguments.scoring import AuditArguments
+from dinodental.data.splits.recall import seen_by
 from dinodental.errors import UserError
-from dinodental.evaluation.assessment import Assessment, Fold, seen_by
+from dinodental.evaluation.assessment import Assessment, Fold
 from dinodental.evaluation.cohort import choose_cohort
 from dinodental.inference.model import Model
 from dinodental.outputs.prediction_files import covered
-from dinodental.run import member_runs
 from dinodental.structures.records import Dataset
 from dinodental.studies.models import load_model
 from dinodental.studies.out_of_fold import assess_by_fold
-from dinodental.studies.scoring import Scorable, aligned, assess, runs_of
+from dinodental.studies.scoring import Scorable, Scoring, aligned, assess
+from dinodental.studies.sources import open_source
 from dinodental.training.recipes import require_task
 from dinodental.training.task import get_task
 
 
 def assess_unseen(path: Path, dataset: Dataset, arguments: AuditArguments) -> Assessment:
     """Each image goes to the first run that has seen neither it nor its patient. A file is taken at its word."""
-    if not (runs := runs_of(path)):
+    source = open_source(path)
+    if not (runs := source.runs):
         scorable = Scorable(path, arguments.device)
-        (assessment,) = assess([scorable], dataset, arguments.split, None, arguments.patient)
+        (assessment,) = assess([scorable], dataset, Scoring(arguments.split, patient=arguments.patient))
         if isinstance(scorable.source, Model):
             return assessment
         paths = {record.path for record in covered(scorable.source, assessment.records, dataset.records)}
         return assessment.subset([index for index, record in enumerate(assessment.records) if record.path in paths])
-    sources = {run.folder.name: run.folder if member_runs(path) else path for run in runs}
+    sources = {run.folder.name: weights for run, weights in zip(runs, source.weights, strict=True)}
     first = runs[0].info()
     task = get_task("detect" if first.task == "instance" else first.task)
     require_task(dataset, task.name)
@@ -40,7 +42,7 @@ def assess_unseen(path: Path, dataset: Dataset, arguments: AuditArguments) -> As
         fold = Fold(run.folder.name, run.info())
         if fold.info.classes != first.classes or fold.info.task != first.task:
             raise UserError(f"{run.folder}: has another task or other classes than {runs[0].folder}. Move it out.")
-        seen = {record.path for record in seen_by(fold.info, records, cohort)}
+        seen = seen_by(fold.info, records, cohort.grouping)
         folds |= {record.path: fold for record in records if record.path not in seen and record.path not in folds}
     if not folds:
         raise UserError(

@@ -1,6 +1,6 @@
 """What each device does in a training: build the model, pick up earlier weights, and run the trainer."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,11 @@ from detectron2.engine import HookBase
 from detectron2.utils import comm
 
 from dinodental.config import load_project
-from dinodental.console import duration, say, track
+from dinodental.console import duration, recorded_warnings, recording_warnings, say, track
 from dinodental.data.loading.batches import Batches
 from dinodental.data.loading.cache import ImageCache, is_large
 from dinodental.data.splits.grouping import Grouping
+from dinodental.data.splits.recall import seen_by
 from dinodental.errors import UserError
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.bootstrap import point_scores
@@ -57,10 +58,16 @@ class Job:
     resume: bool
     cpu_advice: str | None  # said, with the time that it will take, if the training is on a CPU
     grouping: Grouping
-    metadata: Path | None  # the table of --metadata, which the run remembers
+    private: dict[str, Any]  # the names and paths that the run keeps apart
+    warnings: list[str] = field(default_factory=recorded_warnings)  # so far, for a report that another process writes
 
 
 def fit(job: Job) -> None:
+    with recording_warnings(job.warnings):
+        _fit(job)
+
+
+def _fit(job: Job) -> None:
     if job.cfg.PROJECT:
         load_project(job.cfg.PROJECT)  # this may be a process of its own
     cfg, run, info, task = job.cfg, job.run, job.info, job.task
@@ -98,8 +105,7 @@ def fit(job: Job) -> None:
         run.save_config(cfg)
         run.save_info(info)
         run.report.unlink(missing_ok=True)  # which marks a finished run
-        if job.metadata:
-            run.remember_metadata(job.metadata)
+        run.save_private(**job.private)
         trim_metrics(run, start)
         say(_describe(job, trainer))
     if not is_finished:
@@ -152,6 +158,9 @@ def _finish(job: Job, task: Task, model: Model) -> None:
     best = ", the best" if job.cfg.TEST.KEEP_BEST else ""
     say(f"Trained in {duration(info.training_seconds)}. Scores on val at step {(info.best or {})['step']}{best}:")
     cohort = cohort_of(job.dataset, records, "val", "the val split", job.grouping, info.patient)
+    if not info.keeps_leaks and len(seen := seen_by(info, records, job.grouping)) < len(records):  # through --init
+        cohort = cohort.without_seen(records, seen)
+        records = [record for record in records if record.path not in seen]
 
     def assess(flip: bool) -> Assessment:
         matches = match_all(model.with_spec(spec.with_views(flip, tiles=False)), task, records, info.classes, False)

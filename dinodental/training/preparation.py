@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from detectron2.config import CfgNode
 from detectron2.utils import comm
@@ -17,12 +17,15 @@ from dinodental.data.formats.classes import align
 from dinodental.data.formats.opening import report_problems
 from dinodental.data.splits.assignment import make_splits, splits_to_make, with_splits
 from dinodental.data.splits.grouping import Grouping
+from dinodental.data.splits.leaks import held_out, leaking, remembering
+from dinodental.data.splits.recall import seen_by, splits_in_run, with_remembered_patients
 from dinodental.defaults import default_config
 from dinodental.errors import UserError, some
 from dinodental.images.class_maps import class_map
 from dinodental.run import Run, RunInfo, installed_versions, saved_weights
+from dinodental.runtime.memory import LEFT_OUT, salted
 from dinodental.runtime.predictor import flipped_order
-from dinodental.structures.records import Dataset
+from dinodental.structures.records import Dataset, Record
 from dinodental.training.devices import Devices, join_torchrun
 from dinodental.training.fitting import Job, fit
 from dinodental.training.plan import make_plan
@@ -40,6 +43,7 @@ class Data:
     patient: str | None = None  # --patient
     metadata: Path | None = None  # --metadata, which has been joined to the set already
     splits: Mapping[Path, str] | None = None  # of one fold of a cross-validation, which has dealt the images
+    keep_leaks: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,18 +54,21 @@ class Start:
     dataset: Dataset  # as its task reads it
     grouping: Grouping
     earlier: Run | None  # the run that gives the first weights
-    known: dict[Path, str]  # the splits that the earlier run had for those images that it knows
+    known: dict[Path, str]  # the splits that the earlier run had; train for new images of the patients it trained on
     refold: bool  # whether a fold is dealt anew, and is not just that of the earlier run
 
     @classmethod
     def of(cls, data: Data, recipe: Recipe) -> Self:
         previous = unplanned_config(saved_weights(recipe.init)[0]) if recipe.init else None
         settings = build_settings(recipe, data.dataset, previous)
-        dataset, grouping = _examined(data.dataset, settings.cfg, data.patient)
         earlier = saved_weights(settings.cfg.MODEL.WEIGHTS)[0] if settings.cfg.MODEL.WEIGHTS else None
         info = earlier.info() if earlier else None
-        known = grouping.splits_in_run(dataset.records, info if info and info.task != PRETRAIN else None)
+        dataset, grouping = _examined(data.dataset, settings.cfg, data.patient, _supervised(earlier))
+        known = splits_in_run(grouping, dataset.records, _supervised(earlier))
         is_other_set = info and 2 * len(known) <= min(len(dataset.records), len(info.images))
+        known = dict.fromkeys(seen_by(_supervised(earlier), dataset.records, grouping), "train") | {
+            path: split for path, split in known.items() if split != LEFT_OUT
+        }
         if is_other_set and previous and not recipe.config and settings.cfg.TASK != PRETRAIN:
             settings = replace(settings, recipe=_for_another_set(settings.recipe))
         names_fold = bool({"SPLIT.FOLD", "SPLIT.FOLDS"} & settings.user_keys)
@@ -91,12 +98,17 @@ def start_training(data: Data, run: Run, recipe: Recipe, devices: Devices, resum
         devices.launch(fit, job)
 
 
-def _examined(dataset: Dataset, cfg: CfgNode, patient: str | None) -> tuple[Dataset, Grouping]:
+def _supervised(run: Run | None) -> RunInfo | None:
+    """A pre-training has seen no labels, so its images may be held out."""
+    return info if run and (info := run.info()).task != PRETRAIN else None
+
+
+def _examined(dataset: Dataset, cfg: CfgNode, patient: str | None, earlier: RunInfo | None) -> tuple[Dataset, Grouping]:
     """The set as its task reads it, and its copies and patients. Every image is decoded."""
     dataset = get_task(cfg.TASK).prepare(dataset)
     grouping = Grouping.of(dataset.records, patient)
     report_problems(grouping.unreadable)
-    return dataset, grouping
+    return dataset, with_remembered_patients(grouping, dataset.records, earlier)
 
 
 def _for_another_set(recipe: CfgNode) -> CfgNode:
@@ -118,7 +130,10 @@ def _new_job(data: Data, run: Run, recipe: Recipe, resume: bool) -> Job:
     if made:
         dataset = _with_given_splits(dataset, start.settings.cfg, data.splits) if data.splits else start.split()
         counts = " and ".join(f"{len(dataset.splits[split])} for {split}" for split in reversed(made))
-        say(f"Of {len(dataset.records)} images, {counts} are held out; run.json lists them.")
+        say(f"Of {len(dataset.records)} images, {counts} are held out; private.json lists them.")
+    keeps_leaks = data.keep_leaks or start.settings.cfg.SPLIT.METHOD == "random"
+    whole = dataset if keeps_leaks else _with_leaks_aside(dataset, grouping)
+    dataset = _used(whole)
     report_problems(check(dataset, grouping))
     if dataset.classes and not any(record.labels for record in dataset.splits["train"]):
         raise UserError(f"{dataset.source}: no training image has a label, so there is nothing to learn.")
@@ -129,12 +144,16 @@ def _new_job(data: Data, run: Run, recipe: Recipe, resume: bool) -> Job:
             warn(message)
     if plan.spec.flip:
         flipped_order(dataset.names, "TEST.FLIP")
-    cfg = plan.settings.cfg
+    cfg, earlier = plan.settings.cfg, _supervised(start.earlier)
+    if start.earlier and (seen := seen_by(earlier, held_out(dataset), grouping)):
+        names = some(record.name for record in dataset.records if record.path in seen)
+        warn(f"{start.earlier.folder} was trained on {len(seen)} val or test images or on their patients: {names}.")
     info = RunInfo(
-        plan.spec,
+        remembering(plan.spec, whole, grouping, earlier.spec.seen[0] if earlier and earlier.spec.seen else None),
         seed=cfg.SEED,
         base_weights={"name": cfg.MODEL.ENCODER.WEIGHTS, "digest": None},
-        images=_listed_images(dataset, grouping),
+        left_out=len(whole.splits.get(LEFT_OUT, ())),
+        keeps_leaks=keeps_leaks,
         labels_digest=_digest_labels(dataset),
         outlines_digest=_digest_outlines(dataset),
         class_rules=dataset.class_rules,
@@ -142,52 +161,56 @@ def _new_job(data: Data, run: Run, recipe: Recipe, resume: bool) -> Job:
         made_splits=made,
         plan_summary=plan.summary,
         unplanned=plan.settings.unplanned,
-        data=", ".join(Path(source).name for source in dataset.source.split(", ")),
         versions=installed_versions(),
     )
-    if start.earlier:
-        info.inherited = _inherited_images(start.earlier, info, dataset, grouping)
     advice = None if recipe.config or recipe.init else "On a CPU, --config quick is far faster."
-    return Job(get_task(cfg.TASK), cfg, dataset, run, info, resume, advice, grouping, data.metadata)
+    return Job(get_task(cfg.TASK), cfg, dataset, run, info, resume, advice, grouping, _private(data, whole))
 
 
 def _resumed_job(data: Data, run: Run, recipe: Recipe) -> Job:
     saved, cfg = run.info(), resumed_config(recipe, data.dataset, run)
-    dataset, grouping = _examined(align(data.dataset, saved.categories), cfg, data.patient)
-    if splits_to_make(dataset, cfg.SPLIT):
-        dataset = _with_given_splits(dataset, cfg, grouping.splits_in_run(dataset.records, saved))
-    images, before = (
-        [(i["split"], i["digest"]) for i in own] for own in (_listed_images(dataset, grouping), saved.images)
-    )
+    whole, grouping = _examined(align(data.dataset, saved.categories), cfg, data.patient, saved)
+    known = splits_in_run(grouping, whole.records, saved)
+    if splits_to_make(whole, cfg.SPLIT):
+        whole = _with_given_splits(whole, cfg, known)
+    else:
+        whole = _set_aside(whole, [r for r in whole.splits["train"] if known.get(r.path) == LEFT_OUT])
+    dataset, salt = _used(whole), saved.spec.seen[0].salt
+    images = [(s, salted(salt, grouping.fingerprints[r.path].digest)) for s, own in dataset.splits.items() for r in own]
+    before = [(image["split"], image["digest"]) for image in saved.images if image["split"] != LEFT_OUT]
     is_same = (dataset.names, images, _digest_labels(dataset)) == (saved.classes, before, saved.labels_digest)
     if not is_same or saved.outlines_digest not in (None, _digest_outlines(dataset)):
         raise UserError(
             f"{dataset.source}: its images or labels are not those that {run.folder} was started on. "
             f"Restore them, or start a new run with --init {run.folder}."
         )
-    return Job(get_task(cfg.TASK), cfg, dataset, run, saved, True, None, grouping, data.metadata)
+    return Job(get_task(cfg.TASK), cfg, dataset, run, saved, True, None, grouping, _private(data, whole))
 
 
-def _listed_images(dataset: Dataset, grouping: Grouping) -> list[dict[str, str]]:
-    return [
-        {"file": record.name, "split": split, "digest": mark.digest, "sketch": mark.sketch}
-        for split, records in dataset.splits.items()
-        for record in records
-        for mark in [grouping.fingerprints[record.path]]
-    ]
+def _set_aside(dataset: Dataset, records: list[Record]) -> Dataset:
+    """Moves these training images into a split of their own."""
+    paths = {record.path for record in records}
+    train = [record for record in dataset.splits["train"] if record.path not in paths]
+    return replace(dataset, splits=dataset.splits | {"train": train, LEFT_OUT: records})
 
 
-def _inherited_images(run: Run, info: RunInfo, dataset: Dataset, grouping: Grouping) -> list[dict[str, str]]:
-    """The images that only the earlier runs were trained on. Warns if any of them is now held out."""
-    earlier = run.info()
-    held_out = [record for split, records in dataset.splits.items() if split != "train" for record in records]
-    known = grouping.splits_in_run(held_out, earlier, inherited=True)
-    if seen := [record.name for record in held_out if known.get(record.path) == "train"]:
-        warn(f"{run.folder} was trained on {len(seen)} val or test images, which flatters the scores: {some(seen)}.")
-    if earlier.task == PRETRAIN:
-        return []
-    own = {image["digest"] for image in info.images if image["split"] == "train"}
-    return [i for i in earlier.inherited + earlier.images if i["split"] == "train" and i["digest"] not in own]
+def _with_leaks_aside(dataset: Dataset, grouping: Grouping) -> Dataset:
+    records, why = leaking(dataset, grouping), "share a patient or a photo with val or test"
+    if len(records) == len(dataset.splits["train"]):
+        raise UserError(f"{dataset.source}: all its training images {why}. Split it by patient, or give --keep-leaks.")
+    if records:
+        warn(f"{len(records)} training images {why}, and are set aside: {some(record.name for record in records)}.")
+    return _set_aside(dataset, records)
+
+
+def _used(dataset: Dataset) -> Dataset:
+    return replace(dataset, splits={split: records for split, records in dataset.splits.items() if split != LEFT_OUT})
+
+
+def _private(data: Data, dataset: Dataset) -> dict[str, Any]:
+    """What the run keeps in ``private.json``."""
+    splits = {split: [record.name for record in records] for split, records in dataset.splits.items() if records}
+    return {"splits": splits, "metadata": data.metadata and str(data.metadata.absolute())}
 
 
 def _digest_labels(dataset: Dataset) -> str:

@@ -159,11 +159,7 @@ def test_a_patients_header_shapes_the_split_and_reaches_no_output(tmp_path, comm
         write_dicom(data / f"images/{number}.dcm", noise(seed=number)[..., 0], PatientID=f"Secret{number // 4}")
         write(data / f"labels/{number}.txt", "0 0.5 0.5 0.2 0.2")
     run = train_tiny(data, out / "run")
-    held = [
-        int(image["file"][7:-4]) // 4
-        for image in files.read_json(run / "run.json")["images"]
-        if image["split"] == "val"
-    ]
+    held = [int(name[7:-4]) // 4 for name in files.read_json(run / "private.json")["splits"]["val"]]
     assert len(held) == 4 and len(set(held)) == 1
     photo = with_orientation(tmp_path / "photo.jpg", noise(), 6)
     printed = [

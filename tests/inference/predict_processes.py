@@ -22,9 +22,9 @@ write, predict = ImageFiles.write, ImageFiles.predict
 
 
 def command(out, *options, kill_at=None, rank=None):
-    def write_and_die(self, number, *arguments):
-        result = write(self, number, *arguments)
-        if number == kill_at:  # with its pictures written, and its result not
+    def write_and_die(self, key, image, *arguments):
+        result = write(self, key, image, *arguments)
+        if image.stem == str(kill_at):  # with its pictures written, and its result not
             os.kill(os.getpid(), signal.SIGKILL)
         return result
 

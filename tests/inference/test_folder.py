@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import REPOSITORY, Scripted, noise, refused, write
+from helpers import REPOSITORY, Scripted, noise, read, refused, write
 from PIL import Image
 
 import dinodental
@@ -84,16 +84,16 @@ def test_a_kill_at_any_move_loses_neither_the_old_results_nor_the_new(tmp_path, 
     old, new = contents(tmp_path / "old"), contents(tmp_path / "new")
     with monkeypatch.context() as patch, pytest.raises(Killed):
         stop_at(patch, Staging, "gather", 1)
-        predict_folder("run", [second], tmp_path / "old", save_labels="yolo")
+        predict_folder("run", [second], tmp_path / "old", save_labels="yolo", overwrite=True)
     for move in itertools.count(1):
         out = shutil.copytree(tmp_path / "old", tmp_path / str(move))
         with monkeypatch.context() as patch, suppress(Killed):
             calls = stop_at(patch, Path, "replace", move)
-            predict_folder("run", [second], out, save_labels="yolo", resume=True)
+            predict_folder("run", [second], out, save_labels="yolo", resume=True, overwrite=True)
         if len(calls) < move:
             break
         assert contents(out) == old or (out / ".predicting/whole.json").exists()
-        predict_folder("run", [second], out, save_labels="yolo", resume=True)
+        predict_folder("run", [second], out, save_labels="yolo", resume=True, overwrite=True)
         assert contents(out) == new and not (out / ".predicting").exists()
     assert move > 20
 
@@ -159,7 +159,7 @@ def test_it_skips_its_own_outputs_however_they_are_given(tmp_path, scripted, cap
     predict_folder("run", [tmp_path], out := tmp_path / "out", save_labels="yolo")
     assert "1 pictures are passed over" in capsys.readouterr().err
     for inputs in ([tmp_path], [*tmp_path.glob("*.png"), out], [*tmp_path.glob("**/*.*g")], [tmp_path, out / "review"]):
-        predict_folder("run", inputs, out)
+        predict_folder("run", inputs, out, save_labels="yolo")
         assert sorted(row[0] for row in rows(out / "images.csv")) == ["0.png", "1.png"]
     with refused("holds only what predict wrote"):
         predict_folder("run", [out / "overlays"], out)
@@ -191,17 +191,50 @@ def test_no_tooth_of_an_unfamiliar_image_is_listed_as_sound(tmp_path, scripted):
         ("b.png", "T1", "Caries"),
         ("b.png", "T2", "unfamiliar"),
     ]
-    predict_folder("run", inputs, out, threshold=1)
+    predict_folder("run", inputs, out, threshold=1, overwrite=True)
     assert rows(out / "teeth.csv") == [["b.png", "", "", "", "", "", "unfamiliar", ""]]
 
 
-def test_evaluate_warns_of_images_that_were_not_assessed(tmp_path, runs, mouths, capsys):
+def test_evaluate_names_the_images_that_were_not_assessed(tmp_path, runs, mouths, capsys):
     data = shutil.copytree(mouths(), tmp_path / "set")
     first, second, _ = sorted(data.glob("val/images/*"))
     write(first, b""), write(second, np.zeros_like(Image.open(second)))
     predict_folder(runs("detect"), [data / "val"], tmp_path / "out")
-    capsys.readouterr()
-    dinodental.evaluate(tmp_path / "out", mouths(), task="detect")
-    warnings = capsys.readouterr().err.splitlines()
-    assert any("were unreadable" in line and first.name in line for line in warnings)
-    assert any("were unfamiliar" in line and second.name in line for line in warnings)
+    about = dinodental.evaluate(tmp_path / "out", mouths(), task="detect")["about"]
+    assert about["left_out_images"] == {"unreadable": [f"val/images/{first.name}"]}
+    assert about["unfamiliar"] == [f"val/images/{second.name}"]
+
+
+def test_a_second_predict_adds_what_is_new_or_changed_and_keeps_the_rest(tmp_path, monkeypatch, scripted):
+    monday, out = photos(tmp_path / "monday", 3), tmp_path / "out"
+    write(tmp_path / "monday/bad.png", b"")
+    assert len(predict_folder("run", [tmp_path / "monday"], out, save_labels="yolo")) == 1
+    before, corrected = contents(out), write(out / "dataset/labels/1.txt", "1 .5 .5 .1 .1")
+    write(monday[1], noise(30, 20)), write(tmp_path / "tuesday/0.png", noise(40, 20))
+    moved, calls = shutil.copy(monday[2], tmp_path / "tuesday"), stop_at(monkeypatch, ImageFiles, "predict", 0)
+    assert predict_folder("run", [tmp_path / "tuesday/0.png", moved], out, save_labels="yolo") == []
+    assert predict_folder("run", [tmp_path / "tuesday/0.png", *monday[:2]], out, save_labels="yolo") == []
+    images = json.loads((out / "predictions.json").read_text())["images"]
+    widths = {"0.png": 64, "1.png": 30, "2.png": 64, "tuesday/0.png": 40}
+    assert len(calls) == 2 and {image["file_name"]: image["width"] for image in images} == widths
+    assert {row[0] for row in rows(out / "teeth.csv")} == widths.keys() and len(rows(out / "images.csv")) == 5
+
+    # A page that is still open finds each picture as it was, or not at all.
+    after, pictures = contents(out), [name for name in before if name.startswith("review/") and ".jpg" in name]
+    assert sorted(after.get(name) == before[name] for name in pictures) == [False] * 2 + [True] * 4
+    assert all(after.get(name) in (None, before[name]) for name in pictures)
+    unreviewed = {record.name for record in read(out / "dataset").records if record.unreviewed}
+    assert unreviewed == {"images/0.png", "images/2.png", "images/tuesday/0.png"}
+    assert corrected.read_text() == "1 .5 .5 .1 .1"
+
+
+def test_other_options_are_refused_unless_the_results_are_to_be_overwritten(tmp_path, scripted):
+    (first, second), out = photos(tmp_path / "in", 2), tmp_path / "out"
+    predict_folder("run", [first], out)
+    mine, before = write(out / "overlays/notes.txt", "mine"), contents(out)
+    with refused("differs in the thresholds. Choose another --out, or give --overwrite"):
+        predict_folder("run", [second], out, threshold=0.85)
+    assert contents(out) == before
+    predict_folder("run", [second], out, threshold=0.85, overwrite=True)
+    assert [row[0] for row in rows(out / "images.csv")] == ["1.png"]
+    assert sorted(path.name for path in mine.parent.iterdir()) == ["1.jpg", "notes.txt"]

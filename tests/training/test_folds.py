@@ -66,7 +66,9 @@ def test_the_pages_commands_with_a_training_that_is_killed_in_its_third_fold(tmp
     runs = member_runs("runs/cv")
     assert len(runs) == 5 and len(steps) <= 12 and {run.info().best["step"] for run in runs} == {2}
     for run in runs:
-        sides = {(names.index(image["file"].split("/")[-1]) // 2, image["split"]) for image in run.info().images}
+        sides = {
+            (names.index(n.split("/")[-1]) // 2, split) for split, own in run.private()["splits"].items() for n in own
+        }
         assert len(sides) == 5 and run.best_weights.read_bytes() == run.last_weights.read_bytes()
     predicted = json.loads((tmp_path / "runs/cv/val/predictions.json").read_text())["images"]
     assert sorted(image["file_name"] for image in predicted) == names
@@ -78,7 +80,8 @@ def test_the_pages_commands_with_a_training_that_is_killed_in_its_third_fold(tmp
         assert (about["units"], about["trained_on"], about["optimistic"]) == (5, [], [])
     for folder, name in re.findall(r"(?:(figures)/\*|`(\w+\.csv)`)", page.split("## 3")[1].split("## 4")[0]):
         assert (tmp_path / "paper/tables" / (folder or name)).exists()
-    assert len(dinodental.evaluate("runs/cv", "study", split="all")["about"]["trained_on"]) == 10
+    with refused("out-of-fold predictions, score runs/cv/val"):
+        dinodental.evaluate("runs/cv", "study", split="all")
 
 
 def test_each_fold_is_judged_at_the_other_folds_thresholds(tmp_path, mouths):

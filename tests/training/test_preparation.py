@@ -8,12 +8,13 @@ import pytest
 from helpers import mask_set, refused, train_tiny, write, yolo_set
 
 import dinodental
+from dinodental.run import Run
 
 ONE_STEP = {"SOLVER.MAX_ITER": 1}
 
 
 def names_in(run, split):
-    return {image["file"] for image in json.loads((run / "run.json").read_text())["images"] if image["split"] == split}
+    return set(Run(run).private()["splits"].get(split, ()))
 
 
 def test_folds_from_one_run_differ_and_say_that_it_has_seen_them(tmp_path, capsys):
@@ -23,7 +24,7 @@ def test_folds_from_one_run_differ_and_say_that_it_has_seen_them(tmp_path, capsy
     one, two = (names_in(fold, "val") for fold in folds)
     assert not one & two and one | two == names_in(first, "train") | names_in(first, "val")
     assert names_in(folds[0], "test") == names_in(first, "test")
-    assert capsys.readouterr().err.count("val or test images, which flatters") == 2
+    assert capsys.readouterr().err.count("val or test images or on their patients") == 2
 
 
 @pytest.mark.parametrize("option", [{"test_fraction": 0.3}, {"fold": "1/2"}])

@@ -13,7 +13,6 @@ from dinodental.data.formats.metadata import with_metadata
 from dinodental.data.formats.options import DataOptions
 from dinodental.data.formats.replaced import with_later_labels
 from dinodental.errors import UserError, some
-from dinodental.images.mask_files import value_name
 from dinodental.structures.names import name_key
 from dinodental.structures.problems import by_kind, summarise
 from dinodental.structures.records import Category, Dataset, Problem, Record
@@ -45,13 +44,6 @@ def report_problems(problems: Sequence[Problem]) -> None:
         warn(LISTS_ALL)
 
 
-def _mask_meanings(dataset: Dataset, rules: ClassRules) -> str:
-    names = {c.id: rules.names.get(c.id, c.name) for c in dataset.classes}
-    meanings = [f"{value_name(v)} is {'a class' if name == value_name(v) else name}" for v, name in names.items()]
-    meanings += [f"{value_name(value)} is ignored" for value in sorted(rules.ignored)]
-    return f"In the masks, value 0 is background, {', '.join(meanings)}. --classes can change that."
-
-
 def _check_rules(datasets: Sequence[Dataset], rules: ClassRules) -> None:
     """Refuses options that none of the sets has a use for."""
     if rules.strict and rules.ignored and all(dataset.format != "masks" for dataset in datasets):
@@ -65,7 +57,7 @@ def open_with_problems(data: str | Path | None, options: DataOptions) -> tuple[D
     """The set with its problems listed, even errors, and the notes that opening it would print."""
     dataset = read_dataset(data, options)
     _check_rules([dataset], options.rules)
-    notes = [_mask_meanings(dataset, options.rules)] if dataset.format == "masks" else []
+    notes = [dataset.legend] if dataset.legend else []
     if dataset.classes:
         dataset = options.rules.apply(dataset)
     if options.metadata:
@@ -86,8 +78,8 @@ def open_datasets(sources: Sequence[str | Path | None], options: DataOptions) ->
         report_problems(dataset.problems)
         if not dataset.records:
             raise UserError(f"{dataset.source}: holds no labelled image.")
-        if dataset.format == "masks":
-            say(_mask_meanings(dataset, options.rules))
+        if dataset.legend:
+            say(dataset.legend)
     _check_rules(datasets, options.rules)
     dataset = options.rules.apply(datasets[0]) if len(datasets) == 1 else _joined(datasets, options.rules)
     if options.metadata:

@@ -36,10 +36,9 @@ class Fingerprint(NamedTuple):
     pattern: np.ndarray  # of unit length, or zero for a flat image
     stamp: tuple[int, int]  # its size and time of change
 
-    @property
-    def sketch(self) -> str:
+    def perceptual_hash(self, mirrored: bool = False) -> str:
         """The pattern's signs, which a run keeps to know an image again after it was saved anew."""
-        return np.packbits(self.pattern > 0).tobytes().hex()
+        return np.packbits((self.pattern * MIRROR if mirrored else self.pattern) > 0).tobytes().hex()
 
 
 type Fingerprints = Mapping[Path, Fingerprint]
@@ -62,7 +61,7 @@ def _grey(path: Path, side: int) -> np.ndarray:
 def _fingerprint(record: Record) -> tuple[Fingerprint, list[View]] | Problem:
     path = record.path
     try:
-        grey = _grey(path, 2 * THUMBNAIL)  # runs keep sketches, so the scale of this decoding must never change
+        grey = _grey(path, 2 * THUMBNAIL)  # runs keep hashes, so the scale of this decoding must never change
         is_reduced = min(grey.shape) < SIDE and size_of(grey) != record.size
         views = views_of(_grey(path, SIDE) if is_reduced else grey)
         stamp, digest = file_stamp(path), file_digest(path)

@@ -1,6 +1,6 @@
 """The groups that no split may cut: a photo with its duplicates, and a patient's images."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,6 @@ from dinodental.data.splits.duplicates import (
 from dinodental.data.splits.overlaps import find_overlaps
 from dinodental.data.splits.patients import patients_of
 from dinodental.errors import UserError
-from dinodental.run import RunInfo
 from dinodental.structures.records import Problem, Record
 
 WHOLE = 0.5  # two images that each show this share of the other are copies of one photo
@@ -38,9 +37,14 @@ class Grouping:
     split_groups: dict[Path, int]  # the groups, joined by those as far as splits can still be made
 
     @classmethod
-    def of(cls, records: Sequence[Record], patient: str | None) -> "Grouping":
-        patients = dict(zip((r.path for r in records), patients_of(records, patient), strict=True))
+    def of(cls, records: Sequence[Record], patient: str | None, others: Sequence[Record] = ()) -> "Grouping":
+        """Of the ``others``, which are the rest of the set, it takes in only the images of the same patients."""
         by_path = {record.path: record for record in records}
+        whole = [*records, *(record for record in others if record.path not in by_path)]
+        patients = dict(zip((r.path for r in whole), patients_of(whole, patient), strict=True))
+        own = {patients[path] for path in by_path} - {None}
+        by_path |= {record.path: record for record in whole if patients[record.path] in own}
+        patients = {path: patients[path] for path in by_path}
         fingerprints, views, unreadable = fingerprint_images(list(by_path.values()))
         paths = list(fingerprints)
         duplicates = duplicate_groups([by_path[path] for path in paths], fingerprints)
@@ -73,14 +77,6 @@ class Grouping:
             fault = f"can no longer be read ({error.strerror})"
         raise UserError(f"{path}: {fault}. Put it back as it was, and go on with --resume.")
 
-    def splits_in_run(
-        self, records: Sequence[Record], info: RunInfo | None, inherited: bool = False
-    ) -> dict[Path, str]:
-        """The split in which a run had each of the records that it knows."""
-        if not info:
-            return {}
-        split_of, known = info.split_finder(inherited), {}
-        for record in records:
-            if (own := self.fingerprints.get(record.path)) and (split := split_of(record.name, own.digest, own.sketch)):
-                known[record.path] = split
-        return known
+    def overlapping(self, paths: Collection[Path]) -> set[Path]:
+        """The images that share a part of their picture with any of these."""
+        return {other for pair in self.overlaps for own, other in (pair, pair[::-1]) if own in paths}

@@ -14,6 +14,7 @@ from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, open_datasets
 from dinodental.data.loading.batches import Batches
 from dinodental.evaluation.bootstrap import point_scores
+from dinodental.run import Run
 from dinodental.structures.predictions import Classification, Findings, Segmentation
 from dinodental.training.building import build_network
 from dinodental.training.recipes import build_settings
@@ -49,7 +50,7 @@ def test_a_set_with_no_val_gets_one_beside_a_set_that_has_its_own(tmp_path, sets
     run = train_tiny([mouths(), sets[1]], tmp_path / "run")
     info = json.loads((run / "run.json").read_text())
     assert info["task"] == "detect" and info["classes"] == ["Tooth", "Caries", "Decay"]
-    assert [image["file"].split("/")[0] for image in info["images"] if image["split"] == "val"] == [
+    assert sorted(name.split("/")[0] for name in Run(run).private()["splits"]["val"]) == [
         "b",
         *["polygons"] * 3,
     ]

@@ -137,7 +137,7 @@ def test_train_takes_an_old_set_and_a_workspace(tmp_path):
     run = dinodental.train(
         [released / "mouths", own], tmp_path / "run", init=released / "instance", overrides={"SOLVER.MAX_ITER": 1}
     )
-    files = [image["file"] for image in json.loads((run / "run.json").read_text())["images"]]
+    files = [name for own in json.loads((run / "private.json").read_text())["splits"].values() for name in own]
     assert [file for file in files if file.startswith("own/")] == ["own/done.png"] and len(files) == 6
 
 

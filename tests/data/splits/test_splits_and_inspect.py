@@ -4,13 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import config, counts, noise, read, refused, train_tiny, write, yolo_set
+from helpers import config, noise, read, refused, train_tiny, write, yolo_set
 from PIL import Image, ImageEnhance, ImageOps
 
 import dinodental
 from dinodental.data.drawn import draw_mouth
 from dinodental.data.splits.assignment import make_splits
 from dinodental.data.splits.grouping import Grouping
+from dinodental.run import Run
 from dinodental.structures.records import Category, Dataset, Record
 
 ROW = "0 0.5 0.5 0.2 0.2\n"
@@ -89,7 +90,7 @@ def test_copies_are_known_however_they_were_saved_and_other_mouths_are_not(tmp_p
 
 
 def sides_of(run):
-    return {image["file"]: image["split"] for image in json.loads((run / "run.json").read_text())["images"]}
+    return {name: split for split, names in Run(run).private()["splits"].items() for name in names}
 
 
 def test_old_images_keep_their_sides_and_evaluate_knows_them(tmp_path, capsys):
@@ -102,10 +103,10 @@ def test_old_images_keep_their_sides_and_evaluate_knows_them(tmp_path, capsys):
     assert sides_of(first).items() <= sides_of(second).items() and sides_of(second)["images/train/copy.jpg"] == "val"
     assert sorted(sides_of(second).values()).count("test") == 4
     about = {name: dinodental.evaluate(second, data, split=name)["about"] for name in ("val", "test", "all")}
-    assert [(own["images"], len(own["trained_on"]), bool(own["optimistic"])) for own in about.values()] == [
-        (5, 0, True),
-        (4, 0, False),
-        (21, 12, True),
+    assert [(own["images"], own["left_out"], bool(own["optimistic"])) for own in about.values()] == [
+        (5, {}, True),
+        (4, {}, False),
+        (9, {"trained_on": 12}, True),
     ]
 
 
@@ -161,15 +162,6 @@ def test_inspect_lists_every_problem_and_exits_with_zero(tmp_path, command):
     )
 
 
-def test_train_reports_a_patient_on_both_sides(tmp_path, capsys):
-    for number, name in enumerate(("train/p1_a", "train/p2_a", "val/p1_b")):
-        write(tmp_path / f"set/images/{name}.png", noise(seed=number)), write(tmp_path / f"set/labels/{name}.txt", ROW)
-    assert counts(read(tmp_path / "set")) == {"train": 2, "val": 1}
-    run = train_tiny(tmp_path / "set", tmp_path / "run", task="multilabel", patient=r"(p\d)_")
-    assert "p1_b.png: leak: this val image is from the same patient as" in capsys.readouterr().err
-    assert dinodental.evaluate(run, tmp_path / "set")["about"]["trained_on"] == ["images/val/p1_b.png"]
-
-
 def test_a_run_knows_resaved_images_and_those_of_the_run_before_it(tmp_path, mouths, capsys):
     data = shutil.copytree(mouths(), tmp_path / "set")
     first = train_tiny(data, tmp_path / "first", task="multilabel")
@@ -179,7 +171,8 @@ def test_a_run_knows_resaved_images_and_those_of_the_run_before_it(tmp_path, mou
     swapped = write(data / "data.yaml", "train: val/images\nval: train/images\nnames: [Tooth, Caries]")
     second = train_tiny(swapped, tmp_path / "second", init=first)
     assert "first was trained on 6 val or test images" in capsys.readouterr().err
-    assert len(dinodental.evaluate(second, data)["about"]["trained_on"]) == 6
+    with refused("second was trained on all these images"):
+        dinodental.evaluate(second, data)
     with refused("no image for a test split"):
         train_tiny(mouths(), tmp_path / "third", init=first, test_fraction=0.3)
 
