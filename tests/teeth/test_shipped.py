@@ -21,7 +21,7 @@ DATA = REPOSITORY.parent / "shared/data"
 def test_a_shipped_run_is_small_finds_only_teeth_and_has_its_card(name):
     run = Run(find_run(name))
     assert {path.name for path in run.folder.iterdir()} == {
-        *("config.yaml", "familiarity.json", "model.safetensors", "model_card.md", "run.json")
+        *("config.yaml", "model.safetensors", "model_card.md", "run.json")
     }
     assert sum(path.stat().st_size for path in run.folder.iterdir()) < 6e6
     assert len(tooth_labels(run.info().classes)) == len(run.info().classes)
