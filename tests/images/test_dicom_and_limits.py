@@ -164,7 +164,7 @@ def test_a_patients_header_shapes_the_split_and_reaches_no_output(tmp_path, comm
     photo = with_orientation(tmp_path / "photo.jpg", noise(), 6)
     printed = [
         command("inspect", data, "--out", out / "inspected"),
-        command("evaluate", run, data, "--split", "all", "--out", out / "scores"),
+        command("evaluate", run, data, "--split", "all", "--keep-leaks", "--out", out / "scores"),
         command("predict", run, data, photo, "--save-labels", "labelme", "--out", out / "found"),
     ]
     assert (

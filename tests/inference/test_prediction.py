@@ -27,7 +27,9 @@ def numbers(prediction):
 def test_predict_evaluate_and_validation_agree(tmp_path, runs, mouths, task):
     predict_folder(runs(task), [mouths(task)], tmp_path)  # train and val, which have files of the same names
     from_run = dinodental.evaluate(runs(task), mouths(task))
-    assert from_run == json.loads((runs(task) / "val/scores.json").read_text())
+    stored = json.loads((runs(task) / "val/scores.json").read_text())
+    stored["about"]["warnings"] = []  # which are the training's
+    assert from_run == stored
     from_file, group = dinodental.evaluate(tmp_path, mouths(task), task=task), next(iter(from_run))
     scored = () if task == "semantic" else ("intervals", "thresholds")  # a mask's file holds no scores
     assert all(from_file[key] == from_run[key] for key in (group, "confusion", *scored))
@@ -81,7 +83,7 @@ def test_outputs_carry_the_users_ids_and_obey_the_threshold(tmp_path):
     run = train_tiny(data, tmp_path / "run")
 
     def findings(threshold):
-        predict_folder(run, [data], tmp_path / "out", threshold=threshold)
+        predict_folder(run, [data], tmp_path / "out", threshold=threshold, overwrite=True)
         return json.loads((tmp_path / "out/predictions.json").read_text())["annotations"]
 
     everything = findings(None)
@@ -126,8 +128,7 @@ def test_evaluate_takes_the_runs_own_split_or_all_of_a_new_set(tmp_path, capsys)
     rules.unlink()
     assert "AP-Decay" in dinodental.evaluate(run, shutil.copytree(data, tmp_path / "copy"))["bbox"]
     assert "on 2 images" in capsys.readouterr().out.partition("Scoring")[2]
-    dinodental.evaluate(run, data, split="all")
-    assert "trained on 8 of these" in capsys.readouterr().err
+    assert dinodental.evaluate(run, data, split="all")["about"]["left_out"] == {"trained_on": 8}
     dinodental.evaluate(run, coco_set(tmp_path / "new", [{"bbox": [1, 1, 9, 9]}], images=3))
     assert "on 3 images" in capsys.readouterr().out
     with refused("no split named test"):
@@ -181,11 +182,12 @@ def test_a_runs_names_for_ids_do_not_rename_another_sets_classes(tmp_path):
     assert other["AP-Caries"] is not None and other["AP-Tooth"] is None
 
 
-def test_a_second_predict_leaves_nothing_of_the_first_and_hides_no_image(tmp_path, runs):
+def test_an_overwriting_predict_leaves_nothing_of_the_first_and_hides_no_image(tmp_path, runs):
     first, second = write(tmp_path / "1.png", noise()), write(tmp_path / "2.png", noise())
     predict_folder(runs("semantic"), [tmp_path], tmp_path)
-    predict_folder(runs("semantic"), [second], tmp_path)
-    assert sorted(path.name for path in tmp_path.glob("*/*.*g")) == ["0-small.jpg", "0.jpg", "2.jpg", "2.png"]
+    predict_folder(runs("semantic"), [second], tmp_path, overwrite=True)
+    pictures = sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("*/*.*g"))
+    assert pictures[:2] == ["masks/2.png", "overlays/2.jpg"] and len(pictures) == 4
     assert list_files(tmp_path) == [first, second]
 
 
@@ -196,5 +198,5 @@ def test_files_that_a_user_adds_to_the_folder_outlive_the_next_predict(tmp_path,
     predict_folder(runs("detect"), [image], out)
     for task in ("semantic", "multilabel"):
         with refused("is not from an earlier predict"):
-            predict_folder(runs(task), [image], out)
+            predict_folder(runs(task), [image], out, overwrite=True)
     assert [path.read_bytes() for path in mine] == [b"mine"] * 3 and (out / "predictions.json").exists()

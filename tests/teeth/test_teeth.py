@@ -182,5 +182,5 @@ def test_saved_labels_read_back_as_the_predictions(tmp_path, mouth, monkeypatch,
         len(lesions) + 1
     )
     with refused("may hold your corrections"):
-        predict_folder("run", [image], out, save_labels=format)
+        predict_folder("run", [image], out, save_labels=format, overwrite=True)
     assert json.loads((out / "predictions.json").read_text())["images"][1]["file_name"] == "deep/=a.jpg"

@@ -113,6 +113,7 @@ def test_a_run_and_its_file_hold_the_same_spec_and_foreign_files_are_refused(tmp
     graph, stored = onnx.load(tmp_path / "model.onnx"), json.loads((runs("multilabel") / "run.json").read_text())
     metadata = {entry.key: json.loads(entry.value) for entry in graph.metadata_props if entry.key != "format_version"}
     assert {"classes", "thresholds", "preprocessing", "plan", "flip", "frame", "familiarity"} <= metadata.keys()
+    assert metadata.pop("seen") == [{key: stored[key] for key in ("salt", "images", "inherited")}]
     assert metadata == {key: stored[key] for key in metadata}
     del graph.metadata_props[:]
     for content, message in ((graph.SerializeToString(), "lacks the metadata"), (b"text", "not an ONNX file")):

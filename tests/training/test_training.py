@@ -57,7 +57,7 @@ def raising(error):
 def test_the_run_folder_has_the_files_that_the_manual_lists(runs):
     run, manual = runs(), (REPOSITORY / "docs/training.md").read_text().partition("## The run folder")[2]
     rows = [line.split("|")[1] for line in manual.partition("\n## ")[0].splitlines() if line.startswith("| `")]
-    listed = {name.rstrip("/") for row in rows for name in re.findall(r"`(.*?)`", row)} - {"private.json"}
+    listed = {name.rstrip("/") for row in rows for name in re.findall(r"`(.*?)`", row)}
     assert {path for name in listed for path in run.glob(name)} == set(run.glob("[!.]*"))
     assert all(list(run.glob(name)) for name in listed)
     info = info_of(run)
