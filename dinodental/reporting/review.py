@@ -11,6 +11,7 @@ from dinodental.files import write_text
 from dinodental.images.writing import save_jpeg, save_thumbnail
 from dinodental.reporting.canvas import class_colour
 from dinodental.reporting.overlays import Overlay
+from dinodental.structures.measurements import spacing_for_page
 from dinodental.structures.outlines import trace
 from dinodental.structures.predictions import Classification, Findings, Prediction
 from dinodental.structures.records import Size
@@ -140,7 +141,7 @@ class ReviewFolder:
         entry: Entry = {"id": str(number), "name": name, "size": list(size), "summary": overlay[1]}
         teeth_message, sides = about_teeth(shown)
         entry |= {"message": message_of(shown), "teeth_message": teeth_message, "sides": sides and asdict(sides)}
-        return entry | review.summary()
+        return entry | {"spacing": spacing_for_page(shown.spacing)} | review.summary()
 
     def write_index(
         self, entries: Sequence[Entry], note: str, failures: Sequence[str] = (), universal: bool = False

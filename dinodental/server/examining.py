@@ -17,6 +17,7 @@ from dinodental.inference.charting import Charting
 from dinodental.inference.model import Model
 from dinodental.reporting.review import about_teeth, model_name, review_of
 from dinodental.structures.images import DentalImage
+from dinodental.structures.measurements import caveat
 from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.predictions import Classification, Findings, Prediction
 from dinodental.structures.records import Box, Rle
@@ -41,6 +42,8 @@ class Finding(BaseModel):
     )
     tooth: str | None = Field(None, description="The FDI number of the tooth that it lies on, or T1, T2 and so on")
     segmentation: Rle | None = Field(None, description="COCO's run lengths, where the model gives masks")
+    size_mm: tuple[float, float] | None = Field(None, description="The box's width and height, if the spacing is known")
+    area_mm2: float | None = Field(None, description="The mask's area, or else the box's, if the spacing is known")
 
 
 class Tooth(BaseModel):
@@ -56,6 +59,8 @@ class Answer(BaseModel):
     message: str = Field(description="Why the image is unfamiliar")
     width: int
     height: int
+    spacing_mm: tuple[float, float] | None = Field(description="A pixel's width and height, if the header tells them")
+    size_note: str = Field(description="What a reader of the sizes must know, such as that they are at the detector")
     findings: list[Finding] = Field(description="The model's own, with the surest first")
     teeth: list[Tooth] = Field(description="Each number once, in order along the arches")
     teeth_message: str = Field(description="Why there are no teeth, if the model for teeth does not know such an image")
@@ -90,8 +95,10 @@ def _objects(found: Findings, teeth: Sequence[str | None]) -> list[Finding]:
     masks: Sequence[Rle | None] = [None] * len(found) if found.masks is None else found.masks
     rows = zip(found.names, scores, found.boxes.tolist(), teeth, masks, strict=True)
     return [
-        Finding.model_validate({"class": name, "score": score, "box": box, "tooth": tooth, "segmentation": mask})
-        for name, score, box, tooth, mask in rows
+        Finding.model_validate(
+            {"class": name, "score": score, "box": box, "tooth": tooth, "segmentation": mask} | found.millimetres(index)
+        )
+        for index, (name, score, box, tooth, mask) in enumerate(rows)
     ]
 
 
@@ -143,6 +150,8 @@ class Examiner:
             message=shown.message,
             width=size[0],
             height=size[1],
+            spacing_mm=(shown.spacing.x, shown.spacing.y) if shown.spacing else None,
+            size_note=caveat(shown.spacing),
             findings=findings,
             teeth=teeth,
             teeth_message=about_teeth(shown)[0],

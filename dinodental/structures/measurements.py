@@ -46,3 +46,7 @@ def caveat(spacing: Spacing | None) -> str:
         "A panoramic's magnification varies, so sizes are approximate.": spacing.panoramic,
     }
     return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+
+def spacing_for_page(spacing: Spacing | None) -> dict[str, float | str] | None:
+    return {"x": spacing.x, "y": spacing.y, "note": caveat(spacing)} if spacing else None

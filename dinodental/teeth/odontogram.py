@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dinodental.structures.images import Spacing
 from dinodental.structures.outlines import empty_mask, xywh
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Size
@@ -78,6 +79,10 @@ class Odontogram:
     def message(self) -> str:
         """Why the model for the findings cannot judge the image, if so."""
         return self.objects.message
+
+    @property
+    def spacing(self) -> Spacing | None:
+        return self.objects.spacing
 
     @classmethod
     def of(cls, found: Findings, teeth: Findings, names: list[str], size: Size) -> "Odontogram":

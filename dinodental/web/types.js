@@ -40,6 +40,7 @@
  * @property {string} message Why the model cannot judge the image, if so.
  * @property {string} teeth_message Why it has no tooth numbers, if the model for teeth does not know such an image.
  * @property {{right: Edge, left: Edge, assumed: boolean} | null} sides Where the patient's right and left are.
+ * @property {{x: number, y: number, note: string} | null} [spacing] Millimetres a pixel, before any turn.
  * @property {number} revision
  * @property {number} turn
  * @property {Verdict[]} findings

@@ -10,6 +10,7 @@ from pydantic import AwareDatetime, Field, PositiveInt, ValidationError, model_v
 
 from dinodental.errors import UserError
 from dinodental.files import read_json, read_text
+from dinodental.structures.images import Spacing
 from dinodental.structures.orientation import Orientation
 from dinodental.structures.records import Category
 from dinodental.structures.reviews import Checked, Review
@@ -47,6 +48,7 @@ class StoredImage(Checked):
     teeth_message: str = ""  # why it has no tooth numbers, if the model for teeth does not know such an image
     sides: Sides | None = None
     patient_orientation: tuple[str, str] | None = None  # DICOM's, of the image before any turn
+    spacing: Spacing | None = None  # likewise
 
     @model_validator(mode="after")
     def _name_is_plain(self) -> Self:

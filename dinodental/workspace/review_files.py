@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dinodental.errors import UserError
 from dinodental.files import replacing, write_json, write_text
+from dinodental.structures.measurements import spacing_for_page
 from dinodental.structures.reviews import Entry, Review
 from dinodental.version import VERSION
 from dinodental.workspace.format import (
@@ -35,7 +36,7 @@ class Damaged(UserError):
 
 def _entry_of(key: str, stored: StoredImage) -> Entry:
     facts = stored.model_dump(mode="json", exclude={"patient_orientation", "review"})
-    return {"id": key, **facts, **stored.review.summary()}
+    return {"id": key, **facts, "spacing": spacing_for_page(stored.spacing), **stored.review.summary()}
 
 
 def _stamp(path: Path) -> list[int] | None:

@@ -196,7 +196,7 @@ class Workspace:
 
     def _new(self, image: DentalImage, proposals: Proposals, file: str) -> StoredImage:
         facts = image.facts
-        known = {"name": facts.name, "size": facts.size, "patient_orientation": facts.patient_orientation}
+        known = {key: getattr(facts, key) for key in ("name", "size", "patient_orientation", "spacing")}
         return StoredImage.model_validate({"file": file, "added": datetime.now(UTC), **known, **proposals._asdict()})
 
     def _require_newest(self, key: str, revision: int) -> None:

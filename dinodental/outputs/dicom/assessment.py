@@ -81,7 +81,7 @@ class Assessment:
             findings = _objects(shown, [None] * len(shown))
         else:
             findings = [Finding(shown.classes[i], float(shown.probabilities[i]), []) for i in shown.labels]
-        spacing = (shown.objects if isinstance(shown, Odontogram) else shown).spacing
+        spacing = shown.spacing
         digest = hashlib.sha256(pixels.tobytes() + repr(spacing and (spacing.x, spacing.y)).encode()).hexdigest()
         return cls(model, digest, findings, teeth, teeth_only, shown.message, list(filter(None, notes)), spacing)
 

@@ -1,5 +1,6 @@
 // The page of `serve` starts here.
 /** @import { Entry } from "web/types.js" */
+import { followClinic } from "web/app/clinic.js";
 import { startConflicts } from "web/app/conflicts.js";
 import { loadReview, startDrafts } from "web/app/drafts.js";
 import { startHistory } from "web/app/history.js";
@@ -50,3 +51,4 @@ startImageActions();
 startUploads();
 startStatus();
 followServer();
+followClinic();

@@ -2,6 +2,7 @@
 /** @import { Mark, Review } from "web/types.js" */
 import { button, element, fill, make, spaced } from "web/dom.js";
 import { isTooth, listed, narrowedTooth, nothingFound, teethOf, whichMarks, withheldNote } from "web/findings.js";
+import { sizeText } from "web/measuring.js";
 import { CLASS_NAMES, MODEL } from "web/model.js";
 import { openImage, openReview, state, watch } from "web/store.js";
 import { choose, toggleTooth } from "web/view/choosing.js";
@@ -15,7 +16,7 @@ export const rowControls = [];
 function row(review, mark) {
   const content = isTooth(review, mark)
     ? [`Tooth ${toothName(mark.tooth ?? "")}`]
-    : [swatch(mark.class), findingName(mark)];
+    : [swatch(mark.class), [findingName(mark), sizeText(openImage(), mark)].filter(Boolean).join(", ")];
   const what = make("button", { className: "what", onclick: () => choose(mark) }, ...content);
   const className = spaced(mark.state, mark.id === state.chosen && "chosen");
   return make("li", { className }, what, ...rowControls.flatMap((controls) => controls(mark)));

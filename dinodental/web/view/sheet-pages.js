@@ -2,6 +2,7 @@
 /** @import { Entry, Mark, Review } from "web/types.js" */
 import { make, makeSvg, spaced } from "web/dom.js";
 import { isPlaced, nothingFound, standing, teethOf, warningOf, withheldNote } from "web/findings.js";
+import { sizeText } from "web/measuring.js";
 import { CLASS_NAMES, MODEL } from "web/model.js";
 import { state } from "web/store.js";
 import { chartOf } from "web/view/chart.js";
@@ -67,13 +68,14 @@ function tableRow(tag, ...contents) {
   return make("tr", {}, ...contents.slice(MODEL.hasTeeth ? 0 : 1).map((content) => make(tag, {}, ...content)));
 }
 
-/** With every finding that stands, also of the classes that are switched off on the screen. @param {Review} review */
-function tableRows(review) {
+/** With every finding that stands, also of the classes that are switched off on the screen. @param {Printable} printable */
+function tableRows({ image, review }) {
+  const what = (/** @type {Mark} */ finding) => [finding.class, sizeText(image, finding)].filter(Boolean).join(", ");
   const nameOf = (/** @type {Mark} */ finding) => (finding.tooth ? toothName(finding.tooth) : "–");
   return standing(review)
     .sort((a, b) => Number(!a.tooth) - Number(!b.tooth) || byName(nameOf(a), nameOf(b)))
     .map((own) =>
-      tableRow("td", [nameOf(own)], [swatch(own.class), own.class], [percent(own.score)], [confirmation(own)]),
+      tableRow("td", [nameOf(own)], [swatch(own.class), what(own)], [percent(own.score)], [confirmation(own)]),
     );
 }
 
@@ -95,7 +97,7 @@ function addTable(content) {
 /** A table that is too long goes on to further pages. @param {HTMLElement} sheet @param {Printable} printable @param {string} warning */
 function addImage(sheet, printable, warning) {
   const { image, review } = printable;
-  const rows = tableRows(review);
+  const rows = tableRows(printable);
   const cautions = [[make("strong", {}, "This is not a diagnosis."), CAUTION], [warning], [warningOf(image)]];
   const note = rows.length ? withheldNote(review) : nothingFound(image, review);
   let content = addPage(sheet, printable);
@@ -103,6 +105,7 @@ function addImage(sheet, printable, warning) {
   content.append(pictureOf(printable), ...teethPart(printable), make("h2", {}, "Findings"));
   if (note) content.append(make("p", {}, `${note}.`));
   if (!rows.length) return;
+  if (image.spacing?.note) content.append(make("p", {}, make("small", {}, image.spacing.note)));
   let table = addTable(content);
   for (const row of rows) {
     table.append(row);

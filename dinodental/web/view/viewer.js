@@ -11,6 +11,7 @@ import { startDisplay } from "web/view/display.js";
 import { startList } from "web/view/list.js";
 import { startPanel } from "web/view/panel.js";
 import { startPointer } from "web/view/pointer.js";
+import { startRuler } from "web/view/ruler.js";
 import { startSheet } from "web/view/sheet.js";
 import { startStage } from "web/view/stage.js";
 import { startViewport } from "web/view/viewport.js";
@@ -41,6 +42,7 @@ export function startViewer(source) {
   startStage();
   startPointer();
   startChoosing();
+  startRuler();
   startPanel();
   startDisplay();
   startSheet();
