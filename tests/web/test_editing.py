@@ -221,7 +221,8 @@ def test_a_drawn_tooth_is_numbered_by_where_it_is(serve, window, monkeypatch, mi
 def test_an_accepted_tooth_differs_from_a_proposed_one_on_any_background(server, window):
     pixels = np.zeros((288, 384, 3), np.uint8)
     pixels[150:] = 255
-    server.client.post("images", files={"image": ("a.png", png(pixels=pixels))})
+    entry = server.client.post("images", files={"image": ("a.png", png(pixels=pixels))}).json()
+    server.change(entry["id"], findings=[])  # whose names would cover the edge
     app = window()
     expect(app["#review"]).to_be_enabled()
 
