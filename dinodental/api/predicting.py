@@ -8,7 +8,9 @@ from pathlib import Path
 from dinodental.arguments import takes
 from dinodental.arguments.predicting import PredictArguments
 from dinodental.console import say, warn
+from dinodental.data.formats.spacings import with_spacings
 from dinodental.errors import Stopped, UserError, require_detectron2
+from dinodental.images.dicom import is_dicom
 from dinodental.images.inputs import InputImage, find_images
 from dinodental.inference.charting import Charting, require_teeth
 from dinodental.inference.folder import FolderJob, Group
@@ -31,6 +33,10 @@ def predict_folder(arguments: PredictArguments) -> list[str]:
         raise UserError(f"--threshold {arguments.threshold:g}: must be from 0 to 1.")
     out = Path(arguments.out)
     images = find_images(arguments.inputs, own_outputs(out, arguments.inputs))
+    if arguments.dicom and not any(is_dicom(image.path) for image in images):
+        raise UserError("--dicom: none of the images is a DICOM file, so there is no study to add to. Leave it out.")
+    if arguments.metadata:
+        images = with_spacings(images, Path(arguments.metadata))
     if arguments.gpus == 1 and int(os.environ.get("WORLD_SIZE", "1")) == 1:
         predict_images(arguments, images)
     elif not _predict_on_several_devices(arguments, images):
@@ -39,6 +45,8 @@ def predict_folder(arguments: PredictArguments) -> list[str]:
     statuses = [images_file.ImageStatus(own.name, own.status, own.message) for own in results if own]
     if arguments.save_labels:
         say(f"The labels and copies of their images are in {out / DATASET}. Correct them, then train on it.")
+    if arguments.dicom:
+        say(f"The DICOM results are in {out / 'dicom'}. They name the patients, so pass the rest on without them.")
     say(images_file.summary(statuses, out))
     return images_file.failures(statuses)
 
@@ -85,6 +93,8 @@ def _check(model: Model, teeth: Model | None, arguments: PredictArguments) -> No
         raise UserError(f"--structure: {name} has no structure map. That takes a Caries-DETR run with TSQI on.")
     if arguments.save_labels and not isinstance(model.definition, Localising):
         raise UserError(f"--save-labels: {name} is a {model.task} run, which judges whole images. Leave it out.")
+    if arguments.dicom and not model.classes:
+        raise UserError(f"--dicom: {name} is a pre-training, which finds nothing. Leave it out.")
     require_teeth(model, teeth, name, arguments.teeth)
     if arguments.universal and not (teeth and fdi_numbers(teeth.classes)):
         raise UserError(f"--universal: {arguments.teeth or name} finds no FDI numbers to show that way.")

@@ -39,6 +39,10 @@ class PredictArguments:
         str | None, Option(metavar="yolo|labelme", help="Also write the findings as a set to correct and train on.")
     ] = None
     structure: Annotated[bool, Option("--structure", help="Also draw Caries-DETR's structure map and anchors.")] = False
+    dicom: Annotated[bool, Option("--dicom", help="Also write each DICOM image's results into its study.")] = False
+    metadata: Annotated[
+        str | Path | None, Option(metavar="CSV", help="A table with each file's spacing, in millimetres a pixel.")
+    ] = None
     resume: Annotated[bool, Option("--resume", help="Go on with an unfinished predict in --out.")] = False
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace the results in --out. By default new images are added to them.")

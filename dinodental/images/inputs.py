@@ -3,13 +3,15 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from dinodental.console import warn
 from dinodental.errors import UserError, some
 from dinodental.images.layout import list_files
-from dinodental.images.reading import FORMAT_NAMES, is_image, passed_over
+from dinodental.images.reading import FORMAT_NAMES, is_image, passed_over, read_image
+from dinodental.structures.images import DentalImage, Spacing
+from dinodental.structures.measurements import has_panoramic_shape
 from dinodental.structures.names import name_key
 
 STEM_BYTES = 250  # a name has 255 at most, and an extension follows
@@ -21,6 +23,15 @@ class InputImage:
     path: Path
     name: str  # its path from the folder that all inputs share
     stem: str  # the name without its extension, or with it where two images would otherwise share their outputs
+    spacing: tuple[float, float] | None = None  # a pixel's width and height in millimetres, as the user gave them
+
+    def read(self) -> DentalImage:
+        """A header's spacing goes before the user's."""
+        image = read_image(self.path, self.name)
+        if image.facts.spacing or not self.spacing:
+            return image
+        spacing = Spacing(*self.spacing, panoramic=has_panoramic_shape(image.facts.size, *self.spacing))
+        return replace(image, facts=replace(image.facts, spacing=spacing))
 
 
 def find_images(inputs: Sequence[str | Path], is_output: Callable[[Path], bool] = lambda _: False) -> list[InputImage]:

@@ -40,7 +40,10 @@ class DicomResults[P: Prediction]:
         else:
             overlay, _ = charting.model.definition.draw(picture, charting.above(prediction))
         assessment = Assessment.of(
-            cast(Classification, shown), picture.pixels, self.model, teeth_only=not charting.settings.classes
+            cast(Odontogram | Findings | Classification, shown),
+            picture.pixels,
+            self.model,
+            teeth_only=not charting.settings.classes,
         )
         canvas = Canvas(Picture(np.asarray(overlay), overlay.size))
         words = " ".join([NOTICE, f"Model: {self.model.name}.", assessment.summary, *assessment.notes])

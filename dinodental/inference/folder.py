@@ -5,7 +5,6 @@ image that none has claimed, so a slow device holds up no other.
 """
 
 import errno
-import hashlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +16,6 @@ from dinodental.errors import DeviceMemoryError, UserError
 from dinodental.files import read_json
 from dinodental.images.inputs import InputImage
 from dinodental.images.layout import MANIFEST, predicted_files
-from dinodental.images.reading import read_image
 from dinodental.inference.charting import Charting
 from dinodental.inference.image_files import ImageFiles
 from dinodental.outputs.catalogue import FILE as CATALOGUE
@@ -25,7 +23,7 @@ from dinodental.outputs.catalogue import Catalogue
 from dinodental.outputs.images_file import UNREADABLE
 from dinodental.outputs.results_folder import DATASET, locked, require_room
 from dinodental.outputs.staging import ImageResult, Staging, differing, read_result, stored_result
-from dinodental.run import find_run
+from dinodental.run import model_digest
 from dinodental.structures.predictions import Prediction
 from dinodental.threads import ahead
 from dinodental.version import VERSION
@@ -149,14 +147,15 @@ class FolderJob[P: Prediction]:
         arguments, teeth = self.arguments, self.charting.teeth
         return {
             "dinodental's version": VERSION,
-            "the model": _digest(arguments.run),
+            "the model": model_digest(arguments.run),
             "the thresholds": [arguments.threshold, self.charting.thresholds],
-            "--teeth": [_digest(arguments.teeth), teeth.thresholds()] if arguments.teeth and teeth else None,
+            "--teeth": [model_digest(arguments.teeth), teeth.thresholds()] if arguments.teeth and teeth else None,
             "--tiles": arguments.tiles,
             "--flip": self.charting.model.spec.flip,
             "--universal": arguments.universal,
             "--save-labels": arguments.save_labels,
             "--structure": arguments.structure,
+            "--dicom": arguments.dicom,
         }
 
     def _predict_all(self, images: Mapping[int, InputImage]) -> None:
@@ -175,7 +174,7 @@ class FolderJob[P: Prediction]:
     def _read(self, work: Work) -> Work:
         path, folder = work.image.path, self.staging.folder_of(work.key)
         try:
-            read = replace(work, value=read_image(path, work.image.name))
+            read = replace(work, value=work.image.read())
         except UserError as error:
             return replace(work, failure=str(error).removeprefix(f"{path}: "))
         return read.then(lambda image: self.files.prepare(work.image, image, folder))
@@ -187,15 +186,3 @@ class FolderJob[P: Prediction]:
         if done.failure:
             self.staging.save(key, ImageResult(image.name, UNREADABLE, done.failure))
         return key
-
-
-def _digest(run: str | Path) -> str:
-    """Of an exported file, or of the weights and config of a run or of each in a folder. They may be moved."""
-    path = find_run(run)
-    patterns = ("model.safetensors", "config.yaml", "*/model.safetensors", "*/config.yaml")
-    files = [path] if path.is_file() else sorted(file for pattern in patterns for file in path.glob(pattern))
-    digest = hashlib.sha256()
-    for file in files:
-        with file.open("rb") as opened:
-            digest.update(hashlib.file_digest(opened, "sha256").digest())
-    return digest.hexdigest()

@@ -3,20 +3,23 @@
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from dinodental.arguments.predicting import PredictArguments
-from dinodental.data.tables.table import table_text
-from dinodental.files import write_text
+from dinodental.console import warn
+from dinodental.data.tables.table import write_table
 from dinodental.images.inputs import InputImage
 from dinodental.images.reading import resize
 from dinodental.images.writing import save_jpeg
 from dinodental.inference.charting import Charting
+from dinodental.inference.dicom_results import DicomResults
 from dinodental.inference.model import Model
 from dinodental.outputs import images_file
+from dinodental.outputs.dicom.source import KINDS, NoStudy, read_source, save_result
 from dinodental.outputs.images_file import UNFAMILIAR, UNREADABLE
 from dinodental.outputs.label_files import LabelWriter
 from dinodental.outputs.provenance import add_provenance
@@ -61,6 +64,7 @@ class ImageFiles[P: Prediction]:
     def __init__(self, charting: Charting[P], arguments: PredictArguments) -> None:
         self.charting, self.arguments = charting, arguments
         self.model, self.task, self.thresholds = charting.model, charting.model.definition, charting.thresholds
+        self.dicom = DicomResults(charting, arguments.run, arguments.teeth) if arguments.dicom else None
 
     def patterns(self) -> list[str]:
         """The files that will be written, with ``{stem}`` and ``{number}`` for an image's."""
@@ -69,6 +73,8 @@ class ImageFiles[P: Prediction]:
             patterns.append("teeth.csv")
         if self.arguments.structure:
             patterns.append("structure/{stem}.jpg")
+        if self.dicom:
+            patterns += [f"dicom/{{stem}}/{kind}.dcm" for kind in KINDS]
         return patterns
 
     def labels(self, folder: Path, resume: bool = True) -> LabelWriter | None:
@@ -92,12 +98,12 @@ class ImageFiles[P: Prediction]:
         return PredictedImage(image.facts, read.picture, read.copy, prediction, teeth, structure)
 
     def write(self, number: int, image: InputImage, predicted: PredictedImage[P], folder: Path) -> ImageResult:
-        picture, prediction, rows = predicted.picture, predicted.prediction, ""
+        picture, prediction, rows = predicted.picture, predicted.prediction, []
         shown = self.charting.shown(prediction, predicted.teeth, picture.size)
         message = prediction.message
         if isinstance(shown, Odontogram):
             chart = shown.above(self.thresholds)
-            rows = table_text(self._teeth_rows(chart, image.name, prediction.unfamiliar))
+            rows = list(self._teeth_rows(chart, image.name, prediction.unfamiliar))
             overlay = draw_odontogram(picture, chart, self.arguments.universal)
             message = message or shown.teeth_message
         else:
@@ -114,6 +120,7 @@ class ImageFiles[P: Prediction]:
             image.name, image.stem, picture.size, prediction
         )
         self._write_labels(image, predicted, folder)
+        self._write_dicom(image, predicted, folder)
         return ImageResult(image.name, prediction.status, message, data, page, rows)
 
     def _teeth_rows(self, chart: Odontogram, name: str, unfamiliar: bool) -> Iterator[list[str | float]]:
@@ -126,7 +133,9 @@ class ImageFiles[P: Prediction]:
             for row in rows:
                 row[finding] = row[finding] or UNFAMILIAR
         for row in rows:
-            yield [*row, odontogram.universal(str(row[1]))] if self.arguments.universal else row
+            if self.arguments.universal:
+                row.insert(len(odontogram.COLUMNS), odontogram.universal(str(row[1])))
+            yield row
 
     def _write_labels(self, image: InputImage, predicted: PredictedImage[P], folder: Path) -> None:
         labels = self.labels(folder)
@@ -138,21 +147,33 @@ class ImageFiles[P: Prediction]:
         else:
             labels.add(image.stem, predicted.copy, predicted.picture.size, found)
 
+    def _write_dicom(self, image: InputImage, predicted: PredictedImage[P], folder: Path) -> None:
+        if not (self.dicom and predicted.facts.dicom):
+            return
+        try:
+            source = read_source(image.path, predicted.facts)
+        except NoStudy as error:
+            return warn(str(error))
+        for kind, result in self.dicom.of(source, predicted.picture, predicted.prediction, predicted.teeth).items():
+            save_result(result, folder / "dicom" / image.stem / f"{kind}.dcm")
+
     def write_all(self, results: Callable[[], Iterable[ImageResult]], folder: Path) -> None:
         """``folder`` has the images' own files. The results are read more than once, rather than held in memory."""
-        statuses, entries, rows = [], [], []
+        statuses, entries, longest = [], [], 0
         for result in results():
             statuses.append(images_file.ImageStatus(result.name, result.status, result.message))
             if result.status != UNREADABLE:
                 entries.append(result.page)
-                rows.append(result.teeth)
+                longest = max([longest, *map(len, result.teeth)])
         images_file.write_statuses(folder, statuses)
         writer = self.task.writer(folder, self.model.info.categories)
         add_provenance(writer, self.model.spec, folder)
         writer.write(result.data for result in results() if result.status != UNREADABLE)
         if self.charting.teeth:
             columns = (*odontogram.COLUMNS, "universal") if self.arguments.universal else odontogram.COLUMNS
-            write_text(folder / "teeth.csv", table_text([columns]) + "".join(rows))
+            header = [*columns, *odontogram.SIZE_COLUMNS] if longest > len(columns) else columns
+            rows = (row + [""] * (len(header) - len(row)) for result in results() for row in result.teeth)
+            write_table(folder / "teeth.csv", chain([header], rows))
         if labels := self.labels(folder):
             labels.close()
         failures = images_file.failures(statuses)

@@ -31,11 +31,12 @@ class Listed:
     source: str  # a digest of its path, since the folder may be sent on
     stamp: list[int]  # its size and time of change; empty if it could not be opened
     content: str  # a digest of the file
+    spacing: list[float]  # that the user gave it, if any
 
     @property
     def key(self) -> int:
         """Names its files in ``review/``. No other image, and no other version of this one, has the same."""
-        return int(_digest(f"{self.stem}\n{self.name}\n{self.content}")[:KEY_DIGITS], 16)
+        return int(_digest(f"{self.stem}\n{self.name}\n{self.content}\n{self.spacing}")[:KEY_DIGITS], 16)
 
 
 def _examined(image: InputImage, earlier: Mapping[str, Listed]) -> Listed:
@@ -53,7 +54,7 @@ def _examined(image: InputImage, earlier: Mapping[str, Listed]) -> Listed:
             content = ""
     except OSError:  # which reading it will report
         stamp, content = [], ""
-    return Listed(image.name, image.stem, source, stamp, content)
+    return Listed(image.name, image.stem, source, stamp, content, list(image.spacing or ()))
 
 
 def _other_names(image: InputImage) -> Iterator[tuple[str, str]]:
@@ -109,5 +110,5 @@ class Catalogue:
                 name, stem = next(free)
                 stems.add(name_key(stem))
             result[name] = replace(own, name=name, stem=stem)
-            inputs[result[name].key] = InputImage(image.path, name, stem)
+            inputs[result[name].key] = replace(image, name=name, stem=stem)
         return replace(self, images=list(result.values())), inputs

@@ -29,7 +29,7 @@ class ImageResult:
     message: str
     data: Any = None  # its entry for the task's writer
     page: Any = None  # and for the review page
-    teeth: str = ""  # its rows of teeth.csv
+    teeth: Sequence[list[str | float]] = ()  # its rows of teeth.csv
     files: list[str] = field(default_factory=list)  # its own
 
 

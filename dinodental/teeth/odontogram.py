@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dinodental.structures.images import Spacing
+from dinodental.structures.measurements import caveat
 from dinodental.structures.outlines import empty_mask, xywh
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Size
@@ -18,6 +19,7 @@ from dinodental.teeth.sides import Sides
 TOOTH = "Tooth"
 NO_TEETH = "The model for teeth does not know this kind of image, so no tooth is numbered."
 COLUMNS = ("file", "tooth", "x", "y", "width", "height", "finding", "score")
+SIZE_COLUMNS = ("width_mm", "height_mm", "area_mm2", "size_note")  # of a finding whose image has a spacing
 
 
 def tooth_labels(classes: Sequence[str]) -> list[int]:
@@ -102,14 +104,18 @@ class Odontogram:
         kept = np.flatnonzero((np.arange(len(self.on)) < len(self.teeth)) | ~(self.objects.scores < floors))
         return replace(self, objects=self.objects.take(kept), on=self.on[kept])
 
+    def _cells(self, index: int) -> list[str | float]:
+        objects = self.objects
+        score, size = float(objects.scores[index]), objects.measurement(index)
+        sizes: list[str | float] = [*size, caveat(self.spacing)] if size else []
+        return [objects.classes[objects.labels[index]], "" if np.isnan(score) else round(score, 4), *sizes]
+
     def rows(self, file: str) -> Iterator[list[str | float]]:
         """A row a finding, and one for each sound tooth. A finding on no tooth has no tooth and no box."""
-        objects, names = self.objects, self.objects.names
+        objects = self.objects
         for tooth in (*range(len(self.teeth)), -1):
             own = [index for index in np.flatnonzero(self.on == tooth) if index != tooth]
-            found: list[list[str | float]] = [
-                [names[i], "" if np.isnan(objects.scores[i]) else round(float(objects.scores[i]), 4)] for i in own
-            ]
+            found = [self._cells(int(index)) for index in own]
             if tooth < 0:
                 yield from ([file, *[""] * 5, *finding] for finding in found)
             else:

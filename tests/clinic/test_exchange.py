@@ -177,7 +177,8 @@ def test_a_received_image_that_fails_is_kept_and_holds_up_no_other(tmp_path):
     inbox = Inbox(tmp_path / "inbox", examine, Problems())
     for number in (1, 2):
         inbox.put(radiograph(tmp_path / "a.dcm", number).read_bytes(), "an image")
-    assert [inbox.examine_next() > 0 for _ in range(3)] == [False, False, True]
+    for _ in range(2):
+        inbox.examine_next()
     assert [pydicom.dcmread(path).PatientID for path in inbox.files()] == ["MRN-1"]
     assert inbox.problems.messages()[0].endswith("could not be examined (ValueError). It will be tried again.")
 

@@ -28,6 +28,7 @@ def run(*arguments):
 def write_radiograph(path):
     content = pydicom.Dataset()
     content.SOPClassUID = pydicom.uid.DigitalXRayImageStorageForPresentation
+    content.StudyInstanceUID, content.SeriesInstanceUID = "2.25.1", "2.25.2"
     content.set_pixel_data(np.array(Image.open(PHOTO).convert("L"), np.uint16) * 16, "MONOCHROME2", 12)
     content.compress(pydicom.uid.RLELossless)
     content.save_as(path, enforce_file_format=True)
@@ -46,14 +47,25 @@ def try_load():
 def try_predict(folder):
     inputs, teeth = (PHOTO, write_radiograph(folder / "a.dcm")), ("--teeth", HERE / "instance.onnx")
     done = run(
-        "predict", RELEASE / "semantic.onnx", *inputs, *teeth, "--save-labels", "yolo", "--out", folder / "found"
+        "predict",
+        RELEASE / "semantic.onnx",
+        *inputs,
+        *teeth,
+        "--save-labels",
+        "yolo",
+        "--dicom",
+        "--out",
+        folder / "found",
     )
     assert done.returncode == 0 and "Predicted 2 of 2" in done.stdout, done.stderr
     assert all((folder / "found" / name).stat().st_size for name in ("index.html", "teeth.csv", "classes.json"))
+    studies = [pydicom.dcmread(path).StudyInstanceUID for path in folder.glob("found/dicom/**/*.dcm")]
+    assert studies == ["2.25.1"] * 3
 
 
 def try_serve(folder):
     arguments = ["serve", HERE / "instance.onnx", "--port", "0", "--workspace", folder / "workspace"]
+    arguments += ["--dicom-port", "0"]
     with subprocess.Popen([COMMAND, *arguments], stdout=subprocess.PIPE, text=True) as server:
         try:
             address = next(line.split()[1] for line in server.stdout if line.startswith("Open "))

@@ -50,7 +50,8 @@ def _measurements(finding: Finding, at_detector: bool) -> list[sr.Measurement]:
 
 
 def structured_report(source: Dataset, assessment: Assessment, **common: Any) -> Dataset:
-    model, image = assessment.model, (source.SOPClassUID, source.SOPInstanceUID)
+    model, header = assessment.model, anonymous(source)
+    image = header.SOPClassUID, header.SOPInstanceUID
     whole_image: dict[str, Any] = {"source_images": [sr.SourceImageForMeasurementGroup(*image)]}
 
     def tracking(text: str) -> sr.TrackingIdentifier:
@@ -74,4 +75,4 @@ def structured_report(source: Dataset, assessment: Assessment, **common: Any) ->
     context = sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device))
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(our_codes.SCHEME, name="dinodental's own codes")
     content = sr.MeasurementReport(context, our_codes.PROCEDURE, groups)
-    return sr.ComprehensiveSR([anonymous(source)], content, is_complete=True, coding_schemes=[scheme], **common)
+    return sr.ComprehensiveSR([header], content, is_complete=True, coding_schemes=[scheme], **common)

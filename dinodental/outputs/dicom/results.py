@@ -1,5 +1,6 @@
 """The three objects for one image. Importing this loads highdicom, which takes a second."""
 
+from collections.abc import Callable
 from functools import partial
 
 from PIL import Image
@@ -9,19 +10,21 @@ from dinodental.outputs.dicom.assessment import Assessment
 from dinodental.outputs.dicom.capture import secondary_capture
 from dinodental.outputs.dicom.codes import long_string
 from dinodental.outputs.dicom.report import structured_report
-from dinodental.outputs.dicom.source import MANUFACTURER, copy_identity
+from dinodental.outputs.dicom.source import KINDS, MANUFACTURER, copy_identity
 from dinodental.outputs.dicom.state import presentation_state
 from dinodental.version import VERSION
 
-SERIES_NUMBERS = {"capture": 9001, "state": 9002, "report": 9003}  # so that viewers list them after the images
-TITLES = {"capture": "picture", "state": "outlines", "report": "report"}
+FIRST_SERIES = 9001  # so that viewers list the results after the images
 
 
 def result_objects(source: Dataset, assessment: Assessment, picture: Image.Image) -> dict[str, Dataset]:
     """Each object by its kind. The results for the images of one series share three series."""
-    makers = {"capture": partial(secondary_capture, picture=picture), "report": partial(structured_report)}
+    makers: dict[str, Callable[..., Dataset]] = {
+        "capture": partial(secondary_capture, picture=picture),
+        "report": structured_report,
+    }
     if source.PhotometricInterpretation in ("MONOCHROME1", "MONOCHROME2"):
-        makers["state"] = partial(presentation_state)
+        makers["state"] = presentation_state
     series = source.get("PatientID"), source.StudyInstanceUID, source.SeriesInstanceUID
     number = str(source.get("InstanceNumber"))
     results = {}
@@ -30,8 +33,8 @@ def result_objects(source: Dataset, assessment: Assessment, picture: Image.Image
             source,
             assessment,
             series_instance_uid=assessment.uid(kind, *series),
-            series_number=SERIES_NUMBERS[kind],
-            series_description=f"dinodental {TITLES[kind]} (research only, not verified)",
+            series_number=FIRST_SERIES + list(KINDS).index(kind),
+            series_description=f"dinodental {KINDS[kind]} (research only, not verified)",
             sop_instance_uid=assessment.uid(kind, *series, source.SOPInstanceUID, assessment.image_digest),
             instance_number=max(1, int(number)) if number.isdecimal() else 1,
             manufacturer=MANUFACTURER,

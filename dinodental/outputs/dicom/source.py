@@ -1,4 +1,4 @@
-"""The DICOM image that results are about, and what they take over from its header."""
+"""The DICOM files on both sides: the image that results are about, what they take over from it, and saving them."""
 
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from dinodental.images import dicom
 from dinodental.structures.images import ImageFacts
 
 MANUFACTURER = "dinodental"
+KINDS = {"capture": "picture", "state": "presentation state", "report": "report"}  # of results, and their plain names
 REQUIRED = (  # of the patient and the study; they are empty in a result where the source lacks them
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
     *("StudyID", "StudyDate", "StudyTime", "AccessionNumber", "ReferringPhysicianName"),
@@ -52,13 +53,14 @@ def read_source(path: Path, facts: ImageFacts) -> Dataset:
 
 
 def anonymous(source: Dataset) -> Dataset:
-    """The source's UIDs and size alone. highdicom is given this, as it refuses the flaws that real headers have."""
+    """The source's UIDs and size alone. highdicom is given this, as it refuses the flaws and the private classes that
+    real headers have. ``copy_identity`` then fills in the rest."""
     header = Dataset()
     for keyword in REQUIRED:
         setattr(header, keyword, None)
-    for keyword in (*dicom.REFERENCE_TAGS, "Rows", "Columns"):
+    for keyword in ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID", "Rows", "Columns"):
         header.add(source[keyword])
-    header.SamplesPerPixel = 1
+    header.SOPClassUID, header.SamplesPerPixel = pydicom.uid.SecondaryCaptureImageStorage, 1
     return header
 
 
@@ -72,6 +74,9 @@ def copy_identity(source: Dataset, result: Dataset) -> None:
     identity.decode()
     del identity.SpecificCharacterSet
     result.update(identity)
+    for element in result.iterall():
+        if element.keyword == "ReferencedSOPClassUID":
+            element.value = source.SOPClassUID
 
 
 def save_result(result: Dataset, path: Path) -> None:

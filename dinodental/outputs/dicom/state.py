@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -59,13 +60,20 @@ def _layers(assessment: Assessment) -> dict[str, tuple[list[hd.pr.GraphicObject]
     }
 
 
+def _first(source: Dataset, keyword: str) -> float | None:
+    """None where the tag is absent, empty or no number."""
+    with suppress(TypeError, ValueError):
+        return float(np.ravel(source.get(keyword))[0])
+    return None
+
+
 def _window(source: Dataset) -> Dataset:
     """The source's first window or table. With neither it is the range of its values, as a viewer would choose."""
-    window, centres, widths = Dataset(), source.get("WindowCenter"), source.get("WindowWidth")
+    window, centre, width = Dataset(), _first(source, "WindowCenter"), _first(source, "WindowWidth")
     if source.get("VOILUTSequence"):
         window.VOILUTSequence = source.VOILUTSequence[:1]
-    elif centres not in (None, "") and widths:
-        window.WindowCenter, window.WindowWidth = (f"{np.ravel(values)[0]:.8g}" for values in (centres, widths))
+    elif centre is not None and width:
+        window.WindowCenter, window.WindowWidth = f"{centre:.8g}", f"{width:.8g}"
         if source.get("VOILUTFunction"):
             window.VOILUTFunction = source.VOILUTFunction
     else:

@@ -1,6 +1,5 @@
-"""What the clinic's parts share: a thread that repeats a step, a list of problems, and folders of private files."""
+"""What the clinic's parts share: a thread that repeats a step, and a list of problems."""
 
-import os
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -72,28 +71,3 @@ def explain(error: Exception, path: Path, name: str) -> str:
         return str(error).replace(str(path), name)
     cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
     return f"{name}: could not be examined ({cause}). It will be tried again."
-
-
-class Spool:
-    """A folder of DICOM files that wait their turn. They name patients, so only the server's account can open it."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.filled = folder, threading.Event()
-        for unfinished in folder.glob(".*"):
-            unfinished.unlink()
-
-    def files(self) -> list[Path]:
-        return sorted(self.folder.glob("[!.]*.dcm"))
-
-    @contextmanager
-    def adding(self) -> Iterator[Path]:
-        """Yields the folder. The files that the block leaves there outlast a power cut."""
-        self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        yield self.folder
-        if os.name == "posix":  # Windows cannot open a folder, and needs no such step
-            descriptor = os.open(self.folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
-        self.filled.set()

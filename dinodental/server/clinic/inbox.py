@@ -10,7 +10,8 @@ from dinodental.errors import UserError
 from dinodental.files import replacing
 from dinodental.images.reading import read_image
 from dinodental.outputs.dicom.source import is_own_result, read_source
-from dinodental.server.clinic.background import RETRY_SECONDS, Problems, Spool, explain
+from dinodental.server.clinic.background import Problems, explain
+from dinodental.server.clinic.spool import Spool
 
 type Examine = Callable[[Path, str], None]  # takes a file and the name to show it by; doing it twice does no harm
 
@@ -24,7 +25,6 @@ class Inbox(Spool):
         super().__init__(folder)
         self.examine, self.problems = examine, problems
         self._decoding = threading.Lock()  # so that memory holds one decoded image, however many arrive
-        self._retry_at: dict[Path, float] = {}
 
     def put(self, content: bytes, name: str) -> None:
         """Returns once the file is on disk. It is decoded first, so that its sender learns if it is damaged."""
@@ -43,18 +43,17 @@ class Inbox(Spool):
                 arriving.unlink(missing_ok=True)
 
     def examine_next(self) -> float:
-        """A file is deleted only once it has been examined. One that fails stays, and holds up no other."""
-        path = next((path for path in self.files() if self._retry_at.get(path, 0) <= time.monotonic()), None)
-        if path is None:
-            return RETRY_SECONDS
-        name = f"received/{path.name}"
+        """A file is deleted only once it has been examined."""
+        files, pause = self.due()
+        if not files:
+            return pause
+        path, name = files[0], f"received/{files[0].name}"
         try:
             self.examine(path, name)
-            path.unlink()
         except Exception as error:
-            self._retry_at[path] = time.monotonic() + RETRY_SECONDS
+            self.postpone(path)
             self.problems.note(path, explain(error, path, name))
         else:
-            self._retry_at.pop(path, None)
+            self.remove(path)
             self.problems.clear(path)
         return 0

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from pydicom import Dataset, uid
 
 from dinodental.errors import UserError
-from dinodental.outputs.dicom.source import save_result
-from dinodental.server.clinic.background import Spool
+from dinodental.outputs.dicom.source import KINDS, save_result
+from dinodental.server.clinic.spool import Spool
 
 TITLE = "DINODENTAL"  # our application entity's
 RESULT_CLASSES = (
@@ -18,7 +18,6 @@ RESULT_CLASSES = (
     uid.GrayscaleSoftcopyPresentationStateStorage,
     uid.ComprehensiveSRStorage,
 )
-KINDS = {"capture": "picture", "state": "presentation state", "report": "report"}
 
 
 class Archive(NamedTuple):

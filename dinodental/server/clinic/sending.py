@@ -1,7 +1,6 @@
 """``--send``: delivering the outbox to an archive by C-STORE."""
 
 import socket
-import time
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +11,11 @@ from pynetdicom.association import Association
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from dinodental.console import warn
-from dinodental.server.clinic.background import RETRY_SECONDS
 from dinodental.server.clinic.outbox import RESULT_CLASSES, TITLE, Archive, Outbox
+from dinodental.server.clinic.spool import longer
 
 BATCH = 30  # files in one association
-FIRST_PAUSE = 0.5  # seconds after a failure; it doubles with each, up to RETRY_SECONDS
 CONNECT_SECONDS = 10
-
-
-def _longer(pause: float) -> float:
-    return min(max(2 * pause, FIRST_PAUSE), RETRY_SECONDS)
 
 
 def _send_at_once(event: Any) -> None:
@@ -35,20 +29,18 @@ class Sender:
         for kind in RESULT_CLASSES:
             self.entity.add_requested_context(kind, [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
         self._pause = 0.0  # while the archive is away
-        self._retries: dict[Path, tuple[float, float]] = {}  # of each refused file: the next try, and the last pause
 
     def send_next(self) -> float:
-        """A file is deleted only once the archive has said that it has it. One that is refused holds up no other."""
-        now, times = time.monotonic(), {path: self._retries.get(path, (0, 0))[0] for path in self.outbox.files()}
-        due = sorted((path for path in times if times[path] <= now), key=times.__getitem__)[:BATCH]
-        if not due:
-            return min(times.values(), default=now + RETRY_SECONDS) - now
+        """A file is deleted only once the archive has said that it has it."""
+        files, pause = self.outbox.due()
+        if not files:
+            return pause
         if (association := self._associate()) is None:
-            self._pause = _longer(self._pause)
+            self._pause = longer(self._pause)
             return self._pause
         self._pause = 0
         try:
-            for path in due:
+            for path in files[:BATCH]:
                 self._record(path, self._store(association, path))
                 if association.accepted_contexts and not association.is_established:
                     break
@@ -94,11 +86,11 @@ class Sender:
         return f"{self.archive} answers {status:04X} ({meaning})."
 
     def _record(self, path: Path, refusal: str) -> None:
-        pause = _longer(self._retries.pop(path, (0, 0))[1])
         if not refusal:
-            path.unlink(missing_ok=True)
+            self.outbox.remove(path)
             self.outbox.refusals.pop(path, None)
             return
         if refusal not in self.outbox.refusals.values():
             warn(f"{refusal} Results wait in {self.outbox.folder}.")
-        self._retries[path], self.outbox.refusals[path] = (time.monotonic() + pause, pause), refusal
+        self.outbox.refusals[path] = refusal
+        self.outbox.postpone(path)
