@@ -11,7 +11,7 @@ from dinodental.evaluation.exact import ENOUGH, LEVEL, combined_interval, exact_
 
 RESAMPLES, COMPARISON_RESAMPLES, SEED = 1000, 5000, 0
 CHUNKS = 10, 100  # the fewest and the most resamples that are scored at once
-CELLS = 1_000_000  # what is aimed at for those resamples times the commonest class's objects, which sets the memory
+CELLS = 300_000  # what is aimed at for those resamples times the commonest class's objects, which sets the memory
 
 
 def plain(value: Any) -> float | None:
