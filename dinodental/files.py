@@ -1,5 +1,6 @@
 """Reading users' text files with errors that name them, and writing files whole or not at all."""
 
+import hashlib
 import io
 import json
 import os
@@ -31,6 +32,11 @@ def read_bytes(path: Path, megabytes: int) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror}).") from None
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_text(path: Path, megabytes: int = TEXT_MEGABYTES) -> str:

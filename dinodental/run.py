@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dinodental.errors import UserError
-from dinodental.files import holding, read_json, read_text, write_json, write_text
+from dinodental.files import file_digest, holding, read_json, read_text, write_json, write_text
 from dinodental.images.layout import REPORTS
 from dinodental.run_privacy import public_settings, without_folders, without_names
 from dinodental.runtime.familiarity import Familiarity
@@ -92,11 +92,6 @@ class RunInfo:
     @property
     def inherited(self) -> list[SeenImage]:
         return [image for memory in self.spec.seen for image in memory.inherited]
-
-
-def weights_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Run:
@@ -191,7 +186,7 @@ class Run:
         """``info``, with the thresholds that were saved for that weight file if any were."""
         info = self.info()
         if weights != self.best_weights and info.other_thresholds:
-            for chosen in info.other_thresholds.get(weights_digest(weights), ()):
+            for chosen in info.other_thresholds.get(file_digest(weights), ()):
                 info = replace(info, spec=info.spec.with_calibration(Calibration(**chosen)))
         return info
 
@@ -203,7 +198,7 @@ class Run:
                 info.spec = info.spec.with_calibration(chosen)
             else:
                 spec = self.info_for(weights).spec.with_calibration(chosen)
-                info.other_thresholds[weights_digest(weights)] = [own.model_dump() for own in spec.calibrations]
+                info.other_thresholds[file_digest(weights)] = [own.model_dump() for own in spec.calibrations]
             self.save_info(info)
 
     def config(self) -> "CfgNode":

@@ -96,7 +96,9 @@ def choose_cohort(dataset: Dataset, split: str | None, info: RunInfo | None, pat
     name, patient = asked or "val", known_pattern(dataset, info, patient)
     if name not in ("all", "val", "test", *splits):
         raise UserError(f"{dataset.source}: has no split named {split}. Choose from {', '.join([*splits, 'all'])}.")
-    may_be_own = info is not None and bool(info.made_splits) and name in ("train", *info.made_splits)
+    # An exported or predicted file does not say which splits its run made, so it is asked for those that the set lacks.
+    made = [] if not info else info.made_splits if info.recipe else [s for s in ("val", "test") if s not in splits]
+    may_be_own = bool(made) and name in ("train", *made)
     unsplit = [record for record in dataset.records if record.path in dataset.unsplit and not asked]
     candidates = dataset.records if may_be_own or name not in splits else splits[name] + unsplit
     grouping = with_remembered_patients(Grouping.of(candidates, patient, dataset.records), candidates, info)

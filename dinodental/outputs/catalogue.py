@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from dinodental.console import track
 from dinodental.errors import UserError
-from dinodental.files import read_json, write_json
+from dinodental.files import file_digest, read_json, write_json
 from dinodental.images.inputs import InputImage
 from dinodental.structures.names import name_key
 
@@ -47,11 +47,8 @@ def _examined(image: InputImage, earlier: Mapping[str, Listed]) -> Listed:
         stamp, before = [status.st_size, status.st_mtime_ns], earlier.get(source)
         if before and before.stamp == stamp:
             content = before.content
-        elif image.path.is_file():  # reading a pipe would never end
-            with image.path.open("rb") as file:
-                content = hashlib.file_digest(file, "sha256").hexdigest()
         else:
-            content = ""
+            content = file_digest(image.path) if image.path.is_file() else ""  # reading a pipe would never end
     except OSError:  # which reading it will report
         stamp, content = [], ""
     return Listed(image.name, image.stem, source, stamp, content, list(image.spacing or ()))
@@ -92,23 +89,19 @@ class Catalogue:
         An input takes the place of a listed image if it has the same path, or the same name and content. Any other is
         new, and gets a longer name if its own is taken: another day's ``1.jpg`` is another patient's.
         """
-        by_source, listed = {own.source: own for own in self.images}, {name_key(own.name): own for own in self.images}
+        listed, by_source = {own.name: own for own in self.images}, {own.source: own for own in self.images}
         examined = [_examined(image, by_source) for image in track(images, "Checking images")]
-        movable = {(o.name, o.content): o for o in self.images if o.content}
-        for before in filter(None, (by_source.get(own.source) for own in examined)):
-            movable.pop((before.name, before.content), None)
-        result, stems, inputs = {own.name: own for own in self.images}, {name_key(o.stem) for o in self.images}, {}
+        sources = {own.source for own in examined}
+        moved = {(own.name, own.content): own for own in self.images if own.content and own.source not in sources}
+        stems, inputs = {name_key(own.stem) for own in self.images}, {}
         for image, own in zip(images, examined, strict=True):
-            if earlier := by_source.get(own.source) or movable.pop((own.name, own.content), None):
+            if earlier := by_source.get(own.source) or moved.get((own.name, own.content)):
                 name, stem = earlier.name, earlier.stem
             else:
-                free = (
-                    (name, stem)
-                    for name, stem in _other_names(image)
-                    if name not in result and name_key(name) not in listed and name_key(stem) not in stems
+                name, stem = next(
+                    (n, s) for n, s in _other_names(image) if n not in listed and name_key(s) not in stems
                 )
-                name, stem = next(free)
                 stems.add(name_key(stem))
-            result[name] = replace(own, name=name, stem=stem)
-            inputs[result[name].key] = replace(image, name=name, stem=stem)
-        return replace(self, images=list(result.values())), inputs
+            listed[name] = replace(own, name=name, stem=stem)
+            inputs[listed[name].key] = replace(image, name=name, stem=stem)
+        return replace(self, images=list(listed.values())), inputs

@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dinodental.data.splits.duplicates import file_digest
 from dinodental.errors import UserError
-from dinodental.files import read_json, write_json
+from dinodental.files import file_digest, read_json, write_json
 from dinodental.outputs.results_folder import files_in, move
 
 

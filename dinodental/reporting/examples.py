@@ -18,7 +18,7 @@ from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Record
 
 EXAMPLE_SIDE = 600
-EXAMPLES = 6  # under one kind of heading, shared among the classes; but each class gets one at least
+EXAMPLES = 8  # under one kind of heading, shared among the classes; but each class gets one at least
 MAX_GROUPS = 10
 
 

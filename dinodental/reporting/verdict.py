@@ -22,7 +22,7 @@ def _figures(entry: Mapping[str, Any]) -> str:
 
 
 def _where(result: Scores, wins: Sequence[Win], model: str) -> str:
-    """The scores on which one model wins, by class: ``on Caries (lesion sensitivity 93.0 to 68.0, p < 0.001)``."""
+    """Where one model wins. A class gets the figures of its last win, which is its sensitivity if that is one."""
     overall: list[str] = []
     by_class: dict[str, str] = {}
     for win in (win for win in wins if win.model == model):
@@ -32,8 +32,9 @@ def _where(result: Scores, wins: Sequence[Win], model: str) -> str:
             overall.append(f"{words} ({_figures(entry)}, {p_text(win.p)})")
             continue
         price = " with more false findings" if win.traded else ""
-        text = f"{words} {entry[model]:.1f} against {entry[B if model == A else A]:.1f}{price}, {p_text(win.p)}"
-        by_class[name] = f"{by_class[name]}; {text}" if name in by_class else text
+        by_class[name] = (
+            f"{words} {entry[model]:.1f} against {entry[B if model == A else A]:.1f}{price}, {p_text(win.p)}"
+        )
     classes = some((f"{name} ({text})" for name, text in by_class.items()), MAX_NAMED)
     return " and ".join(f"on {text}" for text in (*overall, classes) if text)
 

@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 
 from dinodental.console import warn
 from dinodental.errors import UserError, some
-from dinodental.files import read_json, write_json
-from dinodental.run import Run, RunInfo, weights_digest
+from dinodental.files import file_digest, read_json, write_json
+from dinodental.run import Run, RunInfo
 from dinodental.runtime.spec import DEFAULT_THRESHOLD, Calibration, ModelSpec
 from dinodental.structures.names import name_key
 from dinodental.studies.sources import Source
@@ -18,7 +18,7 @@ THRESHOLDS_FILE = "thresholds.json"  # of ``evaluate --save-thresholds``, in the
 
 
 def _members_digests(source: Source) -> list[str]:
-    return sorted(map(weights_digest, source.weights))
+    return sorted(map(file_digest, source.weights))
 
 
 def save_calibrations(source: Source, calibrations: Sequence[Calibration]) -> None:

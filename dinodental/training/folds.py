@@ -9,9 +9,8 @@ from detectron2.utils import comm
 
 from dinodental.arguments.training import TrainArguments
 from dinodental.console import say
-from dinodental.data.splits.duplicates import file_digest
 from dinodental.errors import UserError
-from dinodental.files import read_json, write_json
+from dinodental.files import file_digest, read_json, write_json
 from dinodental.run import FOLD_OPTIONS, Run, member_runs
 from dinodental.training.devices import Devices, join_torchrun, leave_group
 from dinodental.training.preparation import Data, Start, start_training

@@ -88,6 +88,11 @@ def test_sites_of_two_patients_differ_in_nothing_and_larger_ones_can(tmp_path):
     assert next(csv.reader((tmp_path / "out/cases.csv").read_text().splitlines()))[-3:] == ["status", "site", "half"]
     assert not [path for path in (tmp_path / "out").rglob("*.*") if "-01-02" in path.read_text()]
 
+    exact = write(tmp_path / "b.json", [entry(n, CARIES, score=0.9) for n in range(24)])
+    parts = dinodental.compare(found, exact, data, **options)["subgroups"]
+    assert {own["verdict"] for own in parts["site"].values()} == {"undecided"} and parts["half"]["h1"]["verdict"] == "b"
+    assert parts["half"]["h1"]["bbox"]["AP"]["p"] == 2 * parts["half"]["h1"]["bbox"]["AP"]["p_uncorrected"]
+
 
 def test_no_patient_is_scored_at_a_threshold_that_their_own_labels_chose(tmp_path):
     """Patient 0's lesion scores just above its false finding. Only its own label could put a threshold between them."""

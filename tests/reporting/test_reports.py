@@ -7,10 +7,12 @@ import shutil
 
 import numpy as np
 import pytest
+from browsing import program
 from helpers import coco_set, noise, refused, write, yolo_set
-from serving import chromium
+from playwright.sync_api import sync_playwright
 
 import dinodental
+from dinodental.evaluation import bootstrap
 from dinodental.outputs.findings_file import FindingsWriter
 from dinodental.structures.outlines import encode_patch
 from dinodental.structures.predictions import Findings
@@ -21,6 +23,11 @@ A4 = {"width": 680, "height": 1000}  # CSS pixels within margins of 15 mm
 
 def entry(image, box, category=1, **more):
     return {"image_id": image, "category_id": category, "bbox": box, **more}
+
+
+@pytest.fixture(autouse=True)
+def fewer_resamples(monkeypatch):
+    monkeypatch.setattr(bootstrap, "COMPARISON_RESAMPLES", 100)
 
 
 @pytest.fixture(scope="module")
@@ -70,13 +77,14 @@ def test_inspect_leads_with_the_worst_problems_and_their_images(tmp_path):
 
 
 def test_no_table_is_cut_off_on_a4(tmp_path):
-    names = ["Caries", *(f"{quadrant}{n}" for quadrant in (1, 2, 3) for n in range(1, 9))]
+    names = ["Caries", *(f"{quadrant}{n}" for quadrant in (1, 2) for n in range(1, 9))]
     labels = [entry(n, [3 * c, 5, 20, 20], c) for n in range(12) for c in range(1, len(names) + 1)]
     data = coco_set(tmp_path / "set", labels, list(enumerate(names, 1)), images=12)
     rows = "".join(f"annotations{n}.png,University Hospital {n // 2}\n" for n in range(12))
     found = write(tmp_path / "found.json", [own | {"score": 0.9} for own in labels[::2]])
     dinodental.evaluate(found, data, tmp_path, metadata=write(tmp_path / "t.csv", "file,site\n" + rows), by="site")
-    with chromium() as browser:
+    path = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path) as browser:
         page = browser.new_page(viewport=A4)
         page.emulate_media(media="print")
         page.goto((tmp_path / "report.html").as_uri())

@@ -66,13 +66,9 @@ def open_with_problems(data: str | Path | None, options: DataOptions) -> tuple[D
     return dataset, notes
 
 
-def open_dataset(data: Sequence[str | Path] | str | Path | None, options: DataOptions) -> Dataset:
-    """One set, or several as one."""
-    return open_datasets([data] if isinstance(data, str | Path) else data or [None], options)
-
-
-def open_datasets(sources: Sequence[str | Path | None], options: DataOptions) -> Dataset:
-    """Reads the sets and joins them; prints their warnings and raises their errors."""
+def open_dataset(given: Sequence[str | Path] | str | Path | None, options: DataOptions) -> Dataset:
+    """Reads a set, or reads several and joins them. It prints their warnings and raises their errors."""
+    sources: Sequence[str | Path | None] = [given] if isinstance(given, str | Path) else given or [None]
     datasets = [read_dataset(data, options) for data in sources]
     for dataset in datasets:
         report_problems(dataset.problems)

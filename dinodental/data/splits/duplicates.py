@@ -1,6 +1,5 @@
 """Which images belong together: one patient's, identical files, and one photo saved in several ways."""
 
-import hashlib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -16,6 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from dinodental.console import track
 from dinodental.data.splits.keypoints import SIDE, View, views_of
 from dinodental.errors import UserError
+from dinodental.files import file_digest
 from dinodental.images.reading import read_pixels, size_of
 from dinodental.structures.records import Problem, Record
 from dinodental.threads import ahead
@@ -47,11 +47,6 @@ type Fingerprints = Mapping[Path, Fingerprint]
 def file_stamp(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _grey(path: Path, side: int) -> np.ndarray:

@@ -9,7 +9,6 @@ import numpy as np
 from dinodental.data.splits.duplicates import (
     Fingerprints,
     duplicate_groups,
-    file_digest,
     file_stamp,
     fingerprint_images,
     with_pairs,
@@ -19,6 +18,7 @@ from dinodental.data.splits.duplicates import (
 from dinodental.data.splits.overlaps import find_overlaps
 from dinodental.data.splits.patients import patients_of
 from dinodental.errors import UserError
+from dinodental.files import file_digest
 from dinodental.structures.records import Problem, Record
 
 WHOLE = 0.5  # two images that each show this share of the other are copies of one photo

@@ -11,7 +11,7 @@ from helpers import DETR, TINY, noise, refused, train_tiny, write, yolo_set
 
 from dinodental.arguments.training import Recipe
 from dinodental.data.formats.classes import ClassRules
-from dinodental.data.formats.opening import DataOptions, open_datasets
+from dinodental.data.formats.opening import DataOptions, open_dataset
 from dinodental.data.loading.batches import Batches
 from dinodental.evaluation.bootstrap import point_scores
 from dinodental.run import Run
@@ -36,14 +36,14 @@ def sets(tmp_path):
 
 def test_classes_are_joined_by_name_and_by_rules_that_fit_one_set_only(tmp_path, sets):
     rules = write(tmp_path / "rules.yaml", "rename: {Decay: Caries}")
-    dataset = open_datasets(sets, DataOptions(ClassRules.read(rules)))
+    dataset = open_dataset(sets, DataOptions(ClassRules.read(rules)))
     assert dataset.names == ["Tooth", "Caries"]
     assert [(r.name, r.labels, r.unknown) for r in dataset.records[::5]] == [
         ("a/images/train/0.png", {0}, {1}),
         ("b/images/train/0.png", {1}, set()),
     ]
     with refused("no class named 'Crack'"):
-        open_datasets(sets, DataOptions(ClassRules.read(write(rules, "drop: [Crack]"))))
+        open_dataset(sets, DataOptions(ClassRules.read(write(rules, "drop: [Crack]"))))
 
 
 def test_a_set_with_no_val_gets_one_beside_a_set_that_has_its_own(tmp_path, sets, mouths):
@@ -69,7 +69,7 @@ def test_a_set_with_no_val_gets_one_beside_a_set_that_has_its_own(tmp_path, sets
     ],
 )
 def test_an_unknown_class_gets_no_gradient_where_an_absent_one_does(sets, task, config, layer, row):
-    dataset = open_datasets(sets, DataOptions())
+    dataset = open_dataset(sets, DataOptions())
     cfg = build_settings(
         Recipe(
             task=task, config=config, size=64, overrides={**TINY, **(DETR if config == "caries-detr-quick" else {})}
@@ -88,7 +88,7 @@ def test_an_unknown_class_gets_no_gradient_where_an_absent_one_does(sets, task, 
     ("task", "group"), [("detect", "lesions"), ("semantic", "lesions"), ("multilabel", "classification")]
 )
 def test_a_finding_of_an_unknown_class_is_not_false(sets, task, group):
-    dataset, mask = open_datasets(sets, DataOptions()), np.zeros((50, 100), np.uint8)
+    dataset, mask = open_dataset(sets, DataOptions()), np.zeros((50, 100), np.uint8)
     mask[15:35, 30:70], names = 2, dataset.names
     decay = {
         "detect": Findings(names, np.array([[30.0, 15, 70, 35]]), np.ones(1), np.array([1])),

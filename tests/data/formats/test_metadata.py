@@ -5,7 +5,7 @@ from helpers import coco_set, noise, read, refused, write, yolo_set
 from openpyxl import Workbook
 
 import dinodental
-from dinodental.data.formats.opening import DataOptions, open_datasets
+from dinodental.data.formats.opening import DataOptions, open_dataset
 from dinodental.data.splits.grouping import Grouping
 
 ROW = "0 .5 .5 .2 .2"
@@ -38,7 +38,7 @@ def test_a_workbook_with_merged_cells_and_dates_joins_two_sets(tmp_path):
         book.active.append(row)
     book.active.merge_cells("B3:B4")
     book.save(tmp_path / "table.xlsx")
-    assert metadata_of(open_datasets(sets, DataOptions(metadata=tmp_path / "table.xlsx"))) == {
+    assert metadata_of(open_dataset(sets, DataOptions(metadata=tmp_path / "table.xlsx"))) == {
         "0.png": ("7", {"patient": "7", "date": "2024-02-01"}),
         "annotations0.png": ("7", {"patient": "7"}),
     }

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import REPOSITORY, noise, refused, train_tiny, write, write_dicom
+from helpers import REPOSITORY, config, noise, refused, train_tiny, write, write_dicom
 from PIL import Image
 
 import dinodental
@@ -151,3 +151,12 @@ def test_thresholds_are_saved_for_other_views_and_for_an_ensemble(tmp_path, runs
     assert model.thresholds() == before != scores["thresholds"] == model.with_views(flip=True).thresholds()
     assert "polygons" not in (tmp_path / "two/thresholds.json").read_text()
     assert dinodental.evaluate(tmp_path / "two", mouths(), flip=True)["thresholds"] == scores["thresholds"]
+
+
+def test_a_configs_paths_stay_in_the_private_file(tmp_path):
+    run, weights = Run(tmp_path / "run"), write(tmp_path / "Secret/base.pth", b"")
+    paths = {"MODEL.ENCODER.WEIGHTS": str(weights), "MODEL.WEIGHTS": "Secret/run", "DATASETS.TRAIN": ("Secret/set",)}
+    run.save_config(cfg := config(paths | {"RECIPE": str(write(weights.with_name("mine.yaml"), ""))}))
+    assert "Secret" not in run.config_file.read_text() and run.config() == cfg
+    run.private_file.unlink()
+    assert (run.config().MODEL.ENCODER.WEIGHTS, run.config().MODEL.WEIGHTS) == ("base.pth", "")
