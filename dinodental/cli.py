@@ -24,6 +24,7 @@ from dinodental.arguments.sharing import ShareArguments
 from dinodental.arguments.training import PretrainArguments, TrainArguments
 from dinodental.console import say
 from dinodental.errors import Stopped, UserError, require_detectron2
+from dinodental.structures.task_names import IN_WORDS, INSTANCE
 
 app = typer.Typer(
     help="Train, score and run models on dental photographs and radiographs.",
@@ -98,7 +99,7 @@ def command(
 @command()
 def demo(
     out: Annotated[Path | None, Option(metavar="DIR", help="By default runs/demo, then runs/demo-2 and so on.")] = None,
-    task: Annotated[str, Option(metavar="T", help="detect, instance, semantic, classify or multilabel.")] = "instance",
+    task: Annotated[str, Option(metavar="T", help=f"{IN_WORDS}.")] = INSTANCE,
 ) -> None:
     """Draw a small set of mouths, then train, score and predict on it."""
     from dinodental.api.demo import run_demo

@@ -12,6 +12,7 @@ from dinodental.api.training import train
 from dinodental.console import say
 from dinodental.data.drawn import write_mouths
 from dinodental.errors import UserError
+from dinodental.structures.task_names import CLASSIFY, LOCALISING
 from dinodental.training.task import get_task
 
 COUNTS = {"train": 102, "val": 9, "test": 9}
@@ -26,11 +27,9 @@ def run_demo(out: Path | None, task: str) -> None:
         if folder.exists():
             raise UserError(f"{folder}: already exists. Remove it, or choose another --out.")
     say(f"1/4 Drawing {sum(COUNTS.values())} mouths with teeth and lesions in {data}")
-    write_mouths(data, COUNTS, class_folders=task == "classify")
+    write_mouths(data, COUNTS, class_folders=task == CLASSIFY)
     say("\n2/4 Training. The first time, this downloads DINOv2-small (88 MB)")
-    train(
-        data, run, task=task, config="quick", size=256 if task in ("detect", "instance", "semantic") else 192, epochs=2
-    )
+    train(data, run, task=task, config="quick", size=256 if task in LOCALISING else 192, epochs=2)
     say("\n3/4 Scoring on mouths that the model has not seen")
     evaluate(run, data, scores, split="test")
     say("\n4/4 Predicting")

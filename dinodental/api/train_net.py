@@ -17,6 +17,7 @@ from dinodental.evaluation.thresholds import OperatingPoint
 from dinodental.reporting.report import report
 from dinodental.run import Run, saved_weights
 from dinodental.structures.records import Dataset
+from dinodental.structures.task_names import INSTANCE
 from dinodental.studies.scoring import Scorable, Scoring, assess
 from dinodental.training.building import open_model
 from dinodental.training.devices import Devices, join_torchrun
@@ -29,7 +30,7 @@ def run_arguments(args: Namespace) -> None:
     if len(opts) % 2:
         raise UserError(f"{' '.join(opts)}: should be KEY VALUE pairs, with a space between key and value.")
     overrides = dict(zip(opts[::2], opts[1::2], strict=True))
-    cfg = load_config(find_config(args.config_file or DEFAULT_RECIPE, overrides.get("TASK", "instance")))
+    cfg = load_config(find_config(args.config_file or DEFAULT_RECIPE, overrides.get("TASK", INSTANCE)))
     override(cfg, overrides, "The command line")
     devices = Devices(args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
     if args.eval_only:

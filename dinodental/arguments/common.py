@@ -7,12 +7,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from dinodental.structures.task_names import IN_WORDS
+
 PANEL = "Reading the data"
 
 Data = Annotated[str | Path | None, Argument(metavar="DATA", help="A folder or a label file.")]
 Task = Annotated[
     str | None,
-    Option(metavar="T", help="detect, instance, semantic, classify or multilabel; by default from the labels."),
+    Option(metavar="T", help=f"{IN_WORDS}; by default from the labels."),
 ]
 Device = Annotated[str, Option(metavar="D", help="cpu, cuda, cuda:1 and so on; auto takes a GPU if there is one.")]
 Gpus = Annotated[int, Option(metavar="N", help="How many GPUs to use.")]

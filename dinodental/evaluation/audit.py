@@ -18,6 +18,7 @@ from dinodental.evaluation.detection import FOUND_FROM, partners
 from dinodental.evaluation.thresholds import OperatingPoint
 from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.predictions import Findings
+from dinodental.structures.task_names import CLASSIFY, SEMANTIC
 
 MISSING, SPURIOUS, CLASS, SHAPE = "missing", "spurious", "class", "shape"
 MIN_DOUBT = 0.1  # from which a fault is listed
@@ -133,12 +134,12 @@ def _image_doubts(cases: Cases, exclusive: bool) -> Iterator[Doubt]:
 
 def doubts(assessment: Assessment) -> list[Doubt]:
     """The most doubtful first."""
-    evaluator, by_pixels = assessment.evaluator, assessment.task == "semantic"
+    evaluator, by_pixels = assessment.evaluator, assessment.task == SEMANTIC
     if not isinstance(evaluator, CaseEvaluator):
         raise UserError(f"{assessment.name}: has no classes, and so nothing to say of labels. Give a trained run.")
     thresholds = OperatingPoint.of(assessment).array(assessment) if by_pixels else np.zeros(len(assessment.classes))
     if isinstance(evaluator, LesionEvaluator):
         found = _lesion_doubts(evaluator.outcomes(thresholds), len(assessment.classes), by_pixels)
     else:
-        found = _image_doubts(evaluator.cases(thresholds), exclusive=assessment.task == "classify")
+        found = _image_doubts(evaluator.cases(thresholds), exclusive=assessment.task == CLASSIFY)
     return sorted((doubt for doubt in found if doubt.score >= MIN_DOUBT), key=lambda doubt: -doubt.score)

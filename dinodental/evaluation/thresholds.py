@@ -14,6 +14,7 @@ from dinodental.evaluation.detection import FOUND_FROM
 from dinodental.evaluation.evaluator import DEFAULT_THRESHOLD
 from dinodental.evaluation.summary import BEST_EPOCH, THE_THRESHOLDS, chosen_thresholds, threshold_array
 from dinodental.runtime.memory import salted
+from dinodental.structures.task_names import SEMANTIC
 
 CROSS_FOLDS = 10
 
@@ -107,7 +108,7 @@ class OperatingPoint:
 def _aim(assessment: Assessment, sensitivity: float) -> str:
     if sensitivity:
         return f"for a sensitivity of {sensitivity:.0%}"
-    return "for the best Dice" if assessment.task == "semantic" else "for the best F1"
+    return "for the best Dice" if assessment.task == SEMANTIC else "for the best F1"
 
 
 def matching(assessment: Assessment) -> str:

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from dinodental.modeling.encoder import Encoder, build_encoder
 from dinodental.modeling.precision import full_precision, send
 from dinodental.modeling.unknown import OUT_OF_REACH, unknown_classes
+from dinodental.structures.task_names import MULTILABEL
 
 
 @META_ARCH_REGISTRY.register()
@@ -33,7 +34,7 @@ class LinearClassifier(nn.Module):
         return {
             "encoder": build_encoder(cfg, pooled=True),
             "class_count": cfg.MODEL.CLASSIFIER.NUM_CLASSES,
-            "multilabel": cfg.TASK == "multilabel",
+            "multilabel": cfg.TASK == MULTILABEL,
         }
 
     def forward(self, inputs: list[dict[str, Tensor]]) -> Any:

@@ -25,6 +25,7 @@ from dinodental.structures.measurements import caveat
 from dinodental.structures.outlines import bounds, check_reach, empty_mask, parse_box, parse_segmentation, to_rle, xywh
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Category, Dataset, Record, Size
+from dinodental.structures.task_names import DETECT, INSTANCE, scored_as
 
 SCORED_KEYS = ("image_id", "file_name", "category_id", "bbox", "segmentation", "score")
 
@@ -65,8 +66,7 @@ class FindingsWriter:
                     text = json.dumps({"id": count, "image_id": len(images), **annotation}, allow_nan=False)
                     annotations.write((text if count == 1 else f", {text}").encode())
             head = {
-                "info": {"task": "instance" if self.masks else "detect"}
-                | ({"model": self.model} if self.model else {}),
+                "info": {"task": INSTANCE if self.masks else DETECT} | ({"model": self.model} if self.model else {}),
                 "images": images,
                 "categories": [{"id": category.id, "name": category.name} for category in self.classes],
                 "annotations": [],
@@ -115,9 +115,9 @@ class FindingsFile:
             if not len(content["images"]) == len({image["id"] for image in self.images.values()}):
                 raise UserError(f"{path}: lists a file name or an image id twice, so its findings cannot be placed.")
         # With no finding at all, only the file's own word can tell that it has no masks.
-        boxes_only = self.info.get("task") == "detect"
+        boxes_only = self.info.get("task") == DETECT
         outlined = any(entry.get("segmentation") for entry in self.entries) if self.entries else not boxes_only
-        self.tasks: tuple[str, ...] = ("instance", "detect") if outlined else ("detect",)
+        self.tasks: tuple[str, ...] = scored_as(INSTANCE if outlined else DETECT)
 
     def _image_ids(self, records: Sequence[Record], dataset: Dataset) -> dict[Path, int | str]:
         if self.images is None:
@@ -166,7 +166,7 @@ class FindingsFile:
             ranked = sorted(rows.get(ids.get(record.path), []), key=lambda row: -row[0])
             scores, boxes, masks, classes = zip(*ranked, strict=True) if ranked else ((), (), (), ())
             arrays = np.reshape(boxes, (-1, 4)), np.array(scores, float), np.array(classes, int)
-            outlines = list(masks) if "instance" in self.tasks else None
+            outlines = list(masks) if INSTANCE in self.tasks else None
             findings.append(Findings(dataset.names, *arrays, outlines, message=messages.get(record.path, "")))
         return findings
 

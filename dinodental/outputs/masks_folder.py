@@ -16,6 +16,7 @@ from dinodental.outputs.images_file import UNFAMILIAR, with_status
 from dinodental.outputs.matching import match_names, require_all
 from dinodental.structures.predictions import Segmentation
 from dinodental.structures.records import Category, Dataset, Record, Size
+from dinodental.structures.task_names import SEMANTIC
 
 
 class MasksWriter:
@@ -38,7 +39,7 @@ class MasksFolder:
     """Masks whose values are places in the ``classes.json`` beside their folder. Without that file they are the
     label masks' own values, or else places among the labels' classes, counted from 1."""
 
-    tasks: tuple[str, ...] = ("semantic",)
+    tasks: tuple[str, ...] = (SEMANTIC,)
 
     def __init__(self, path: Path) -> None:
         self.path = path

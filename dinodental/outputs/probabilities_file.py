@@ -13,6 +13,7 @@ from dinodental.outputs.images_file import UNFAMILIAR, with_status
 from dinodental.outputs.matching import match_names, require_all
 from dinodental.structures.predictions import Classification
 from dinodental.structures.records import Category, Dataset, Record, Size
+from dinodental.structures.task_names import CLASSIFY, FOR_ONE_CLASS, MULTILABEL
 
 LIST_SEPARATOR = "|"
 
@@ -48,8 +49,8 @@ class ProbabilitiesFile:
                 raise UserError(f"{path}: row {line}: {cells[table.file_column]} is listed twice. Keep one row.")
             self.rows[cells[table.file_column]] = {index: self._probability(cells[index], line) for index in columns}
         self.exclusive = len(columns) > 1 and all(abs(sum(row.values()) - 1) < 0.02 for row in self.rows.values())
-        tasks = ("classify", "multilabel") if self.exclusive else ("multilabel", "classify")
-        self.tasks: tuple[str, ...] = tasks if len(columns) > 1 else ("multilabel",)
+        tasks = FOR_ONE_CLASS if self.exclusive else (MULTILABEL, CLASSIFY)
+        self.tasks: tuple[str, ...] = tasks if len(columns) > 1 else (MULTILABEL,)
 
     def _probability(self, cell: str, line: int) -> float:
         try:

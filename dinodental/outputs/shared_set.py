@@ -18,6 +18,7 @@ from dinodental.outputs.probabilities_file import LIST_SEPARATOR
 from dinodental.structures.images import ImageFacts
 from dinodental.structures.outlines import area_of, xywh
 from dinodental.structures.records import IGNORED, Annotation, Dataset, Record
+from dinodental.structures.task_names import DETECT
 
 METADATA = "metadata.csv"
 
@@ -96,7 +97,7 @@ def write_shared_set(
     numbers = {own: n for n, own in enumerate(_shuffled(sorted(set(filter(None, patients.values())))), 1)}
     images = _shuffled([(split, record) for split, records in dataset.splits.items() for record in records])
     files: dict[str, dict[int, tuple[str, Record]]] = {split: {} for split in dataset.splits}
-    has_objects, key, rows = "detect" in dataset.tasks, [], []
+    has_objects, key, rows = DETECT in dataset.tasks, [], []
     for number, (split, record) in enumerate(track(images, "Copying"), 1):
         file, image, patient = f"{split}/{number:05}.png", read_image(record.path), patients[record.path]
         _save_pixels(image.pixels, folder / file)

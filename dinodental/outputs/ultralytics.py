@@ -20,6 +20,7 @@ from dinodental.outputs.matching import match_names
 from dinodental.structures.outlines import bounds, to_rle
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Category, Dataset, Record
+from dinodental.structures.task_names import DETECT, INSTANCE, scored_as
 
 type Labels = dict[int, int | None]  # the class in the set of each number, or None to drop it
 
@@ -125,7 +126,7 @@ class LabelsFolder:
         self.files = {name_within(file.with_suffix(""), path): file for file in label_files(path)}
         self.rows = {name: _rows(file) for name, file in self.files.items()}
         outlined = any(len(row) > 6 for rows in self.rows.values() for row in rows)
-        self.tasks: tuple[str, ...] = ("instance", "detect") if outlined else ("detect",)
+        self.tasks: tuple[str, ...] = scored_as(INSTANCE if outlined else DETECT)
 
     def read(self, records: Sequence[Record], dataset: Dataset, labels: Labels) -> list[Findings]:
         labels = _numbered(labels, 0, dataset, self.path)
@@ -135,7 +136,7 @@ class LabelsFolder:
     def _findings(self, name: str, record: Record, classes: list[str], labels: Labels) -> Findings:
         boxes, scores, own, masks = [], [], [], []
         for (*numbers, score), line in self.rows.get(name, {}).items():
-            if len(numbers) in (1, 3) and "instance" in self.tasks:  # a mask with no outline
+            if len(numbers) in (1, 3) and INSTANCE in self.tasks:  # a mask with no outline
                 continue
             try:
                 if len(numbers) % 2 == 0 or not 0 <= score <= 1:
@@ -151,7 +152,7 @@ class LabelsFolder:
                 scores.append(score)
                 own.append(labels[number])
                 masks.append(outline or [np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1]])])
-        encoded = [to_rle(outline, record.size) for outline in masks] if "instance" in self.tasks else None
+        encoded = [to_rle(outline, record.size) for outline in masks] if INSTANCE in self.tasks else None
         found = Findings(
             classes, np.array(boxes, float).reshape(-1, 4), np.array(scores, float), np.array(own, int), encoded
         )

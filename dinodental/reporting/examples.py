@@ -16,6 +16,7 @@ from dinodental.reporting.pages import inline
 from dinodental.structures.names import name_key
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Record
+from dinodental.structures.task_names import CLASSIFY
 
 EXAMPLE_SIDE = 600
 EXAMPLES = 8  # under one kind of heading, shared among the classes; but each class gets one at least
@@ -88,9 +89,7 @@ def worst_mistakes(assessment: Assessment, point: OperatingPoint) -> dict[str, d
             name: [example(image, labels) for image in images]
             for name, labels, images in worst_images(amounts, assessment.classes)
         }
-        for heading, amounts in zip(
-            headings[: 1 if assessment.task == "classify" else 2], mistakes.amounts, strict=False
-        )
+        for heading, amounts in zip(headings[: 1 if assessment.task == CLASSIFY else 2], mistakes.amounts, strict=False)
     }
 
 

@@ -9,14 +9,8 @@ from dinodental.evaluation.cohort import REASONS
 from dinodental.evaluation.exact import ENOUGH
 from dinodental.run import RunInfo
 from dinodental.runtime.memory import LEFT_OUT
+from dinodental.structures.task_names import DESCRIPTIONS, LOCALISING, SEMANTIC
 
-TASKS = {
-    "detect": "object detection",
-    "instance": "instance segmentation",
-    "semantic": "semantic segmentation",
-    "classify": "single-label classification",
-    "multilabel": "multi-label classification",
-}
 TUNINGS = {"frozen": "kept frozen", "lora": "adapted with LoRA", "finetune": "fine-tuned"}
 
 
@@ -24,7 +18,7 @@ def _model(info: RunInfo) -> list[str]:
     recipe, weights = info.recipe, info.base_weights["name"]
     start = "from random weights" if weights == "random" else f"pretrained weights {str(weights).rsplit('/')[-1]}"
     return [
-        f"We trained {recipe['model']} for {TASKS.get(info.task, info.task)} of {len(info.classes)} "
+        f"We trained {recipe['model']} for {DESCRIPTIONS.get(info.task, info.task)} of {len(info.classes)} "
         f"{'class' if len(info.classes) == 1 else 'classes'} ({', '.join(info.classes)}) "
         f"with dinodental {info.versions['dinodental']} "
         f"(PyTorch {info.versions['torch']}, Detectron2 {info.versions['detectron2']}).",
@@ -68,10 +62,10 @@ def _scoring(assessment: Assessment, about: Mapping[str, Any]) -> list[str]:
         sentences.append(
             f"A lesion counted as found by a box of its class with an IoU of {about['match_iou']:g} or more."
         )
-    elif assessment.task == "semantic":
+    elif assessment.task == SEMANTIC:
         sentences.append("A lesion counted as found when a quarter of it was marked.")
     cases = "An image, patient or tooth" if "teeth" in about else "An image or patient"
-    if assessment.task in ("detect", "instance", "semantic"):
+    if assessment.task in LOCALISING:
         sentences.append(f"{cases} was positive if it had any lesion of the class.")
     unit = "patients" if about["unit"] == "patient" else "images, since patients were unknown"
     sentences.append(

@@ -7,6 +7,7 @@ from dinodental.errors import some
 from dinodental.evaluation.cohort import REASONS
 from dinodental.evaluation.evaluator import ABOUT, FALSE_PER_IMAGE, FOLDS, INTERVALS, SUBGROUPS, Scores
 from dinodental.reporting import tables
+from dinodental.structures.task_names import CLASSIFY
 from dinodental.teeth.odontogram import tooth_labels
 
 CASES = {"by_tooth": "teeth", "by_patient": "patients", "images": "images"}
@@ -42,7 +43,7 @@ def _of_class(scores: Scores, name: str) -> str:
 def summary(scores: Scores) -> list[str]:
     """A line or two a class, the lesions before the teeth; of many classes, one for all."""
     names = [name for name, count in scores[ABOUT].get("labelled", {}).items() if count]
-    if scores[ABOUT]["task"] == "classify":
+    if scores[ABOUT]["task"] == CLASSIFY:
         right = scores["classification"]["accuracy"] * scores[ABOUT]["images"] / 100
         share = _share(scores, "classification", "accuracy")
         return [f"It gave {right:.0f} of the {scores[ABOUT]['images']} images the right class ({share})."]
@@ -137,6 +138,6 @@ def score_text(scores: Scores, headline: Sequence[tuple[str, str]]) -> str:
         for name, grid in tables.subgroup_grids(scores, column, headline).items():
             lines += [f"By {column}, {name}:", grid_text(grid)]
     lines.append(f"In brackets: {resampling(about)}.")
-    if about["thresholds"] and about["task"] != "classify":
+    if about["thresholds"] and about["task"] != CLASSIFY:
         lines.append(f"At thresholds chosen {about['thresholds']}:")
     return "\n".join([*lines, *summary(scores), *cautions(about)])

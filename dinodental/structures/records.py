@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dinodental.structures.problems import Problem
+from dinodental.structures.task_names import DETECT, INSTANCE
 
 type Box = tuple[float, float, float, float]  # x0, y0, x1, y1
 type Size = tuple[int, int]  # width, height
@@ -120,7 +121,7 @@ class Dataset:
 
     def suits(self, task: str) -> bool:
         """Whether the labels serve the task as they are. Boxes stand in for masks only when the user asks."""
-        return task in self.tasks and not (task == "instance" and self.tasks[0] == "detect")
+        return task in self.tasks and not (task == INSTANCE and self.tasks[0] == DETECT)
 
     @property
     def records(self) -> list[Record]:

@@ -32,6 +32,7 @@ from dinodental.outputs.prediction_files import covered, holds_predictions
 from dinodental.run import find_run
 from dinodental.structures.names import name_key
 from dinodental.structures.records import Dataset, Record
+from dinodental.structures.task_names import DETECT, SEMANTIC
 from dinodental.studies.out_of_fold import fold_thresholds
 from dinodental.studies.scoring import Scorable, rules_for
 from dinodental.studies.sources import open_source
@@ -101,7 +102,7 @@ def _base(sources: Sequence[Dataset | Scorable]) -> Dataset:
     for file in (source.source for source in sources if isinstance(source, Scorable)):
         if isinstance(file, FindingsFile) and file.images and all("width" in own for own in file.images.values()):
             records = [Record(Path(name), name, (own["width"], own["height"])) for name, own in file.images.items()]
-            return Dataset(str(file.path), "coco", file.classes or [], {"train": records}, ("detect",))
+            return Dataset(str(file.path), "coco", file.classes or [], {"train": records}, (DETECT,))
     raise UserError("agreement needs a reader that lists the images: give labels, or a predictions.json, as one.")
 
 
@@ -119,7 +120,7 @@ def _counterparts(base: Dataset, records: Sequence[Record], other: Dataset) -> d
 
 
 def _labelled(record: Record, dataset: Dataset) -> Marks:
-    if "detect" not in dataset.tasks:
+    if DETECT not in dataset.tasks:
         return Marks(np.array(sorted(record.labels), int), None)
     objects = labelled_findings(with_objects(record), dataset.names, masks=False)
     return Marks(objects.labels, objects.boxes)
@@ -134,7 +135,7 @@ def _predicted(name: str, model: Scorable, base: Dataset, records: Sequence[Reco
         usual |= {} if threshold else model.info.thresholds
     elif model.folds and not threshold:
         by_image = fold_thresholds(model.folds, records)
-    elif isinstance(task, Thresholded) and task.name != "semantic" and not threshold:
+    elif isinstance(task, Thresholded) and task.name != SEMANTIC and not threshold:
         warn(f"{name} counts from a score of {DEFAULT_THRESHOLD}. Give --threshold, or the run for its own.")
     for record, prediction in zip(records, predictions, strict=True):
         thresholds = usual | by_image.get(record.path, {})

@@ -22,6 +22,7 @@ from dinodental.outputs.provenance import read_provenance
 from dinodental.run import RunInfo, find_run
 from dinodental.structures.names import name_key
 from dinodental.structures.records import Category, Dataset, Record
+from dinodental.structures.task_names import scored_as
 from dinodental.studies.models import Backbones, load_model
 from dinodental.studies.out_of_fold import folds_beside, held_out_cohort, validating_folds
 from dinodental.studies.sources import open_source
@@ -97,7 +98,7 @@ class Scorable:
         if not isinstance(self.source, Model) and not self.folds:
             return self.source.tasks
         task = (self.info or self.folds[0].info()).task
-        return ("instance", "detect") if task == "instance" else (task,)
+        return scored_as(task)
 
     def predict(self, dataset: Dataset, paths: Sequence[Path], split: str) -> tuple[Dataset, Iterable[Any]]:
         """The set with the model's classes first, and a prediction for each of those images, made when it is needed."""

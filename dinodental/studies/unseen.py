@@ -11,6 +11,7 @@ from dinodental.evaluation.cohort import choose_cohort
 from dinodental.inference.model import Model
 from dinodental.outputs.prediction_files import covered
 from dinodental.structures.records import Dataset
+from dinodental.structures.task_names import scored_as
 from dinodental.studies.models import load_model
 from dinodental.studies.out_of_fold import assess_by_fold
 from dinodental.studies.scoring import Scorable, Scoring, aligned, assess
@@ -31,7 +32,7 @@ def assess_unseen(path: Path, dataset: Dataset, arguments: AuditArguments) -> As
         return assessment.subset([index for index, record in enumerate(assessment.records) if record.path in paths])
     sources = {run.folder.name: weights for run, weights in zip(runs, source.weights, strict=True)}
     first = runs[0].info()
-    task = get_task("detect" if first.task == "instance" else first.task)
+    task = get_task(scored_as(first.task)[-1])
     require_task(dataset, task.name)
     dataset = task.prepare(aligned(dataset, first.categories, "the run"))
     cohort = choose_cohort(dataset, arguments.split or "all", first, arguments.patient)

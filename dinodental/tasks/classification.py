@@ -20,6 +20,7 @@ from dinodental.runtime.spec import ModelSpec
 from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Classification
 from dinodental.structures.records import Category, Dataset, Record, Size
+from dinodental.structures.task_names import CLASSIFY, MULTILABEL
 from dinodental.training.task import Task
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ class Classifying(Task[Classification, Match]):
 
 
 class SingleLabel(Classifying):
-    name = "classify"
+    name = CLASSIFY
     headline = Headline([("classification", "accuracy")])
     present_from = None
     shown_note = "Each image is given the likeliest class; predictions.csv has every probability."
@@ -96,7 +97,7 @@ class SingleLabel(Classifying):
 
 
 class MultiLabel(Classifying):
-    name = "multilabel"
+    name = MULTILABEL
     headline = Headline([("classification", "mAP")])
     present_from = PRESENT_FROM
     shown_note = "Each image is given the classes that reach their thresholds; predictions.csv has every probability."

@@ -20,6 +20,7 @@ from dinodental.runtime.spec import MemberSpec, ModelSpec
 from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Category, Dataset, Record, Size
+from dinodental.structures.task_names import DETECT, INSTANCE
 from dinodental.training.task import Task
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ type Match = tuple[Record, Findings]
 
 
 class Detection(Task[Findings, Match]):
-    name = "detect"
+    name = DETECT
     headline = Headline([("bbox", "AP")])
     prediction_type = Findings
     masks = False
@@ -83,6 +84,6 @@ class Detection(Task[Findings, Match]):
 
 
 class InstanceSegmentation(Detection):
-    name = "instance"
+    name = INSTANCE
     headline = Headline([("bbox", "AP"), ("segm", "AP")])
     masks = True

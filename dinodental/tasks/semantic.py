@@ -22,6 +22,7 @@ from dinodental.runtime.views import Vote
 from dinodental.structures.names import name_key
 from dinodental.structures.predictions import Findings, Segmentation
 from dinodental.structures.records import Category, Dataset, Record, Size
+from dinodental.structures.task_names import SEMANTIC
 from dinodental.training.task import Task
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 
 class Semantic(Task[Segmentation, MaskMatch]):
-    name = "semantic"
+    name = SEMANTIC
     architecture = "UPerNet"
     prediction_type = Segmentation
     files = ("classes.json", "masks/{stem}.png")

@@ -8,7 +8,7 @@ from typing import Any
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
-from dinodental.data.formats.source import MASK_TASKS, annotated, object_tasks
+from dinodental.data.formats.source import annotated, object_tasks
 from dinodental.errors import UserError
 from dinodental.images.class_maps import BACKGROUND, UNSCORED, with_objects
 from dinodental.images.layout import split_named
@@ -16,6 +16,7 @@ from dinodental.images.mask_files import read_mask, values_in
 from dinodental.images.reading import image_size, size_of
 from dinodental.structures.outlines import checked_annotation, parse_segmentation, shape_of
 from dinodental.structures.records import IGNORED, Annotation, Category, Dataset, MaskFile, Problem, Record
+from dinodental.structures.task_names import FOR_MASKS
 
 
 def register(name: str, dataset: Dataset) -> list[str]:
@@ -111,7 +112,7 @@ def _read_semantic(name: str, split: str, items: list[dict[str, Any]], metadata:
             raise UserError(f"{path}: has another size than its image, or values that are not in stuff_classes.")
         records.append(Record(image, image.as_posix(), size, mask=MaskFile(path, {v: labels[v] for v in values})))
     classes = [Category(text, value) for value, text in enumerate(names) if value]
-    return Dataset(name, "catalog", classes, {split: records}, MASK_TASKS)
+    return Dataset(name, "catalog", classes, {split: records}, FOR_MASKS)
 
 
 def _to_record(item: dict[str, Any], class_count: int, problems: list[Problem]) -> Record:

@@ -8,6 +8,7 @@ from dinodental.data.formats.source import Source
 from dinodental.images.layout import common_folder, is_structural, set_root, split_of
 from dinodental.images.reading import is_image
 from dinodental.structures.records import Dataset
+from dinodental.structures.task_names import FOR_ONE_CLASS
 
 
 def _class_of(folder: Path, root: Path) -> str | None:
@@ -53,4 +54,4 @@ def read(source: Source) -> Dataset:
         for image, name in named.items()
         if name and (record := source.record(image))
     ]
-    return source.dataset("folders", classes, records, ("classify", "multilabel"))
+    return source.dataset("folders", classes, records, FOR_ONE_CLASS)

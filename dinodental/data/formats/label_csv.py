@@ -13,6 +13,7 @@ from dinodental.data.tables.table import Table, read_table, whole
 from dinodental.errors import UserError
 from dinodental.structures.names import clean_name, name_key
 from dinodental.structures.records import Category, Dataset
+from dinodental.structures.task_names import CLASSIFY, MULTILABEL
 
 LIST_ITEM = re.compile(r"(?:\([^()]*\)|[^,;|\n])+")  # a comma within brackets is part of a name: m-M3(L+, R-)
 BETWEEN_BARS = re.compile(r"(?:\([^()]*\)|[^;|\n])+")
@@ -137,5 +138,5 @@ def read(source: Source) -> Dataset:
     if not flagged:
         tasks = tag_tasks(records, source)
     else:
-        tasks = ("multilabel", "classify") if all(len(record.tags) == 1 for record in records) else ("multilabel",)
+        tasks = (MULTILABEL, CLASSIFY) if all(len(record.tags) == 1 for record in records) else (MULTILABEL,)
     return source.dataset("csv", classes, [(splits[record.path], record) for record in records], tasks)

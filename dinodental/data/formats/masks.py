@@ -12,7 +12,7 @@ from dinodental.console import track
 from dinodental.data.formats.label_maps import PER_IMAGE, LabelMap, read_label_map
 from dinodental.data.formats.mask_layout import ImageNames, MaskFolders, is_preview, masks_among
 from dinodental.data.formats.mask_values import MAX_CLASSES, StoredMask, as_published, meanings_of
-from dinodental.data.formats.source import MASK_TASKS, Source
+from dinodental.data.formats.source import Source
 from dinodental.errors import UserError, some
 from dinodental.images.class_maps import UNSCORED, class_map, regions_in
 from dinodental.images.layout import common_folder, list_files, paired_root, set_root
@@ -20,6 +20,7 @@ from dinodental.images.mask_files import FOREGROUND, is_lossy, read_mask, value_
 from dinodental.images.reading import is_image, size_of
 from dinodental.structures.names import is_background, is_class, is_ignore
 from dinodental.structures.records import IGNORED, Category, Dataset, MaskFile, Record
+from dinodental.structures.task_names import FOR_MASKS
 
 type Owners = dict[Path, list[Path]]  # for each mask, the images that it could belong to
 
@@ -165,7 +166,7 @@ def read(source: Source, wanted: str | None = None) -> Dataset:
     legend = _legend(classes, source.rules.names, background, ignored)
     if listed.regions:
         classes, records, legend = _as_regions(source, listed.regions, classes, records)
-    dataset = source.dataset("masks", classes, [(source.split_of(r.path), r) for r in records], MASK_TASKS)
+    dataset = source.dataset("masks", classes, [(source.split_of(r.path), r) for r in records], FOR_MASKS)
     return replace(dataset, legend=legend)
 
 

@@ -15,6 +15,7 @@ from dinodental.images.layout import SPLITS
 from dinodental.structures.names import clean_name, is_class, is_ignore, name_key, natural
 from dinodental.structures.outlines import CLIPPED, check_point_count, checked_annotation, encode_patch
 from dinodental.structures.records import Annotation, Box, Dataset, Polygons, Record, Rle, Size
+from dinodental.structures.task_names import FOR_ONE_CLASS, MULTILABEL
 
 MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OSError, OverflowError)
 UNNAMED = "object"  # the class of shapes whose file gives none
@@ -168,7 +169,7 @@ def tag_tasks(records: Sequence[Record], source: Source) -> tuple[str, ...]:
     odd = [record.path for record in records if len(record.tags) != 1]
     if len(odd) <= len(records) / 10:  # so few are more likely slips than the set's nature
         source.warn_of(odd, "images have no label or several, which makes this a multilabel set")
-    return ("multilabel",) if odd else ("classify", "multilabel")
+    return (MULTILABEL,) if odd else FOR_ONE_CLASS
 
 
 def points_of(entry: Any) -> np.ndarray:

@@ -24,9 +24,7 @@ from dinodental.images.orientation import turn_annotation
 from dinodental.images.reading import is_image, read_header
 from dinodental.structures.names import clean_name, is_background, is_class, name_key
 from dinodental.structures.records import Annotation, Category, Dataset, Problem, Record, Size
-
-OBJECT_TASKS = ("instance", "detect", "semantic", "multilabel")
-MASK_TASKS = ("semantic", "instance", "detect", "multilabel")
+from dinodental.structures.task_names import FOR_BOXES, FOR_OUTLINES
 
 type Placed = tuple[str | None, Record]  # with its split, if the set names one
 
@@ -235,5 +233,5 @@ def object_tasks(records: Iterable[Record], root: Path, problems: list[Problem])
         message = f"{outlined.count(False)} of {len(outlined)} objects have no outline; as masks, they are rectangles."
         problems.append(Problem(root, "warning", message))
     if outlined and 2 * sum(outlined) >= len(outlined):
-        return OBJECT_TASKS
-    return ("detect", *(task for task in OBJECT_TASKS if task != "detect"))
+        return FOR_OUTLINES
+    return FOR_BOXES
