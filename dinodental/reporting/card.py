@@ -6,8 +6,9 @@ from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.evaluator import ABOUT, THRESHOLDS, Scores
 from dinodental.files import write_text
 from dinodental.reporting import tables, wording
-from dinodental.reporting.methods import TASKS, methods
+from dinodental.reporting.methods import methods
 from dinodental.reporting.pages import markdown
+from dinodental.structures.task_names import DESCRIPTIONS
 
 HEADINGS = {tables.MAIN: "Scores", "lesions": "Finding by finding", "by_tooth": "By tooth", "images": "By image"}
 LIMITS = (
@@ -35,7 +36,7 @@ def write_card(path: Path, scores: Scores, assessment: Assessment) -> None:
     thresholds = ", ".join(f"{name} {value:.3g}" for name, value in scores[THRESHOLDS].items())
     parts = [
         f"# Model card: {markdown(about['model'])}",
-        markdown(f"A model for {TASKS.get(about['task'], about['task'])} of {', '.join(assessment.classes)}.")
+        markdown(f"A model for {DESCRIPTIONS.get(about['task'], about['task'])} of {', '.join(assessment.classes)}.")
         + " To run it: `dinodental predict RUN IMAGES --out DIR`, where RUN is this folder.",
     ]
     if about["learnt_nothing"]:

@@ -16,9 +16,10 @@ from dinodental.reporting import figures, score_files, tables, wording
 from dinodental.reporting.advice import likely_causes
 from dinodental.reporting.card import write_card
 from dinodental.reporting.examples import worst_mistakes
-from dinodental.reporting.methods import TASKS, methods
+from dinodental.reporting.methods import methods
 from dinodental.reporting.pages import render, write_page
 from dinodental.run import Run
+from dinodental.structures.task_names import DESCRIPTIONS
 
 FILES = ("scores.json", "report.html", "scores.csv", "cases.csv")  # those that every report has
 
@@ -63,7 +64,7 @@ def _write_report(
         "report.html",
         scores=scores,
         about=about,
-        task=TASKS.get(about["task"], about["task"]),
+        task=DESCRIPTIONS.get(about["task"], about["task"]),
         wording=wording,
         causes=causes,
         headline={tables.measure_name(*key): tables.entry(scores, *key) for key in headline},
