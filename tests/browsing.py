@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import httpx
 import pytest
 from playwright.sync_api import expect
-from serving import listening, png
+from serving import BEARER, TOKEN, listening, png
 
 PATIENCE_MS = 30_000  # which only a test that fails ever uses up
 LAPTOP = {"width": 1100, "height": 760}
@@ -34,6 +34,8 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}/"
         keep_none = httpx.Limits(max_keepalive_connections=0)
         self.client = httpx.Client(base_url=self.url, trust_env=False, verify=False, timeout=60, limits=keep_none)
+        self.client.headers.update(BEARER)
+        self.printed = f"{self.url}?token={TOKEN}"
 
     def start(self):
         self.running = ExitStack()
@@ -102,7 +104,7 @@ class Window:
         page.evaluate("name => { sessionStorage.clear(); localStorage.setItem('dinodental reviewer', name) }", reader)
         self.listed, self.name = page.locator("#findings .what"), page.locator("#name")
         self.rows, self.saved = page.locator("#rows button"), page.locator("#saved")
-        page.goto(server.url)
+        page.goto(server.printed)
         self.settle()
 
     def __getitem__(self, selector):

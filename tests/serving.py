@@ -14,6 +14,8 @@ from dinodental.server.examining import Examiner
 from dinodental.server.routes import make_app
 from dinodental.workspace.storage import Workspace
 
+TOKEN = "s3cret"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
 MARKUP = "<b>x</b></script><i>"
 CLASSES = ["Caries", MARKUP, "35", "36", "37"]
 TEETH = [([20, 100, 120, 200], 3, 0.95), ([130, 100, 230, 200], 4, 0.95)]
@@ -36,10 +38,10 @@ def png(seed=0, pixels=None):
 
 
 @contextmanager
-def listening(examiner, folder, port=0, token=None):
+def listening(examiner, folder, port=0, is_local=True):
     """A real server on the loopback address, in a thread. Yields its port."""
     with socket.create_server(("127.0.0.1", port)) as listener, Workspace.opened(folder, examiner.description) as own:
-        server = uvicorn.Server(uvicorn.Config(make_app(examiner, own, token), log_config=None, ws="none"))
+        server = uvicorn.Server(uvicorn.Config(make_app(examiner, own, TOKEN, is_local), log_config=None, ws="none"))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

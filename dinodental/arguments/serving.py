@@ -22,7 +22,7 @@ class ServeArguments:
     teeth: Teeth = None
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free one.")] = 8000
     host: Annotated[
-        str | None, Option(metavar="H", help="Listen on this address, such as 0.0.0.0, and require a token.")
+        str | None, Option(metavar="H", help="Listen on this address, such as 0.0.0.0, with a token for every route.")
     ] = None
     watch: Annotated[
         str | Path | None, Option(metavar="DIR", help="Examine each image in this folder, and each that arrives.")

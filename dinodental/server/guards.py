@@ -12,6 +12,7 @@ MEGABYTES = 100  # of a file
 FORM_BYTES = 1 << 16  # that a form may add to its file
 QUEUE = 16  # images in hand at once
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
+OPEN = (("GET", "/health"), ("POST", "/predict"), ("GET", "/openapi.json"))  # none of these reaches the workspace
 HEADERS = {
     "Content-Security-Policy": "default-src 'self' 'unsafe-inline' data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -31,11 +32,14 @@ def _host_name(host: str) -> str:
 
 
 class Access:
-    """Refuses the requests that other sites' pages make. Without a ``token`` it answers only to the loopback names,
-    since a site can point a name of its own at this computer."""
+    """Refuses the requests that other sites' pages make, and those that lack the token.
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self.app, self.token = app, token
+    A server that ``is_local`` needs no token for the ``OPEN`` routes. It answers only to the loopback names, since a
+    site can point a name of its own at this computer.
+    """
+
+    def __init__(self, app: ASGIApp, token: str, is_local: bool) -> None:
+        self.app, self.token, self.is_local = app, token, is_local
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -52,7 +56,7 @@ class Access:
 
     def _of_other_site(self, request: Request) -> Response | None:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
-        if not self.token and _host_name(host) not in LOOPBACK_NAMES:
+        if self.is_local and _host_name(host) not in LOOPBACK_NAMES:
             return refusal(403, "This app answers only as 127.0.0.1 or localhost. For other names, use --host.")
         is_link = request.method == "GET" and request.scope["path"] == "/"
         is_embedded = request.headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_link
@@ -61,11 +65,11 @@ class Access:
         return None
 
     def _is_token(self, given: str | None) -> bool:
-        return secrets.compare_digest((given or "").encode(errors="replace"), (self.token or "").encode())
+        return secrets.compare_digest((given or "").encode(errors="replace"), self.token.encode())
 
     def _without_token(self, request: Request) -> Response | None:
         """A browser brings the token once, in the address, and is then given a cookie."""
-        if not self.token:
+        if self.is_local and (request.method, request.scope["path"]) in OPEN:
             return None
         cookie = f"dinodental-{request.scope['server'][1]}"  # browsers do not keep one host's ports apart
         in_address = self._is_token(request.query_params.get("token"))

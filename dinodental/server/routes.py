@@ -64,7 +64,7 @@ def _program_routes(examiner: Examiner, worker: Worker) -> APIRouter:
     return router
 
 
-def make_app(examiner: Examiner, workspace: Workspace, token: str | None = None) -> FastAPI:
+def make_app(examiner: Examiner, workspace: Workspace, token: str, is_local: bool = True) -> FastAPI:
     # FastAPI's pages for the OpenAPI file load their scripts from the internet.
     app = FastAPI(title="dinodental", version=VERSION, docs_url=None, redoc_url=None)
     worker = Worker()
@@ -73,7 +73,7 @@ def make_app(examiner: Examiner, workspace: Workspace, token: str | None = None)
     app.state.clinic = Clinic(examiner, workspace, worker)
     app.include_router(app.state.clinic.routes())
     app.add_middleware(Limits, queued=("/predict", "/images"))
-    app.add_middleware(Access, token=token)
+    app.add_middleware(Access, token=token, is_local=is_local)
 
     @app.exception_handler(Unreadable)
     async def unreadable(request: Request, error: Unreadable) -> Response:

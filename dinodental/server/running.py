@@ -65,13 +65,13 @@ def _address(listener: socket.socket) -> str:
 
 def run_server(arguments: ServeArguments) -> None:
     """Returns when the user stops it."""
-    token = _token() if arguments.host else None
+    token = _token()
     with _listen(arguments.host or LOOPBACK, arguments.port) as listener:
         examiner = open_examiner(arguments)
         folder = Path(arguments.workspace or Path("workspaces", examiner.name))
         check_options(arguments, folder)
         with Workspace.opened(folder, examiner.description) as workspace, ExitStack() as clinic:
-            app = make_app(examiner, workspace, token)
+            app = make_app(examiner, workspace, token, is_local=not arguments.host)
             clinic.enter_context(app.state.clinic.running(arguments))
             config = uvicorn.Config(
                 app,
@@ -81,8 +81,8 @@ def run_server(arguments: ServeArguments) -> None:
                 timeout_graceful_shutdown=SHUTDOWN_SECONDS,
             )
             say(f"Images and corrections are kept in {folder}, which holds {len(workspace.entries())} so far.")
-            if token:
+            if arguments.host:
                 warn("--host: the connection is not encrypted. Use it on a network that you trust.")
                 say(f"Token: {token}")
-            say(f"Open {_address(listener)}{f'?token={token}' if token else ''} in a browser. Ctrl-C stops the app.")
+            say(f"Open {_address(listener)}?token={token} in a browser. Ctrl-C stops the app.")
             uvicorn.Server(config).run([listener])

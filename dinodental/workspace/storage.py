@@ -22,6 +22,7 @@ from dinodental.structures.images import DentalImage
 from dinodental.structures.reviews import Entry, Review
 from dinodental.teeth.sides import Sides
 from dinodental.workspace.format import (
+    BACKUPS,
     DESCRIPTION,
     FORMAT_VERSION,
     IMAGES,
@@ -35,6 +36,7 @@ from dinodental.workspace.review_files import Missing, ReviewFiles
 from dinodental.workspace.turning import turn_image, with_new_proposals
 
 ID_LENGTH = 20  # hexadecimal digits of the pixels' digest
+PRIVATE = 0o700
 
 
 class Proposals(NamedTuple):
@@ -59,6 +61,19 @@ class Invalid(UserError):
     """An edit that could not be an image's labels."""
 
 
+def _make_private(folder: Path) -> None:
+    """Only the owner may enter the workspace's folders. A link is left alone, since it leads out of them."""
+    try:
+        for own in (folder, *(folder / name for name in (IMAGES, REVIEWS, THUMBNAILS, BACKUPS))):
+            own.mkdir(PRIVATE, parents=True, exist_ok=True)
+        for own in (folder, *(path for path in folder.iterdir() if path.is_dir() and not path.is_symlink())):
+            own.chmod(PRIVATE)
+    except OSError as error:
+        raise UserError(
+            f"{folder}: cannot be made private ({error.strerror}). Choose a --workspace of your own."
+        ) from None
+
+
 def _prepare(folder: Path, wanted: Description) -> Description:
     """A retrained model may go on in the workspace of the one before it, which keeps its own order of classes."""
     if not (folder / DESCRIPTION).exists():
@@ -72,7 +87,7 @@ def _prepare(folder: Path, wanted: Description) -> Description:
     if own.format_version < FORMAT_VERSION:  # its files are read as they are, and get the newer keys when saved
         own.format_version = FORMAT_VERSION
         write_json(folder / DESCRIPTION, own.model_dump())
-    (folder / REVIEWS).mkdir(exist_ok=True)
+    _make_private(folder)
     return own
 
 

@@ -14,7 +14,7 @@ import pytest
 from helpers import REPOSITORY, noise, refused, with_orientation, write, write_dicom
 from PIL import Image
 from pycocotools import mask as coco_mask
-from serving import examiner_of, listening, png, scripted
+from serving import BEARER, examiner_of, listening, png, scripted
 
 import dinodental
 from dinodental.api.predicting import predict_folder
@@ -28,8 +28,9 @@ SIGNED = {"by": "Ada", "at": "2026-01-02T03:04:05Z"}
 
 
 @contextmanager
-def client_of(examiner, folder, token=None):
-    with listening(examiner, folder, token=token) as port, local(port) as client:
+def client_of(examiner, folder, is_local=True, headers=BEARER):
+    with listening(examiner, folder, is_local=is_local) as port, local(port) as client:
+        client.headers.update(headers)
         yield client
 
 
@@ -181,8 +182,27 @@ def test_other_sites_are_refused(client):
     assert linked.status_code == 200 and "frame-ancestors 'none'" in linked.headers["Content-Security-Policy"]
 
 
-def test_a_token_guards_every_route(tmp_path, monkeypatch):
-    with client_of(scripted(monkeypatch), tmp_path, "s3cret") as client:
+def test_on_this_computer_only_the_routes_for_programs_are_open(client):
+    path, review = added(client)
+    del client.headers["Authorization"]
+    closed = [("GET", own) for own in ("/", "/?token=", "/images", "/clinic", path, f"{path}/picture")]
+    for method, own in [*closed, ("POST", "/images"), ("PUT", path), ("DELETE", f"{path}?revision=0")]:
+        assert client.request(method, own, json=review).status_code == 401
+    assert client.get("/health").status_code == post(client, "/predict", png()).status_code == 200
+    assert client.get("/?token=s3cret").status_code == 303 and client.get(path).json() == review
+
+
+def test_a_workspace_is_private_even_if_it_was_not(tmp_path, monkeypatch):
+    for _ in ("new", "readable by all"):
+        with client_of(scripted(monkeypatch), tmp_path / "own") as client:
+            added(client)
+        for folder in (tmp_path / "own", *(tmp_path / "own").glob("*/")):
+            assert folder.stat().st_mode & 0o777 == 0o700
+            folder.chmod(0o755)
+
+
+def test_with_a_host_the_token_guards_every_route(tmp_path, monkeypatch):
+    with client_of(scripted(monkeypatch), tmp_path, is_local=False, headers={}) as client:
         for path in ("/", "/health", "/openapi.json", "/images/x/picture", "/?token=wrong", "/?token=ü"):
             assert client.get(path).status_code == 401
         bearer = {"Authorization": "Bearer s3cret", "Host": "clinic-pc"}

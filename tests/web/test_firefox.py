@@ -83,7 +83,7 @@ def firefox(tmp_path):
 
 
 def test_drop_correct_sign_and_print(firefox, server):
-    firefox.send("Navigate", url=server.url)
+    firefox.send("Navigate", url=server.printed)
     firefox.run(DROP, base64.b64encode(png()).decode())
     firefox.wait_for("#findings", "Caries 90% on 36")
     firefox.type("jx")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import secrets
 import shutil
 import socket
 import subprocess
@@ -12,13 +13,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import ProxyHandler, Request, build_opener
 
 import numpy as np
 import pydicom
 from pydicom import uid
 
 LOOPBACK = "127.0.0.1"
+TOKEN = secrets.token_urlsafe()  # of each app that is started here
 TINY_MODEL = Path(__file__).parents[2] / "tests/released/instance.onnx"
 
 
@@ -43,7 +45,9 @@ def free_port() -> int:
 
 
 def fetch(port: int, path: str) -> Any:
-    with build_opener(ProxyHandler({})).open(f"http://{LOOPBACK}:{port}/{path}", timeout=60) as answer:
+    """An answer of the app or of Orthanc, which passes over the token."""
+    request = Request(f"http://{LOOPBACK}:{port}/{path}", headers={"Authorization": f"Bearer {TOKEN}"})
+    with build_opener(ProxyHandler({})).open(request, timeout=60) as answer:
         return json.load(answer)
 
 
@@ -138,7 +142,9 @@ class App:
         self.workspace, self.port = workspace, free_port()
         arguments = ["serve", TINY_MODEL, "--workspace", workspace, "--port", self.port, *options]
         command = [sys.executable, "-m", "dinodental", *map(str, arguments)]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env=os.environ | {"DINODENTAL_TOKEN": TOKEN}
+        )
         if not any(line.startswith("Open ") for line in self.process.stdout or ()):
             raise RuntimeError("dinodental serve did not start")
 

@@ -2,6 +2,7 @@
 """How the app's page copes with 5,000 images and a 20-megapixel photo: ``tools/speed/page.py``. It needs Chromium."""
 
 import json
+import secrets
 import shutil
 import socket
 import tempfile
@@ -23,6 +24,7 @@ from dinodental.workspace.format import Description
 from dinodental.workspace.storage import Workspace
 
 RUN = Path(__file__).parents[2] / "tests/released/instance.onnx"
+TOKEN = secrets.token_urlsafe()
 COUNT, SIZE, MOVES = 5000, (5472, 3648), 120
 
 LISTED = """async () => {
@@ -101,12 +103,12 @@ def main() -> None:
             began = time.process_time()
             workspace = Workspace(Path(name), examiner.description)
             print(f"The workspace opens in {time.process_time() - began:.1f} CPU seconds the {start} time")
-        server = uvicorn.Server(uvicorn.Config(make_app(examiner, workspace), log_level="warning", ws="none"))
+        server = uvicorn.Server(uvicorn.Config(make_app(examiner, workspace, TOKEN), log_level="warning", ws="none"))
         threading.Thread(target=server.run, args=([listener],), daemon=True).start()
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
             page = browser.new_page(viewport={"width": 1366, "height": 768})
-            measure(page, f"http://127.0.0.1:{listener.getsockname()[1]}/")
+            measure(page, f"http://127.0.0.1:{listener.getsockname()[1]}/?token={TOKEN}")
 
 
 if __name__ == "__main__":
