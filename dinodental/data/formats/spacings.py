@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from dinodental.console import warn
-from dinodental.data.formats.metadata import metadata_column, with_metadata
+from dinodental.data.formats.metadata import with_metadata
+from dinodental.data.tables.columns import column_key
 from dinodental.errors import UserError
 from dinodental.images.inputs import InputImage
 from dinodental.structures.records import Dataset, Record
@@ -33,8 +34,10 @@ def with_spacings(images: Sequence[InputImage], table: Path) -> list[InputImage]
     dataset, problems = with_metadata(Dataset("", "images", [], {"train": records}, ()), table, None)
     for problem in problems:
         warn(str(problem))
-    column = metadata_column(dataset.records, "spacing", f"--metadata {table}: the column")
-    cells = [record.metadata.get(column) for record in dataset.records]
+    rows = ({column_key(name): cell for name, cell in record.metadata.items()} for record in dataset.records)
+    cells = [row.get("spacing") for row in rows]
+    if not any(cells):
+        raise UserError(f"{table}: has no column `spacing` with a value for these images. Add one, in millimetres.")
     return [
         replace(image, spacing=_parse(cell, table, image.name)) if cell else image
         for image, cell in zip(images, cells, strict=True)
