@@ -1,5 +1,6 @@
 """From a prediction to its DICOM objects. ``predict --dicom`` and ``serve --send`` both go through here."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -36,7 +37,7 @@ class DicomResults[P: Prediction]:
         if isinstance(shown, Odontogram | Findings):
             shown = shown.above(charting.thresholds)
         if isinstance(shown, Odontogram):
-            overlay, _ = draw_odontogram(picture, shown)
+            overlay, _ = draw_odontogram(picture, replace(shown, teeth_message=""))  # which is among the notes
         else:
             overlay, _ = charting.model.definition.draw(picture, charting.above(prediction))
         assessment = Assessment.of(

@@ -43,16 +43,18 @@ def draw_findings(
             canvas.shape(outline, colour, 0 if is_tooth else TINT, thin=is_tooth)
         else:
             canvas.frame(findings.boxes[index], colour, thin=is_tooth)
+    sizes = []  # for the legend, since longer tags would cover the teeth
     for index in small_first:
         box = findings.boxes[index]
         if index < len(teeth):
             canvas.number(teeth[index], box)
         elif text := caption(findings, index) if tags is None else tags.get(index):
-            size = findings.measurement(index)
-            canvas.tag(f"{text}, {size}" if size else text, box, colours[findings.labels[index]])
+            canvas.tag(text, box, colours[findings.labels[index]])
+            if size := findings.measurement(index):
+                sizes.append(f"{text}: {size}.")
     counts = sorted(Counter(findings.labels.tolist()).items())
     legend = [(f"{findings.classes[label]} × {count}", colours[label]) for label, count in counts]
-    notes = canvas.lines(caveat(findings.spacing)) if len(findings) > len(teeth) else []
+    notes = [*reversed(sizes), *canvas.lines(caveat(findings.spacing))] if sizes else []
     return _finish(canvas, legend, [*notes, *canvas.lines(note)], findings.unfamiliar)
 
 
