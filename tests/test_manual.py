@@ -11,7 +11,7 @@ from dinodental.cli import app
 
 PAGES = [
     path.relative_to(REPOSITORY)
-    for pattern in ("README.md", "docs/*.md", "datasets/*.md", "dinodental/pretrained/*/*.md")
+    for pattern in ("README.md", "CHANGELOG.md", "docs/*.md", "datasets/*.md", "dinodental/pretrained/*/*.md")
     for path in sorted(REPOSITORY.glob(pattern))
 ]
 

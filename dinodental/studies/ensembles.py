@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
-import numpy as np
 from pydantic import TypeAdapter
 
 from dinodental.console import warn
@@ -49,16 +49,21 @@ def _pooled_thresholds(source: Source, spec: ModelSpec) -> dict[str, float] | No
 
 
 def _by_rule(source: Source, spec: ModelSpec, members: Sequence[ModelSpec], flip: bool) -> Calibration | None:
-    """Thresholds for an ensemble that has predicted no unseen image, from those of its members."""
+    """Thresholds for an ensemble that has predicted no unseen image, from those of its members.
+
+    For a sensitivity it takes the lowest, since averaged scores are less extreme than any one member's.
+    """
     chosen = [member.calibration_for(flip, tiles=False) for member in members]
     if flip != spec.flip and not all(chosen):
         return None
     own = [calibration or member.calibration for calibration, member in zip(chosen, members, strict=True)]
     values = [{name_key(name): value for name, value in one.thresholds.items()} for one in own]
     names = spec.classes if any(values) else ()
-    mean = {name: float(np.mean([one.get(name_key(name), DEFAULT_THRESHOLD) for one in values])) for name in names}
-    pooled = _pooled_thresholds(source, spec) if flip == spec.flip else None
-    return Calibration(flip=flip, thresholds=pooled or mean, sensitivity=min(one.sensitivity for one in own))
+    sensitivity = min(one.sensitivity for one in own)
+    combine = min if sensitivity else fmean
+    combined = {name: combine([one.get(name_key(name), DEFAULT_THRESHOLD) for one in values]) for name in names}
+    pooled = _pooled_thresholds(source, spec) if flip == spec.flip and not sensitivity else None
+    return Calibration(flip=flip, thresholds=pooled or combined, sensitivity=sensitivity)
 
 
 def _joint_spec(source: Source, members: Sequence[ModelSpec]) -> ModelSpec:

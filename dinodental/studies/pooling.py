@@ -9,6 +9,7 @@ from dinodental.data.splits.grouping import Grouping
 from dinodental.data.splits.recall import splits_in_run
 from dinodental.errors import UserError
 from dinodental.evaluation.assessment import Assessment
+from dinodental.evaluation.evaluator import THRESHOLDS
 from dinodental.evaluation.masks import MaskMatch
 from dinodental.evaluation.thresholds import OperatingPoint
 from dinodental.images.inputs import find_images
@@ -19,8 +20,10 @@ from dinodental.reporting.report import report
 from dinodental.run import Run
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Dataset
+from dinodental.studies.ensembles import joint_info
 from dinodental.studies.models import load_model
 from dinodental.studies.out_of_fold import assess_by_fold, held_out_cohort, validating_folds
+from dinodental.studies.sources import open_source
 from dinodental.training.task import Task, get_task
 
 
@@ -50,7 +53,9 @@ def pool_folds(runs: list[Run], dataset: Dataset, patient: str | None, device: s
     assessment = assess_by_fold(whole.folder.absolute().name, task, dataset, cohort, folds, models)
     point = OperatingPoint.of(assessment)
     _write_predictions(whole.validation, task, assessment, point, dataset)
-    write_card(whole.folder / "model_card.md", report(assessment, point, whole.validation, None), assessment)
+    scores = report(assessment, point, whole.validation, None)
+    ensemble = joint_info(open_source(whole.folder), [run.info() for run in runs])
+    write_card(whole.folder / "model_card.md", {**scores, THRESHOLDS: ensemble.thresholds}, assessment)
     say(f"The folds are in {whole.folder}, which predicts as an ensemble. It has seen all these images.")
 
 

@@ -94,7 +94,9 @@ def test_each_fold_is_judged_at_the_other_folds_thresholds(tmp_path, mouths):
         threshold = choose_threshold(given, truth > 0, truth.sum(), 0.5)
         assert scores["folds"][row["fold"]]["thresholds"][row["class"]] == pytest.approx(threshold)
         assert int(row["predicted"]) == (float(row["score"]) >= threshold)
-    assert dinodental.load(out).thresholds() == scores["thresholds"] and (out / "model_card.md").exists()
+    lowest = {name: min(run.info().thresholds[name] for run in member_runs(out)) for name in scores["thresholds"]}
+    assert dinodental.load(out).thresholds() == lowest != scores["thresholds"]
+    assert f"Caries {lowest['Caries']:.3g}" in (out / "model_card.md").read_text()
     kept = (out / "folds.json").read_text()
     for options, message in (({"folds": 4}, "begun with 3"), ({"seed": 5}, "cannot change")):
         with refused(message):
@@ -105,7 +107,8 @@ def test_each_fold_is_judged_at_the_other_folds_thresholds(tmp_path, mouths):
 def test_out_of_fold_masks_give_the_pooled_scores(tmp_path, mouths):
     out = train_tiny(mouths(), tmp_path / "cv", {"TEST.MASK_THRESHOLDS": True}, task="semantic", folds=2)
     pooled = json.loads((out / "val/scores.json").read_text())
-    assert pooled["thresholds"] and dinodental.evaluate(out / "val", mouths())["sem_seg"] == pooled["sem_seg"]
+    assert pooled["thresholds"] == dinodental.load(out).thresholds()
+    assert dinodental.evaluate(out / "val", mouths())["sem_seg"] == pooled["sem_seg"]
 
 
 def test_two_devices_train_each_fold_once_between_them(tmp_path, mouths, monkeypatch):
