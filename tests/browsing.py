@@ -1,6 +1,5 @@
 """The app in a browser: a server that can be stopped, and windows on it."""
 
-import json
 import os
 import re
 import shutil
@@ -11,6 +10,8 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 from serving import BEARER, TOKEN, listening, png
+
+from dinodental.workspace.stored import StoredImage
 
 PATIENCE_MS = 30_000  # which only a test that fails ever uses up
 LAPTOP = {"width": 1100, "height": 760}
@@ -64,8 +65,8 @@ class Server:
 
     def on_disk(self):
         """Each image's review, by its name."""
-        images = [json.loads(path.read_text()) for path in self.folder.glob("reviews/*.json")]
-        return {image["name"]: image["review"] for image in images}
+        images = [StoredImage.model_validate_json(path.read_text()) for path in self.folder.glob("reviews/*.json")]
+        return {image.name: image.review.model_dump(mode="json") for image in images}
 
 
 class Tabs:

@@ -22,6 +22,7 @@ from dinodental.structures.images import DentalImage, ImageFacts
 from dinodental.structures.records import Problem, Size
 
 type ImageSource = str | Path | Image.Image | np.ndarray
+type Samples = tuple[np.ndarray, bytes | None]
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".hif"}
@@ -161,36 +162,49 @@ def read_image(source: ImageSource | DentalImage, name: str | None = None) -> De
     if isinstance(source, DentalImage):
         return source
     pixels = read_pixels(source)
+    return DentalImage(pixels, facts_of(source, pixels, name))
+
+
+def facts_of(source: ImageSource, pixels: np.ndarray, name: str | None = None) -> ImageFacts:
+    """``pixels`` are those that were read from the source."""
     if isinstance(source, np.ndarray):
         facts = ImageFacts("", size_of(pixels), 8 * source.itemsize)
     elif isinstance(source, Image.Image):
         facts = ImageFacts("", size_of(pixels), _bit_depth(source), _orientation(source))
     else:
         facts = replace(read_header(Path(source)), size=size_of(pixels))
-    return DentalImage(pixels, replace(facts, name=name) if name else facts)
+    return replace(facts, name=name) if name else facts
 
 
 def read_pixels(source: ImageSource, at_least: Size | None = None) -> np.ndarray:
     """An (H, W, 3) uint8 RGB array. With ``at_least``, a JPEG may be decoded at any size down to that one."""
+    if isinstance(source, np.ndarray | Image.Image):
+        return to_rgb(*read_samples(source))
+    with _reading(Path(source)):
+        return to_rgb(*read_samples(source, at_least))
+
+
+def read_samples(source: ImageSource, at_least: Size | None = None) -> Samples:
+    """The upright values in their own depth, with the ICC profile that is still to be applied to them."""
     if isinstance(source, np.ndarray):
-        return _to_rgb(source)
+        return source, None
     if isinstance(source, Image.Image):
-        return _decode(ImageOps.exif_transpose(source))
+        return _decode(ImageOps.exif_transpose(source)), None
     path = Path(source)
     with _reading(path):
         if dicom.is_dicom(path):
             read_header(path)
-            return _to_rgb(*dicom.read_pixels(path))
+            return dicom.read_pixels(path)
         if tiff.is_tiff(path):
             orientation = read_header(path).exif_orientation
             with TiffFile(path) as file:
                 page = tiff.main_page(file, path)
                 if tiff.is_deep(page):
-                    return _to_rgb(_upright(tiff.read_deep(page, path), orientation), page.iccprofile)
+                    return _upright(tiff.read_deep(page, path), orientation), page.iccprofile
         return _read_with_pillow(path, at_least)
 
 
-def _read_with_pillow(path: Path, at_least: Size | None) -> np.ndarray:
+def _read_with_pillow(path: Path, at_least: Size | None) -> Samples:
     with open_image(path) as image:
         if _has_deep_colour(image):  # OpenCV decodes it, and Pillow can say what is wrong with the file
             profile = image.info.get("icc_profile")
@@ -198,16 +212,16 @@ def _read_with_pillow(path: Path, at_least: Size | None) -> np.ndarray:
             pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
             if pixels is None:
                 raise ValueError("it is damaged")
-            return _to_rgb(pixels[..., ::-1], profile)
+            return pixels[..., ::-1], profile
         if at_least:
             image.draft(None, _upright_size(at_least, _orientation(image)))
         ImageOps.exif_transpose(image, in_place=True)
-        return _decode(image)
+        return _decode(image), None
 
 
 def _decode(image: Image.Image) -> np.ndarray:
     if image.mode.startswith(("I", "F")):
-        return _to_rgb(np.asarray(image))
+        return np.asarray(image)
     profile, (width, height) = image.info.get("icc_profile"), image.size
     rows = max(1, STRIP // width)
     if height <= rows:
@@ -219,7 +233,7 @@ def _decode(image: Image.Image) -> np.ndarray:
     return pixels
 
 
-def _to_rgb(array: np.ndarray, profile: bytes | None = None) -> np.ndarray:
+def to_rgb(array: np.ndarray, profile: bytes | None = None) -> np.ndarray:
     """Anything deeper than 8 bits is stretched, unless a colour profile says what its values mean."""
     pixels = array[..., None] if array.ndim == 2 else array
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import BinaryIO, Literal, cast
 
@@ -12,7 +12,6 @@ from pydantic import BaseModel, Field
 from dinodental.arguments.serving import ServeArguments
 from dinodental.errors import UserError
 from dinodental.images import dicom
-from dinodental.images.reading import read_image
 from dinodental.inference.charting import Charting
 from dinodental.inference.model import Model
 from dinodental.reporting.review import about_teeth, model_name, review_of
@@ -66,14 +65,14 @@ class Answer(BaseModel):
     teeth_message: str = Field(description="Why there are no teeth, if the model for teeth does not know such an image")
 
 
-def read_upload(file: BinaryIO, name: str) -> DentalImage:
+def read_upload[I](file: BinaryIO, name: str, read: Callable[[Path, str], I]) -> I:
     """Decodes an upload from a temporary file, which has no name of the sender's and is removed at once."""
     with tempfile.TemporaryDirectory(prefix="dinodental-") as folder:
         path = Path(folder, "upload.dcm" if name.lower().endswith(dicom.SUFFIXES) else "upload")
         with path.open("wb") as copy:
             shutil.copyfileobj(file, copy)
         try:
-            return read_image(path, name)
+            return read(path, name)
         except UserError as error:
             raise Unreadable(str(error).replace(str(path), name)) from None
 

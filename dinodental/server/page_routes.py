@@ -1,12 +1,15 @@
 """The routes that only the page uses. ``web/app/server.js`` and ``drafts.js`` are their other side."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Body
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
 
+from dinodental.images.exact import read_exact
 from dinodental.server.examining import Examiner
 from dinodental.server.guards import MEGABYTES
 from dinodental.server.worker import Upload, Worker
-from dinodental.structures.reviews import Review
+from dinodental.structures.reviews import Review, Text
 from dinodental.workspace.storage import Workspace
 
 
@@ -24,24 +27,29 @@ def page_routes(examiner: Examiner, worker: Worker, workspace: Workspace) -> API
 
     @router.post("/images")
     async def add(upload: Upload) -> Response:
-        entry, is_new = await worker.decode(upload, lambda image: workspace.add(image, examiner.proposals))
+        entry, is_new = await worker.decode(upload, read_exact, lambda image: workspace.add(image, examiner.proposals))
         return JSONResponse(entry, 201 if is_new else 200)
+
+    @router.post("/patients")
+    def header_code(patient: Annotated[str, Body(embed=True)]) -> Response:
+        """For the search. The id is in the body, since addresses get into logs."""
+        return JSONResponse({"code": workspace.codes.of(patient)})
 
     @router.get("/images/{key}")
     def read(key: str) -> Review:
         return workspace.stored(key).review
 
     @router.put("/images/{key}")
-    def save(key: str, review: Review) -> Response:
-        return JSONResponse({"revision": workspace.save(key, review)})
+    def save(key: str, review: Review, reader: Text = "") -> Response:
+        return JSONResponse({"revision": workspace.save(key, review, reader)})
 
     @router.delete("/images/{key}", status_code=204)
     def remove(key: str, revision: int) -> None:
         workspace.remove(key, revision)
 
     @router.post("/images/{key}/turn")
-    async def turn(key: str, review: Review) -> Review:
-        return await worker.run(lambda: workspace.turn(key, review, examiner.proposals))
+    async def turn(key: str, review: Review, reader: Text = "") -> Review:
+        return await worker.run(lambda: workspace.turn(key, review, examiner.proposals, reader))
 
     @router.post("/images/{key}/restore", status_code=204)
     async def restore(key: str) -> None:

@@ -8,6 +8,7 @@ from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel
 
 from dinodental.errors import UserError
+from dinodental.images.reading import read_image
 from dinodental.server.clinic.service import Clinic
 from dinodental.server.examining import Answer, Examiner, Unreadable
 from dinodental.server.guards import MEGABYTES, QUEUE, Access, Limits, refusal
@@ -59,7 +60,7 @@ def _program_routes(examiner: Examiner, worker: Worker) -> APIRouter:
         threshold: Annotated[float | None, Query(ge=0, le=1, description="Instead of the run's own")] = None,
     ) -> Answer:
         """The findings in one image that reach the thresholds. Nothing is stored. This is not a diagnosis."""
-        return await worker.decode(upload, lambda image: examiner.answer(image, threshold))
+        return await worker.decode(upload, read_image, lambda image: examiner.answer(image, threshold))
 
     return router
 

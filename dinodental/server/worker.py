@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import Depends, File, HTTPException, Request, UploadFile
 
 from dinodental.server.examining import read_upload
 from dinodental.server.guards import MEGABYTES
-from dinodental.structures.images import DentalImage
 from dinodental.workspace.format import plain_name
 
 
@@ -33,6 +33,6 @@ class Worker:
     async def run[R](self, work: Callable[[], R]) -> R:
         return await asyncio.wrap_future(self.thread.submit(work))
 
-    async def decode[R](self, upload: UploadFile, work: Callable[[DentalImage], R]) -> R:
-        """Runs ``work`` on the upload's image."""
-        return await self.run(lambda: work(read_upload(upload.file, plain_name(upload.filename or ""))))
+    async def decode[I, R](self, upload: UploadFile, read: Callable[[Path, str], I], work: Callable[[I], R]) -> R:
+        """Runs ``work`` on the upload's image, as ``read`` gives it."""
+        return await self.run(lambda: work(read_upload(upload.file, plain_name(upload.filename or ""), read)))

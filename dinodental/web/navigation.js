@@ -19,9 +19,12 @@ function byKeys(a, b) {
 export function arranged(images, query = state.query) {
   const words = nameKey(query.search).split(" ").filter(Boolean);
   const isFound = (/** @type {string} */ text) => words.every((word) => text.includes(word));
+  const code = state.searchedCode.search === query.search && state.searchedCode.code;
+  const isMatch = (/** @type {Entry} */ { name, patient, header_code: own }) =>
+    isFound(nameKey(`${name} ${patient}`)) || Boolean(own && [code, words.join()].includes(own));
   return [...images]
     .filter(state.source.filters[query.filter])
-    .filter((image) => !words.length || isFound(nameKey(`${image.name} ${image.patient}`)))
+    .filter((image) => !words.length || isMatch(image))
     .filter((image) => !query.class || standing(image).some((finding) => finding.class === query.class))
     .map((image) => ({ id: image.id, keys: state.source.sorts[query.sort](image) }))
     .sort((a, b) => byKeys(a.keys, b.keys))

@@ -6,6 +6,8 @@ export const state = {
   source: /** @type {Source} */ ({}),
   images: /** @type {Map<string, Entry>} */ (new Map()),
   query: /** @type {Query} */ ({ search: "", filter: "", class: "", sort: "" }),
+  /** The code that a DICOM's patient would have, if the search were their id. */
+  searchedCode: { search: "", code: "" },
   /** The ids in the list. */
   order: /** @type {string[]} */ ([]),
 

@@ -48,6 +48,7 @@
  * @property {string} patient
  * @property {boolean} reviewed
  * @property {string} [summary] The caption of an image for which the model has no classes.
+ * @property {string} [header_code] Stands for the patient that its DICOM header named.
  * @property {string} [model]
  * @property {string} [added]
  * @property {number} [doubt]

@@ -3,18 +3,15 @@
 import re
 import unicodedata
 from pathlib import Path
-from statistics import fmean
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import AwareDatetime, Field, PositiveInt, ValidationError, model_validator
+from pydantic import Field, ValidationError
 
 from dinodental.errors import UserError
 from dinodental.files import read_json, read_text
-from dinodental.structures.images import Spacing
-from dinodental.structures.orientation import Orientation
 from dinodental.structures.records import Category
-from dinodental.structures.reviews import Checked, Review
-from dinodental.teeth.sides import Sides
+from dinodental.structures.reviews import Checked
+from dinodental.workspace.stored import StoredImage
 
 FORMAT_VERSION = 2
 DESCRIPTION, IMAGES, REVIEWS, THUMBNAILS = "workspace.json", "images", "reviews", ".thumbnails"
@@ -32,38 +29,6 @@ class Description(Checked):
     @property
     def names(self) -> list[str]:
         return [category.name for category in self.classes]
-
-
-class StoredImage(Checked):
-    """The content of a file in ``reviews/``."""
-
-    name: str  # as it was uploaded
-    file: str = Field(pattern=r"^\w+\.(jpg|png)$")  # the copy in ``images/``, as it is turned now
-    size: tuple[PositiveInt, PositiveInt]
-    added: AwareDatetime
-    model: str  # the run that made the proposals
-    message: str  # why it could not judge the image, if so
-    doubt: float  # from 0 to 1: how near its least sure answer came to the threshold
-    review: Review
-    teeth_message: str = ""  # why it has no tooth numbers, if the model for teeth does not know such an image
-    sides: Sides | None = None
-    patient_orientation: tuple[str, str] | None = None  # DICOM's, of the image before any turn
-    spacing: Spacing | None = None  # likewise
-
-    @model_validator(mode="after")
-    def _name_is_plain(self) -> Self:
-        self.name = plain_name(self.name)
-        return self
-
-    @model_validator(mode="after")
-    def _version_1_has_sides(self) -> Self:
-        """It did not store them, and never read them from a header. The teeth's numbers tell what it assumed."""
-        if "sides" not in self.model_fields_set:
-            teeth = [(tooth.tooth[0], tooth.box[0]) for tooth in self.review.teeth if tooth.tooth and tooth.box]
-            right, left = ([x for quadrant, x in teeth if quadrant in side] for side in ("1458", "2367"))
-            if right and left:
-                self.sides = Sides.of(Orientation(mirrored=fmean(right) > fmean(left)), assumed=True)
-        return self
 
 
 def plain_name(name: str) -> str:
@@ -101,8 +66,17 @@ def review_files(folder: Path) -> list[Path]:
 
 def read_stored(path: Path, description: Description) -> StoredImage:
     stored = _parse(StoredImage, path)
+    stored.name = plain_name(stored.name)
     try:
-        stored.review.require_fit(description.task, description.names, stored.size)
+        for own in (
+            stored,
+            *(
+                stored.model_copy(update={"current": name})
+                for name in stored.standing_readings().keys() - {stored.current}
+            ),
+        ):
+            own.review.require_fit(description.task, description.names, stored.size)
     except ValueError as error:
-        raise UserError(f"{path}: is damaged ({error}). Restore or remove it.") from None
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+        raise UserError(f"{path}: is damaged ({cause}). Restore or remove it.") from None
     return stored

@@ -16,14 +16,14 @@ from dinodental.workspace.format import (
     BACKUPS,
     CACHE,
     DAMAGED,
-    IMAGES,
     REVIEWS,
     Description,
-    StoredImage,
     read_stored,
     review_files,
 )
 from dinodental.workspace.index import Index
+from dinodental.workspace.pictures import first_copy
+from dinodental.workspace.stored import StoredImage
 
 
 class Missing(UserError):
@@ -35,7 +35,9 @@ class Damaged(UserError):
 
 
 def _entry_of(key: str, stored: StoredImage) -> Entry:
-    facts = stored.model_dump(mode="json", exclude={"patient_orientation", "review"})
+    facts = stored.model_dump(
+        mode="json", exclude={"patient_orientation", "proposals", "readings", "current", "history"}
+    )
     return {"id": key, **facts, "spacing": spacing_for_page(stored.spacing), **stored.review.summary()}
 
 
@@ -154,7 +156,7 @@ class ReviewFiles:
         if stored:
             known = _entry_of(key, stored)
         else:
-            file = f"{key}.png" if (self.folder / IMAGES / f"{key}.png").exists() else f"{key}.jpg"
+            file = first_copy(self.folder, key).name
             blank = {"size": [1, 1], "message": "", "teeth_message": "", "sides": None, **Review().summary()}
             known = {"id": key, "name": file, "file": file, **blank}
         return known | {"reviewed": False, "damage": {"cause": cause, "restorable": bool(stored)}}

@@ -1,23 +1,18 @@
 """Changing a workspace. A method returns once its change is on disk."""
 
-import glob
-import hashlib
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-import numpy as np
-from PIL import Image
-
-from dinodental.console import warn
+from dinodental.console import track, warn
 from dinodental.errors import UserError, some
 from dinodental.files import holding, write_json
-from dinodental.images.reading import read_image
-from dinodental.images.writing import save_copy, save_thumbnail
+from dinodental.images.exact import ExactImage, read_exact
+from dinodental.images.reading import read_image, read_pixels
 from dinodental.structures.images import DentalImage
 from dinodental.structures.reviews import Entry, Review
 from dinodental.teeth.sides import Sides
@@ -29,13 +24,15 @@ from dinodental.workspace.format import (
     REVIEWS,
     THUMBNAILS,
     Description,
-    StoredImage,
+    plain_name,
     read_description,
 )
+from dinodental.workspace.patients import PatientCodes
+from dinodental.workspace.pictures import Pictures, digest_of, first_copy
 from dinodental.workspace.review_files import Missing, ReviewFiles
-from dinodental.workspace.turning import turn_image, with_new_proposals
+from dinodental.workspace.stored import Marks, StoredImage
+from dinodental.workspace.turning import turn_image, with_new_ids, with_new_proposals
 
-ID_LENGTH = 20  # hexadecimal digits of the pixels' digest
 PRIVATE = 0o700
 
 
@@ -48,6 +45,11 @@ class Proposals(NamedTuple):
     review: Review
     teeth_message: str = ""
     sides: Sides | None = None
+
+    def as_stored(self) -> dict[str, Any]:
+        facts = self._asdict()
+        review = facts.pop("review")
+        return facts | {"proposals": Marks(teeth=review.teeth, findings=review.findings)}
 
 
 type Propose = Callable[[DentalImage], Proposals]
@@ -84,7 +86,7 @@ def _prepare(folder: Path, wanted: Description) -> Description:
             f"{folder}: is the workspace of a {own.task} run of {some(own.names)}, and this is a {wanted.task} run "
             f"of {some(wanted.names)}. Choose another --workspace; `train` can join the two."
         )
-    if own.format_version < FORMAT_VERSION:  # its files are read as they are, and get the newer keys when saved
+    if own.format_version < FORMAT_VERSION:  # first, so that an older dinodental never meets a newer file
         own.format_version = FORMAT_VERSION
         write_json(folder / DESCRIPTION, own.model_dump())
     _make_private(folder)
@@ -101,9 +103,14 @@ class Workspace:
         self.folder, self.description = folder, description
         self._reviews, self._lock = ReviewFiles(folder, description), threading.Lock()
         self.changes = self._reviews.index.changes
-        for entry in self.entries():
+        self._pictures, entries = Pictures(folder), self.entries()
+        self.codes = PatientCodes(folder, is_in_use=any(entry.get("header_code") for entry in entries))
+        for entry in entries:
             if "damage" in entry:
                 warn(f"{entry['damage']['cause']} The page offers both.")
+        if older := [entry["id"] for entry in entries if "damage" not in entry and entry["copies"] is None]:
+            for key in track(older, "Upgrading the workspace"):
+                self._upgrade(key)
 
     @classmethod
     @contextmanager
@@ -127,35 +134,29 @@ class Workspace:
             return self._reviews.read(key)
 
     def picture(self, key: str) -> Path:
-        path = self.folder / IMAGES / self._reviews.entry(key)["file"]
-        if not path.is_file():
-            raise Missing(f"{path}: is missing. Restore it, or remove the image and add it again.")
-        return path
+        """The image as a browser can show it."""
+        return self._pictures.shown(self._copy(key))
 
     def thumbnail(self, key: str) -> Path:
-        """Made anew if it is missing, as a hidden folder is after some ways of copying."""
-        picture = self.picture(key)
-        path = self._thumbnail_of(picture)
-        if not path.exists():
-            with self._lock:
-                save_thumbnail(Image.fromarray(read_image(picture).pixels), path)
-        return path
+        return self._pictures.thumbnail(self._copy(key))
 
-    def add(self, image: DentalImage, propose: Propose) -> tuple[Entry, bool]:
+    def add(self, image: ExactImage, propose: Propose) -> tuple[Entry, bool]:
         """The image's entry, and whether it is new.
 
         The review is written last, so an image is either in the workspace whole or not at all.
         """
-        digest = hashlib.sha256(repr(image.pixels.shape).encode())
-        digest.update(np.ascontiguousarray(image.pixels).data)
-        key = digest.hexdigest()[:ID_LENGTH]
+        key = digest_of(image.pixels)
         with suppress(Missing):
             return self._reviews.entry(key), False
-        stored = self._new(image, propose(image), self._save_picture(image, key))
+        if known := next((entry for entry in self.entries() if key in (entry.get("copies") or ())), None):
+            return known, False
+        proposals = propose(image)
+        self._pictures.remove(key)  # what a crash may have left
+        stored = self._new(image, proposals, self._pictures.save(image, key))
         with self._lock:
             return self._reviews.write(key, stored), True
 
-    def save(self, key: str, review: Review) -> int:
+    def save(self, key: str, review: Review, reader: str = "") -> int:
         """``review`` has the revision that it was made from. Returns the new revision."""
         with self._lock:
             stored = self._reviews.read(key)
@@ -166,29 +167,29 @@ class Workspace:
             with _refusing(stored):
                 review.require_fit(self.description.task, self.description.names, stored.size)
                 review.require_edit_of(stored.review)
-            self._reviews.write(key, stored.model_copy(update={"review": revised}))
+            self._reviews.write(key, stored.with_review(revised, reader))
             return revised.revision
 
-    def turn(self, key: str, review: Review, propose: Propose) -> Review:
-        """Examines the image again as ``review.turn`` has it. The marks of ``review`` are turned already.
-
-        Every turn is made from the copy that was first stored, so a JPEG does not get worse each time.
-        """
+    def turn(self, key: str, review: Review, propose: Propose, reader: str = "") -> Review:
+        """Examines the image again as ``review.turn`` has it. The marks of ``review`` are turned already."""
         stored = self.stored(key)
         self._require_newest(key, review.revision)
-        first = read_image(self._first_picture(key), stored.name)
+        path = first_copy(self.folder, key)
+        first = read_exact(path, stored.name)
         first = replace(first, facts=replace(first.facts, patient_orientation=stored.patient_orientation))
         image = turn_image(first, review.turn)
         with _refusing(stored):
             review.require_fit(self.description.task, self.description.names, image.facts.size)
         proposals = propose(image)
-        file = self._save_picture(image, f"{key}_{review.turn}") if review.turn else self._first_picture(key).name
+        proposals = proposals._replace(review=with_new_ids(proposals.review, review.revision + 1))
+        file = self._pictures.save(image, f"{key}_{review.turn}") if review.turn else path.name
         review = with_new_proposals(review, proposals.review, self.description.task)
-        changes = proposals._asdict() | {"file": file, "size": image.facts.size, "review": review}
+        copies = sorted({*(stored.copies or ()), digest_of(image.pixels)} - {key})
+        changes = proposals.as_stored() | {"file": file, "size": image.facts.size, "copies": copies}
         with self._lock:
             self._require_newest(key, review.revision - 1)
-            self._reviews.write(key, stored.model_copy(update=changes))
-        self._remove_pictures(key, keep=(key, Path(file).stem))
+            self._reviews.write(key, stored.model_copy(update=changes).with_review(review, reader))
+        self._pictures.remove(key, keep=(key, Path(file).stem))
         return review
 
     def restore(self, key: str, propose: Propose) -> None:
@@ -196,7 +197,7 @@ class Workspace:
         with self._lock:
             if self._reviews.restore(key):
                 return
-        picture = self.picture(key)
+        picture = self._copy(key)
         image = read_image(picture)
         stored = self._new(image, propose(image), picture.name)
         with self._lock:
@@ -207,35 +208,34 @@ class Workspace:
         with self._lock:
             self._require_newest(key, revision)
             self._reviews.remove(key)
-            self._remove_pictures(key)
+            self._pictures.remove(key)
 
     def _new(self, image: DentalImage, proposals: Proposals, file: str) -> StoredImage:
         facts = image.facts
-        known = {key: getattr(facts, key) for key in ("name", "size", "patient_orientation", "spacing")}
-        return StoredImage.model_validate({"file": file, "added": datetime.now(UTC), **known, **proposals._asdict()})
+        known = {key: getattr(facts, key) for key in ("size", "patient_orientation", "spacing")}
+        known |= {"name": plain_name(facts.name), "header_code": self.codes.of(facts.patient), "copies": []}
+        stored = StoredImage.model_validate(
+            {"file": file, "added": datetime.now(UTC), **known, **proposals.as_stored()}
+        )
+        return stored.with_review(proposals.review)
+
+    def _upgrade(self, key: str) -> None:
+        """Version 1 compressed a JPEG again, so that its copy's pixels are not those that gave the id."""
+        stored, copies = self._reviews.read(key), set()
+        with suppress(UserError):  # the page tells of a copy that is missing or damaged
+            copies = {digest_of(read_pixels(self._copy(key)))} if stored.file.endswith(".jpg") else set()
+        self._reviews.write(key, stored.model_copy(update={"copies": sorted(copies - {key})}))
+
+    def _copy(self, key: str) -> Path:
+        path = self.folder / IMAGES / self._reviews.entry(key)["file"]
+        if not path.is_file():
+            raise Missing(f"{path}: is missing. Restore it, or remove the image and add it again.")
+        return path
 
     def _require_newest(self, key: str, revision: int) -> None:
         entry = self._reviews.entry(key)
         if revision != entry["revision"]:
             raise Stale(f"{entry['name']}: was changed in another window meanwhile.")
-
-    def _first_picture(self, key: str) -> Path:
-        return self.picture(key).with_stem(key)
-
-    def _thumbnail_of(self, picture: Path) -> Path:
-        return self.folder / THUMBNAILS / f"{picture.stem}.jpg"
-
-    def _save_picture(self, image: DentalImage, stem: str) -> str:
-        """Returns the file's name."""
-        copy = save_copy(image.pixels, image.facts.name, self.folder / IMAGES, stem)
-        save_thumbnail(Image.fromarray(image.pixels), self._thumbnail_of(copy))
-        return copy.name
-
-    def _remove_pictures(self, key: str, keep: tuple[str, ...] = ()) -> None:
-        for folder in (IMAGES, THUMBNAILS):
-            for path in (self.folder / folder).glob(f"{glob.escape(key)}[._]*"):
-                if path.stem not in keep:
-                    path.unlink()
 
 
 @contextmanager

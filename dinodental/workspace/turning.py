@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from dinodental.images.exact import ExactImage
 from dinodental.images.reading import size_of
-from dinodental.structures.images import DentalImage
 from dinodental.structures.orientation import Orientation
 from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.reviews import Mark, Review
@@ -16,19 +16,25 @@ SAME_FINDING = 0.5  # the IoU from which a new proposal repeats a finding that a
 OPPOSITE = str.maketrans("LRAPHF", "RLPAFH")  # of DICOM's directions
 
 
-def turn_image(image: DentalImage, turn: int) -> DentalImage:
+def turn_directions(directions: tuple[str, str] | None, turn: int) -> tuple[str, str] | None:
     """The header's directions turn with the pixels, so that the patient's sides stay where they are on the anatomy."""
+    if not directions:
+        return None
+    rightward, downward = directions
+    if turn & MIRRORED:
+        rightward = rightward.translate(OPPOSITE)
+    for _ in range(turn % 4):
+        rightward, downward = downward.translate(OPPOSITE), rightward
+    return rightward, downward
+
+
+def turn_image(image: ExactImage, turn: int) -> ExactImage:
     change = Orientation(turn % 4, mirrored=True) if turn & MIRRORED else Orientation(-turn % 4)
     pixels = np.ascontiguousarray(change.pixels(image.pixels))
-    directions = image.facts.patient_orientation
-    if directions:
-        rightward, downward = directions
-        if turn & MIRRORED:
-            rightward = rightward.translate(OPPOSITE)
-        for _ in range(turn % 4):
-            rightward, downward = downward.translate(OPPOSITE), rightward
-        directions = rightward, downward
-    return DentalImage(pixels, replace(image.facts, size=size_of(pixels), patient_orientation=directions))
+    directions = turn_directions(image.facts.patient_orientation, turn)
+    facts = replace(image.facts, size=size_of(pixels), patient_orientation=directions)
+    samples = None if image.samples is None else np.ascontiguousarray(change.pixels(image.samples))
+    return ExactImage(pixels, facts, samples, image.profile)
 
 
 def _repeats(proposal: Mark, judged: Mark, task: str) -> bool:
@@ -36,6 +42,15 @@ def _repeats(proposal: Mark, judged: Mark, task: str) -> bool:
         return task == "classify" or proposal.name == judged.name
     overlap = box_overlaps(np.array([proposal.box]), np.array([judged.box])).item()
     return proposal.name == judged.name and overlap >= SAME_FINDING
+
+
+def with_new_ids(proposed: Review, revision: int) -> Review:
+    """The proposals of that revision, with ids that no earlier one had."""
+    teeth, findings = (
+        [mark.model_copy(update={"id": f"{revision}{mark.id}"}) for mark in marks]
+        for marks in (proposed.teeth, proposed.findings)
+    )
+    return Review(teeth=teeth, findings=findings)
 
 
 def with_new_proposals(review: Review, proposed: Review, task: str) -> Review:
@@ -47,8 +62,6 @@ def with_new_proposals(review: Review, proposed: Review, task: str) -> Review:
         names = [proposed.teeth[on].tooth if on >= 0 else None for on in place(boxes, None, tooth_boxes, None)]
         judged = [finding.model_copy(update={"tooth": name}) for finding, name in zip(judged, names, strict=True)]
     findings = [new for new in proposed.findings if not any(_repeats(new, old, task) for old in judged)]
-    teeth, findings = (  # with ids that no earlier proposal had
-        [mark.model_copy(update={"id": f"{revision}{mark.id}"}) for mark in marks]
-        for marks in (proposed.teeth, findings)
+    return Review(
+        revision=revision, turn=review.turn, teeth=proposed.teeth, findings=judged + findings, patient=review.patient
     )
-    return Review(revision=revision, turn=review.turn, teeth=teeth, findings=judged + findings, patient=review.patient)

@@ -186,7 +186,13 @@ def test_on_this_computer_only_the_routes_for_programs_are_open(client):
     path, review = added(client)
     del client.headers["Authorization"]
     closed = [("GET", own) for own in ("/", "/?token=", "/images", "/clinic", path, f"{path}/picture")]
-    for method, own in [*closed, ("POST", "/images"), ("PUT", path), ("DELETE", f"{path}?revision=0")]:
+    for method, own in [
+        *closed,
+        ("POST", "/images"),
+        ("POST", "/patients"),
+        ("PUT", path),
+        ("DELETE", f"{path}?revision=0"),
+    ]:
         assert client.request(method, own, json=review).status_code == 401
     assert client.get("/health").status_code == post(client, "/predict", png()).status_code == 200
     assert client.get("/?token=s3cret").status_code == 303 and client.get(path).json() == review

@@ -4,7 +4,7 @@ import json
 from datetime import date
 
 import pytest
-from helpers import write
+from helpers import noise, write, write_dicom
 from playwright.sync_api import expect
 from serving import MARKUP, png, scripted
 
@@ -15,9 +15,10 @@ def test_an_image_is_found_among_many_and_the_order_holds(serve, window, monkeyp
     server = serve(scripted(monkeypatch))
     (key,) = server.add("a.png")
     server.stop()
+    first = server.on_disk()["a.png"]
     stored = json.loads((server.folder / f"reviews/{key}.json").read_text())
     for number in range(1, 300):
-        review = stored["review"] | {"patient": f"P-{number % 100}", "reviewed": SIGNED if number > 290 else None}
+        review = first | {"patient": f"P-{number % 100}", "reviewed": SIGNED if number > 290 else None}
         review["findings"] = review["findings"][: 2 if number % 50 == 0 else 1]
         facts = {"name": f"scan{number}.png", "added": f"{1700 + number}-05-06T12:00:00Z"}
         facts["message"] = "It is a cat." if number == 7 else ""
@@ -138,3 +139,17 @@ def test_on_a_phone_the_picture_has_the_screen(server, window, width, height):
     app["#show-list"].tap()
     app.rows.first.tap()
     expect(app["#photo"]).to_be_in_viewport(ratio=0.99)
+
+
+def test_a_dicom_is_found_by_its_patients_id_and_an_edit_is_its_readers(app, server, tmp_path):
+    file = write_dicom(tmp_path / "c.dcm", noise(384, 288)[..., 0].astype("uint16") * 9, PatientID="MRN 7")
+    app.upload({"c.dcm": file.read_bytes()})
+    expect(app.name).to_have_text("c.dcm")
+    expect(app["#photo"]).to_have_js_property("naturalWidth", 384)
+    app["#findings .reject"].first.click()
+    app.stored("c.dcm")
+    assert list(json.loads((server.folder / f"reviews/{app.open_id}.json").read_text())["readings"]) == ["Ada"]
+    app["#search"].fill("mrn 7")
+    expect(app.rows.locator(".name")).to_have_text(["c.dcm"])
+    app["#search"].fill("mrn 8")
+    expect(app.rows).to_have_count(0)

@@ -61,7 +61,7 @@ def fill(folder: Path, description: Description) -> None:
         }
         added = (datetime(2026, 1, 1, tzinfo=UTC) + timedelta(minutes=number)).isoformat()
         facts = {"name": f"scan{number}.jpg", "file": "photo.jpg", "size": SIZE, "added": added, "model": "run"}
-        content = facts | {"message": "", "doubt": 1 - number / COUNT, "review": review}
+        content = facts | {"copies": [], "message": "", "doubt": 1 - number / COUNT, "review": review}
         (folder / f"reviews/{number:020x}.json").write_text(json.dumps(content))
 
 

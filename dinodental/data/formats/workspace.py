@@ -12,18 +12,19 @@ from dinodental.errors import UserError
 from dinodental.structures.names import name_key
 from dinodental.structures.outlines import checked_annotation, encode_patch, rasterise
 from dinodental.structures.records import Annotation, Dataset, Polygons, Proposal, Record, Rle, Size
-from dinodental.structures.reviews import Mark, Review
+from dinodental.structures.reviews import Mark
 from dinodental.teeth.numbers import fdi_numbers, plain_teeth
 from dinodental.workspace.format import (
     DESCRIPTION,
     IMAGES,
     REVIEWS,
     Description,
-    StoredImage,
     read_description,
     read_stored,
     review_files,
 )
+from dinodental.workspace.stored import Reading, StoredImage
+from dinodental.workspace.turning import turn_directions
 
 WHOLE_IMAGE_TASKS = {"classify": ("classify", "multilabel"), "multilabel": ("multilabel",)}
 
@@ -48,34 +49,41 @@ def _outline(mark: Mark, size: Size) -> Polygons | Rle | None:
     return encode_patch(np.logical_xor.reduce(layers), x, y, size)
 
 
-def _labelled(review: Review, classes: Sequence[str]) -> list[tuple[int, Mark]]:
+def _labelled(reading: Reading, classes: Sequence[str]) -> list[tuple[int, Mark]]:
     """The accepted marks with their labels. Teeth count only in a set that has classes for them."""
     numbered = {str(number): label for label, number in fdi_numbers(classes).items()}
     any_tooth = next(iter(plain_teeth(classes)), None)
-    pairs = [(numbered.get(tooth.tooth or "", any_tooth), tooth) for tooth in review.teeth]
-    pairs += [(classes.index(finding.name), finding) for finding in review.findings]
+    pairs = [(numbered.get(tooth.tooth or "", any_tooth), tooth) for tooth in reading.teeth]
+    pairs += [(classes.index(finding.name), finding) for finding in reading.findings]
     return [(label, mark) for label, mark in pairs if label is not None and mark.state == "accepted"]
 
 
-def _proposals(stored: StoredImage, marks: Sequence[tuple[int, Mark]]) -> tuple[Proposal, ...]:
+def _proposals(reading: Reading, marks: Sequence[tuple[int, Mark]]) -> tuple[Proposal, ...]:
     """The marks that were accepted as the model made them. The teeth may be a second model's."""
-    model, _, teeth_model = stored.model.partition(", with teeth by ")
+    model, _, teeth_model = reading.model.partition(", with teeth by ")
     return tuple(
-        Proposal(teeth_model if teeth_model and mark in stored.review.teeth else model, label, mark.box, mark.score)
+        Proposal(teeth_model if teeth_model and mark in reading.teeth else model, label, mark.box, mark.score)
         for label, mark in marks
         if mark.origin == "model"
     )
 
 
-def _record(source: Source, path: Path, stored: StoredImage, description: Description) -> Record | None:
+def _record(
+    source: Source, path: Path, stored: StoredImage, reading: Reading, description: Description
+) -> Record | None:
     record = source.record(source.root / IMAGES / stored.file)
     if record is None:
         return None
     if record.size != stored.size:
         source.error(record.path, f"is not the image that {path.name} describes, as its size differs. Restore it.")
         return None
-    marks, patient = _labelled(stored.review, description.names), name_key(stored.review.patient) or None
-    record = replace(record, name=stored.name, patient=patient, proposals=_proposals(stored, marks))
+    marks, patient = _labelled(reading, description.names), name_key(stored.patient) or None
+    record = replace(record, name=stored.name, patient=patient, proposals=_proposals(reading, marks))
+    record = replace(
+        record,
+        header_patient=stored.header_code or None,
+        patient_orientation=turn_directions(stored.patient_orientation, stored.turn),
+    )
     if description.task in WHOLE_IMAGE_TASKS:
         return replace(record, tags=tuple(sorted({label for label, _ in marks})))
 
@@ -102,11 +110,14 @@ def read(source: Source) -> Dataset:
         except UserError as error:
             source.fail(path, error)
             continue
-        if not stored.review.reviewed:
+        readings = stored.standing_readings()
+        if not source.annotators.wanted:  # the current reading gives the labels, so the others dispute nothing
+            readings = {name: reading for name, reading in readings.items() if name == stored.current}
+        if not readings:
             waiting += 1
             continue
-        record = _record(source, path, stored, description)
-        if record and source.annotators.choose(record.path, {stored.review.reviewed.by: record}):  # for --reader
+        reading = source.annotators.choose(source.root / IMAGES / stored.file, readings)
+        if reading and (record := _record(source, path, stored, reading, description)):
             records.append(record)
     if not records:
         source.error(source.root, "has no reviewed image. In `dinodental serve`, mark some as reviewed.")

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from dinodental.arguments.serving import ServeArguments
 from dinodental.console import say, warn
 from dinodental.errors import UserError
-from dinodental.images.reading import read_image
+from dinodental.images.exact import read_exact
 from dinodental.inference.dicom_results import DicomResults
 from dinodental.outputs.dicom.source import read_source
 from dinodental.reporting.canvas import Picture
@@ -58,7 +58,7 @@ class Clinic:
         self.worker.thread.submit(self._examine, path, name).result()
 
     def _examine(self, path: Path, name: str) -> None:
-        image, examiner = read_image(path, name), self.examiner
+        image, examiner = read_exact(path, name), self.examiner
         if not (self.results and image.facts.dicom):
             self.workspace.add(image, examiner.proposals)
             return

@@ -1,7 +1,7 @@
 // This window's version of each review, and getting it onto the disk. What is not yet there outlasts a reload.
 /** @import { Conflict, Review } from "web/types.js" */
 import { merge, sameContent, sameMarks } from "web/app/merging.js";
-import { hasStatus, refresh, request, STATUS } from "web/app/server.js";
+import { byReader, hasStatus, refresh, request, STATUS } from "web/app/server.js";
 import { turnMark, turnReview } from "web/app/turning.js";
 import { causeOf, notify } from "web/messages.js";
 import { state, update, watch } from "web/store.js";
@@ -68,7 +68,7 @@ async function exchange(id, draft, isBehind = false) {
     draft.sent ??= { ...draft.mine, revision: draft.base.revision };
     publish();
     try {
-      const { content } = await request("PUT", `images/${id}`, draft.sent);
+      const { content } = await request("PUT", `images/${id}?${byReader()}`, draft.sent);
       Object.assign(draft, { base: { ...draft.sent, revision: content.revision }, sent: null });
       refresh();
     } catch (error) {

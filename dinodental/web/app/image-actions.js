@@ -2,7 +2,7 @@
 /** @import { Entry, Review } from "web/types.js" */
 import { actOnShown } from "web/app/drafts.js";
 import { askForName } from "web/app/reader.js";
-import { refresh, request } from "web/app/server.js";
+import { byReader, refresh, request } from "web/app/server.js";
 import { mirrored, rotated, turnReview } from "web/app/turning.js";
 import { addCommand } from "web/commands.js";
 import { button, fillOrHide, make } from "web/dom.js";
@@ -43,7 +43,7 @@ function turning(change) {
     if (!review || !(await mayTurn(review))) return;
     const turned = turnReview(review, image, change(review.turn));
     const post = async (/** @type {number} */ revision) =>
-      (await request("POST", `images/${image.id}/turn`, { ...turned, revision })).content;
+      (await request("POST", `images/${image.id}/turn?${byReader()}`, { ...turned, revision })).content;
     notify("Examining the image again…");
     notify(review === openReview() && (await actOnShown(post)) ? "" : CHANGED);
   });

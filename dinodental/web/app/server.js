@@ -21,6 +21,9 @@ class Refusal extends Error {
 /** @param {unknown} error @param {number[]} statuses */
 export const hasStatus = (error, ...statuses) => error instanceof Refusal && statuses.includes(error.status);
 
+/** The part of an address that says whose reading an edit belongs to. */
+export const byReader = () => new URLSearchParams({ reader: state.reader });
+
 /** @param {string} why */
 function beAway(why) {
   update({ away: why });

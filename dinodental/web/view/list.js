@@ -46,7 +46,7 @@ function rowAt(id, place) {
   const url = state.source.thumbnail(image);
   const hasFailed = thumbnail.complete && !thumbnail.naturalWidth;
   if (thumbnail.getAttribute("src") !== url || (hasFailed && !state.away)) thumbnail.src = url;
-  const facts = [image.patient, image.added && dateOf(image.added)].filter(Boolean).join(" · ");
+  const facts = [image.patient || image.header_code, image.added && dateOf(image.added)].filter(Boolean).join(" · ");
   for (const [part, text] of [image.name, facts, caption(image)].entries()) row.children[part + 1].textContent = text;
   row.title = image.name;
   row.className = spaced(image.damage && "damaged", image.message && "unfamiliar", image.reviewed && "reviewed");

@@ -7,7 +7,7 @@ from pycocotools import mask as coco_mask
 from workspaces import accepted, stored_workspace
 
 import dinodental
-from dinodental.images.reading import read_image
+from dinodental.images.exact import read_exact
 from dinodental.reporting.review import review_of
 from dinodental.structures.outlines import bounds, encode_patch, to_rle
 from dinodental.structures.predictions import Findings
@@ -28,7 +28,7 @@ def workspace(folder, reviews, classes=("Caries", "Tooth"), task="detect"):
     with Workspace.opened(folder, description) as own:
         for seed, (name, review) in enumerate(reviews):
             proposals = Proposals("run", "", 0, Review.model_validate(review))
-            own.add(read_image(noise(seed=seed), name), lambda image, proposals=proposals: proposals)
+            own.add(read_exact(noise(seed=seed), name), lambda image, proposals=proposals: proposals)
     return folder
 
 

@@ -1,0 +1,134 @@
+"""All that a workspace knows of one image: its facts, the model's proposals, and each reader's reading."""
+
+from statistics import fmean
+from typing import Any, Self
+
+from pydantic import AwareDatetime, Field, PositiveInt, model_validator
+
+from dinodental.structures.images import Spacing
+from dinodental.structures.names import name_key
+from dinodental.structures.orientation import Orientation
+from dinodental.structures.reviews import Checked, Mark, Review, Signature, Text
+from dinodental.teeth.sides import Sides
+
+
+class Marks(Checked):
+    teeth: list[Mark] = Field(default_factory=list)
+    findings: list[Mark] = Field(default_factory=list)
+
+
+class Reading(Marks):
+    """One person's marks, with the proposals as that person left them."""
+
+    reviewed: Signature | None = None
+    turn: int = Field(default=0, ge=0, lt=8)  # of the picture that the marks lie on
+    model: str = ""  # whose proposals it began with
+    corrects: list[str] = Field(default_factory=list)  # the other readers whose marks it began with
+
+
+class StoredImage(Checked):
+    """The content of a file in ``reviews/``."""
+
+    name: str  # as it was uploaded
+    file: str = Field(pattern=r"^\w+\.(jpg|png|tif)$")  # the copy in ``images/``, as it is turned now
+    size: tuple[PositiveInt, PositiveInt]
+    added: AwareDatetime
+    copies: list[str] | None = None  # the digests of stored copies, where they differ from the id; version 1 had none
+    patient_orientation: tuple[str, str] | None = None  # DICOM's, of the image before any turn
+    spacing: Spacing | None = None  # likewise
+    header_code: str = ""  # of the patient that its DICOM header named
+
+    model: str  # the run that made the proposals
+    message: str  # why it could not judge the image, if so
+    doubt: float  # from 0 to 1: how near its least sure answer came to the threshold
+    teeth_message: str = ""  # why it has no tooth numbers, if the model for teeth does not know such an image
+    sides: Sides | None = None
+    proposals: Marks = Marks()  # as the model made them
+
+    revision: int = Field(default=0, ge=0)  # these three are as in a ``Review``
+    turn: int = Field(default=0, ge=0, lt=8)
+    patient: Text = ""
+    readings: dict[str, Reading] = Field(default_factory=dict)  # the newest of each reader, by name
+    current: str | None = None  # whose reading the page shows, and gives the labels once it is signed
+    history: list[Reading] = Field(default_factory=list)  # every reading that was ever signed, the oldest first
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, content: Any) -> Any:
+        if not (isinstance(content, dict) and "review" in content):
+            return content
+        facts = {key: value for key, value in content.items() if key != "review"}
+        return _upgraded(facts, Review.model_validate(content["review"]))
+
+    @model_validator(mode="after")
+    def _current_reading_exists(self) -> Self:
+        if self.current is not None and self.current not in self.readings:
+            raise ValueError(f"it has no reading of {self.current}")
+        return self
+
+    @property
+    def reading(self) -> Reading:
+        """The current one, or until someone edits the image, the proposals."""
+        if self.current is None:
+            return Reading(**dict(self.proposals), turn=self.turn, model=self.model)
+        return self.readings[self.current]
+
+    @property
+    def review(self) -> Review:
+        """What the page shows and edits."""
+        own, facts = self.reading, {"revision": self.revision, "turn": self.turn, "patient": self.patient}
+        return Review.model_validate({"teeth": own.teeth, "findings": own.findings, "reviewed": own.reviewed} | facts)
+
+    def known_as(self, reader: str) -> str:
+        """The name under which that reader's reading is kept, whatever its case and spacing."""
+        return next((name for name in self.readings if name_key(name) == name_key(reader)), reader)
+
+    def with_reading(self, reader: str, reading: Reading) -> Self:
+        """It takes the place of that reader's last one only, and joins the history if it is signed."""
+        history = [*self.history, reading] if reading.reviewed else self.history
+        readings = self.readings | {self.known_as(reader): reading}
+        return self.model_copy(update={"readings": readings, "history": history})
+
+    def with_review(self, review: Review, reader: str = "") -> Self:
+        """Changed marks become the reading of whoever signed them, or else of ``reader``, or else of the last one."""
+        revised = self.model_copy(update={key: getattr(review, key) for key in ("revision", "turn", "patient")})
+        if revised.review == review and revised.reading.turn == review.turn:
+            return revised
+        name = self.known_as(review.reviewed.by if review.reviewed else reader or self.current or "")
+        earlier = [*self.reading.corrects, *([] if self.current is None else [self.current])]
+        reading = Reading(
+            **{key: getattr(review, key) for key in ("teeth", "findings", "reviewed", "turn")},
+            model=self.reading.model if self.reading.turn == review.turn else self.model,
+            corrects=[other for other in dict.fromkeys(earlier) if other != name],
+        )
+        return revised.with_reading(name, reading).model_copy(update={"current": name})
+
+    def standing_readings(self) -> dict[str, Reading]:
+        """The signed readings of the picture as it is turned now, which nobody has gone on from."""
+        corrected = {name for reading in self.readings.values() for name in reading.corrects} - {self.current}
+        return {
+            name: reading
+            for name, reading in self.readings.items()
+            if reading.reviewed and reading.turn == self.turn and name not in corrected
+        }
+
+
+def _assumed_sides(review: Review) -> Sides | None:
+    """Version 1 did not store them, and never read them from a header. The teeth's numbers tell what it assumed."""
+    teeth = [(tooth.tooth[0], tooth.box[0]) for tooth in review.teeth if tooth.tooth and tooth.box]
+    right, left = ([x for quadrant, x in teeth if quadrant in side] for side in ("1458", "2367"))
+    return Sides.of(Orientation(mirrored=fmean(right) > fmean(left)), assumed=True) if right and left else None
+
+
+def _upgraded(facts: dict[str, Any], review: Review) -> dict[str, Any]:
+    """Version 1 had one review of an image, and did not keep what a proposal was before a person corrected it."""
+    teeth, findings = (
+        [mark.model_copy(update={"state": "proposed", "by": ""}) for mark in marks if mark.origin == "model"]
+        for marks in (review.teeth, review.findings)
+    )
+    proposals = Marks(teeth=teeth, findings=findings)
+    stored = StoredImage.model_validate({"sides": _assumed_sides(review), **facts, "proposals": proposals})
+    reader = next((mark.by for mark in reversed([*review.teeth, *review.findings]) if mark.by), "")
+    if (teeth, findings, None) != (review.teeth, review.findings, review.reviewed):
+        stored.proposals = Marks()  # on their own, the teeth that are left may repeat a number
+    return dict(stored.with_review(review, reader)) | {"proposals": proposals}
