@@ -124,8 +124,11 @@ class Orthanc:
         self.process.terminate()
         self.process.wait()
 
+    def count(self) -> int:
+        return fetch(self.http_port, "statistics")["CountInstances"]
+
     def studies(self) -> dict[tuple[str, str], list[str]]:
-        """The modality of each object, by its patient's id and its study's UID."""
+        """The modality of each object, by its patient's id and its study's UID. Nothing may be arriving meanwhile."""
         series = {own["ID"]: own for own in fetch(self.http_port, "series?expand")}
         return {
             (study["PatientMainDicomTags"]["PatientID"], study["MainDicomTags"]["StudyInstanceUID"]): sorted(

@@ -47,8 +47,7 @@ def outages(folder: Path, stack: ExitStack) -> None:
     print(f"Killed after {sum(answers.values())} successes and {len(answers) - sum(answers.values())} refusals.")
     assert len(answers) < IMAGES, "the kill came too late"
     app = App(*options)
-    until(archive.studies)
-    print(f"The archive stops while it has {sum(map(len, archive.studies().values()))} objects.")
+    print(f"The archive stops while it has {until(archive.count)} objects.")
     archive.stop()
     back = time.monotonic() + AWAY_SECONDS
     send([file for file in numbers if file not in answers])  # as a device would; none that was acknowledged
