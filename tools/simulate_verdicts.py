@@ -1,6 +1,6 @@
 """Checks the error rates of `compare` and `evaluate` on simulated detectors, whose true quality is known.
 
-    python tools/simulate_verdicts.py [--trials 200] [--patients 40] [--seed 0]
+    python tools/simulate_verdicts.py [--trials 200] [--patients 40] [--seed 0] [--only verdicts|intervals]
 
 It exits with status 1 if two equally good models get a winner in more than 7% of the comparisons, or if the interval
 of a sensitivity at cross-fitted thresholds holds the truth in fewer than 92% of the trials.
@@ -17,11 +17,11 @@ from scipy.special import expit
 
 from dinodental.console import recording_warnings, track
 from dinodental.data.splits.grouping import Grouping
-from dinodental.evaluation import bootstrap
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.cohort import Cohort
 from dinodental.evaluation.detection import DetectionEvaluator
 from dinodental.evaluation.evaluator import Headline
+from dinodental.evaluation.scores import intervals
 from dinodental.evaluation.thresholds import OperatingPoint
 from dinodental.reporting.comparison import compared
 from dinodental.structures.predictions import Findings
@@ -30,6 +30,7 @@ from dinodental.structures.records import Annotation, Record
 CLASSES, RATES = ["Caries", "Cavity", "Crack"], np.array([2.0, 0.8, 0.2])  # lesions in an image
 PHOTOS, SIDE, FALSE_FINDINGS = 2, 20, 4  # images of a patient; a lesion's pixels; false findings in an image
 MAX_WINNERS, MIN_COVERAGE = 0.07, 0.92
+AIMS = {"the best F1": 0.0, "a sensitivity of 80%": 0.8}
 POPULATION = 4000  # patients, on whom the true sensitivity is measured
 
 
@@ -96,21 +97,23 @@ def verdicts(rng: np.random.Generator, trials: int, patients: int, skill: float)
     return counts
 
 
-def coverage(rng: np.random.Generator, trials: int, patients: int, sensitivity: float) -> dict[str, float]:
+def coverage(rng: np.random.Generator, trials: int, patients: int) -> dict[str, float]:
     """How often each class's interval holds the sensitivity that the reported thresholds have on new patients."""
     population = DetectionEvaluator(detect(rng, draw_images(rng, POPULATION)), CLASSES, masks=False)
-    held: dict[str, list[bool]] = {name: [] for name in CLASSES}
+    held: dict[str, list[bool]] = {}
     for _ in track(range(trials), "Evaluating"):
         images = draw_images(rng, patients)
         assessment = assess(images, detect(rng, images))
-        point = OperatingPoint.cross_fitted(assessment, sensitivity)
-        spans = bootstrap.intervals(assessment.evaluator, point.array(assessment), assessment.cohort.units)["lesions"]
-        truths = population.proportions(np.array(list(point.thresholds.values())))["lesions"]
-        for name in CLASSES:
-            if span := spans[f"sensitivity-{name}"]:
-                found, lesions = truths[f"sensitivity-{name}"]
-                held[name].append(span[0] <= 100 * found.sum() / lesions.sum() <= span[1])
-    return {name: float(np.mean(own)) for name, own in held.items()}
+        evaluator = DetectionEvaluator(assessment.matches, CLASSES, masks=False)
+        evaluator.rankings = {}  # AP takes most of the time to resample, and no threshold changes it
+        for aim, sensitivity in AIMS.items():
+            point = OperatingPoint.cross_fitted(assessment, sensitivity)
+            spans = intervals(assessment, point, evaluator)["lesions"]
+            for name, ranking, lesions in zip(CLASSES, population.lesions, population.counts.sum(0), strict=True):
+                truth = 100 * (ranking.true[0] & (ranking.scores >= point.thresholds[name])).sum() / lesions
+                if span := spans[f"sensitivity-{name}"]:
+                    held.setdefault(f"{aim}, {name}", []).append(span[0] <= truth <= span[1])
+    return {aim: float(np.mean(own)) for aim, own in held.items()}
 
 
 @recording_warnings()  # so that each is printed once
@@ -118,16 +121,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for option, default in (("--trials", 200), ("--patients", 40), ("--seed", 0)):
         parser.add_argument(option, type=int, default=default)
+    parser.add_argument("--only", choices=("verdicts", "intervals"))
     given = parser.parse_args()
-    rng, trials, patients = np.random.default_rng(given.seed), given.trials, given.patients
-    equal = verdicts(rng, trials, patients, skill=0.0)
-    winners = 1 - equal["undecided"] / trials
-    print(f"Two equally good models: {winners:.1%} of {trials} comparisons claim a difference, {dict(equal)}.")
-    print(f"B is truly better: {dict(verdicts(rng, max(1, trials // 10), patients, skill=0.75))}.")
-    passed = winners <= MAX_WINNERS
-    for aim, sensitivity in (("the best F1", 0.0), ("a sensitivity of 80%", 0.8)):
-        shares = coverage(rng, trials, patients, sensitivity)
-        print(f"Thresholds for {aim}: the interval holds the truth in", *(f"{s:.1%} ({n})" for n, s in shares.items()))
+    trials, patients, passed = given.trials, given.patients, True
+    if given.only != "intervals":
+        rng = np.random.default_rng(given.seed)
+        equal = verdicts(rng, trials, patients, skill=0.0)
+        claims = 1 - equal["undecided"] / trials
+        print(f"Two equally good models: {claims:.1%} of {trials} comparisons claim a difference, {dict(equal)}.")
+        print(f"B is truly better: {dict(verdicts(rng, max(1, trials // 10), patients, skill=0.75))}.")
+        passed = claims <= MAX_WINNERS
+    if given.only != "verdicts":
+        for aim, share in (shares := coverage(np.random.default_rng(given.seed), trials, patients)).items():
+            print(f"Thresholds for {aim}: the interval holds the truth in {share:.1%} of the trials.")
         passed &= min(shares.values()) >= MIN_COVERAGE
     sys.exit(0 if passed else 1)
 

@@ -13,11 +13,14 @@ from dinodental.evaluation.evaluator import (
     ABOUT,
     CONFUSION,
     DIFFERENCES,
+    FALSE_PER_IMAGE,
     FOLDS,
     INTERVALS,
     SUBGROUPS,
     THRESHOLDS,
+    Evaluator,
     Scores,
+    is_count,
 )
 from dinodental.evaluation.proposals import own_proposals, warn_of_proposals
 from dinodental.evaluation.study import Study
@@ -52,12 +55,30 @@ def counted(assessment: Assessment, thresholds: np.ndarray) -> dict[str, Any]:
     return facts
 
 
+def intervals(assessment: Assessment, point: OperatingPoint, evaluator: Evaluator) -> Scores:
+    """Every score's interval. At cross-fitted thresholds it also stands for the thresholds that are reported, which
+    all the patients chose. Resampling misses that difference, so each end moves out by as much as it makes."""
+    thresholds = point.array(assessment)
+    spans = bootstrap.intervals(evaluator, thresholds, assessment.cohort.units)
+    if point.by_image:
+        whole = replace(point, by_image={}).array(assessment)
+        scored, reported = (bootstrap.point_scores(evaluator, own) for own in (thresholds, whole))
+        for group, key, span in ((group, key, span) for group, own in spans.items() for key, span in own.items()):
+            if span and None not in (pair := (scored[group][key], reported[group][key])) and pair[0] != pair[1]:
+                shift, top = (
+                    abs(pair[1] - pair[0]),
+                    np.inf if is_count(key) or key.startswith(FALSE_PER_IMAGE) else 100.0,
+                )
+                spans[group][key] = [max(0.0, span[0] - shift), min(top, span[1] + shift)]
+    return spans
+
+
 def _scores(assessment: Assessment, point: OperatingPoint) -> Scores:
     thresholds, units = point.array(assessment), assessment.cohort.units
     resampling = {"resamples": bootstrap.RESAMPLES, "seed": bootstrap.SEED, "few": too_few(assessment.evaluator, units)}
     scores = {
         **bootstrap.point_scores(assessment.study, thresholds),
-        INTERVALS: bootstrap.intervals(assessment.study, thresholds, units),
+        INTERVALS: intervals(assessment, point, assessment.study),
         THRESHOLDS: dict(point.thresholds),
         CONFUSION: assessment.evaluator.confusion(thresholds),
         ABOUT: {**about(assessment, point), **resampling, **counted(assessment, thresholds)},

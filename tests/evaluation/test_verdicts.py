@@ -102,6 +102,8 @@ def test_no_patient_is_scored_at_a_threshold_that_their_own_labels_chose(tmp_pat
     table = write(tmp_path / "t.csv", "file,patient\n" + "".join(f"annotations{n}.png,p{n // 2}\n" for n in range(10)))
     scores = dinodental.evaluate(write(tmp_path / "a.json", findings), data, metadata=table)
     assert scores["lesions"]["sensitivity"] == 80 and scores["thresholds"] == {"Caries": pytest.approx(0.305)}
+    low, high = scores["intervals"]["lesions"]["sensitivity"]  # which reaches the 100% of the reported threshold
+    assert low < 80 and high == 100
     assert scores["about"]["optimistic"] == [] and "on other patients" in scores["about"]["thresholds"]
 
 
