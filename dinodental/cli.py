@@ -16,6 +16,7 @@ from typing import Annotated, Any, get_args, get_origin
 import typer
 from typer import Argument, Option
 
+from dinodental.arguments.adding import AddArguments
 from dinodental.arguments.common import Device, Gpus, InspectArguments
 from dinodental.arguments.predicting import ExportArguments, PredictArguments
 from dinodental.arguments.scoring import AgreementArguments, AuditArguments, CompareArguments, EvaluateArguments
@@ -140,9 +141,18 @@ def predict(**arguments: Any) -> None:
         raise UserError("\n".join(["These images could not be read; all others are done.", *failures]))
 
 
+@command(AddArguments)
+def add(**arguments: Any) -> None:
+    """Take images into a workspace, with or without labels."""
+    from dinodental.api import adding
+
+    if failures := adding.add(**arguments):
+        raise UserError("\n".join(["These images could not be added; all others are done.", *failures]))
+
+
 @command(ServeArguments, needs_detectron2=False)
 def serve(**arguments: Any) -> None:
-    """Start the app: drop images into a browser, read the findings by tooth, and correct them."""
+    """Start the app: label images in a browser, or read a model's findings by tooth and correct them."""
     from dinodental.server.running import run_server
 
     run_server(ServeArguments(**arguments))

@@ -40,7 +40,10 @@ def png(seed=0, pixels=None):
 @contextmanager
 def listening(examiner, folder, port=0, is_local=True):
     """A real server on the loopback address, in a thread. Yields its port."""
-    with socket.create_server(("127.0.0.1", port)) as listener, Workspace.opened(folder, examiner.description) as own:
+    with (
+        socket.create_server(("127.0.0.1", port)) as listener,
+        Workspace.opened(folder, examiner and examiner.description) as own,
+    ):
         server = uvicorn.Server(uvicorn.Config(make_app(examiner, own, TOKEN, is_local), log_config=None, ws="none"))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

@@ -13,7 +13,10 @@ from dinodental.arguments.predicting import Flip, Teeth, Tiles
 
 @dataclass(frozen=True)
 class ServeArguments:
-    run: Annotated[str | Path, Argument(metavar="RUN", help="A run folder, an exported file, panoramic or photo.")]
+    run: Annotated[
+        str | Path | None,
+        Argument(metavar="RUN", help="A run folder, an exported file, panoramic or photo; none to label by hand."),
+    ] = None
     _: KW_ONLY
     workspace: Annotated[
         str | Path | None,

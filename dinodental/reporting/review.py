@@ -45,6 +45,7 @@ class PageSettings:
         failures: Sequence[str] = (),
         universal: bool = False,
         megabytes: int = 0,
+        class_changes: int = 0,
     ) -> str:
         """With a limit of ``megabytes`` for an upload, it is the page of ``serve``, which asks for its entries."""
         rows = [ARCHES[index] for index in (0, 2, 3, 1) if set(ARCHES[index]) & set(self.numbers)]
@@ -66,6 +67,7 @@ class PageSettings:
             "shapes": self.shapes,
             "images": entries,
             "megabytes": megabytes,
+            "classChanges": class_changes,
         }
         return render_page(model, served=bool(megabytes), floor=FLOOR, note=note, failures=failures)
 

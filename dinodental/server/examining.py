@@ -23,7 +23,7 @@ from dinodental.structures.records import Box, Rle
 from dinodental.teeth.decoding import SAME_TOOTH
 from dinodental.teeth.odontogram import Odontogram, tooth_labels
 from dinodental.teeth.placing import place
-from dinodental.workspace.format import Description
+from dinodental.workspace.classes import Description
 from dinodental.workspace.storage import Proposals
 
 EVEN = 0.5  # the score of a toss-up, where no threshold applies
@@ -124,7 +124,8 @@ class Examiner:
     def __init__(self, model: Model, teeth: Model | None, arguments: ServeArguments) -> None:
         self.model, self.teeth, self.arguments = model, teeth, arguments
         self.charting = Charting(model, teeth)
-        self.name = model_name(arguments.run)
+        self.run = arguments.run or ""
+        self.name = model_name(self.run)
         self.credit = f"{self.name}, with teeth by {model_name(arguments.teeth)}" if arguments.teeth else self.name
         self.description = Description.model_validate({"task": model.task, "classes": model.info.categories})
 

@@ -6,28 +6,42 @@ from fastapi import APIRouter, Body
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
 
 from dinodental.images.exact import read_exact
+from dinodental.server.class_routes import page_settings
+from dinodental.server.drops import Drops
 from dinodental.server.examining import Examiner
 from dinodental.server.guards import MEGABYTES
 from dinodental.server.worker import Upload, Worker
 from dinodental.structures.reviews import Review, Text
-from dinodental.workspace.storage import Workspace
+from dinodental.workspace.storage import Workspace, unexamined
 
 
-def page_routes(examiner: Examiner, worker: Worker, workspace: Workspace) -> APIRouter:
+def page_routes(examiner: Examiner | None, worker: Worker, workspace: Workspace) -> APIRouter:
     router = APIRouter(include_in_schema=False)
+    propose = examiner.proposals if examiner else unexamined
+    drops = Drops(workspace, propose)
 
     @router.get("/")
     def page() -> Response:
-        note = examiner.model.definition.shown_note
-        return HTMLResponse(examiner.charting.settings.render(examiner.arguments.run, note, megabytes=MEGABYTES))
+        run, note = (examiner.run, examiner.model.definition.shown_note) if examiner else (workspace.folder, "")
+        own = workspace.description
+        settings = page_settings(examiner, workspace, own)
+        return HTMLResponse(settings.render(run, note, megabytes=MEGABYTES, class_changes=len(own.class_changes)))
 
     @router.get("/images")
     def changes(since: str = "") -> Response:
-        return JSONResponse(workspace.changes(since))
+        return JSONResponse({**workspace.changes(since), "class_changes": len(workspace.description.class_changes)})
+
+    @router.post("/drops/{drop}", status_code=204)
+    async def keep_for_drop(drop: str, upload: Upload) -> None:
+        await worker.run(lambda: drops.put(drop, upload.file, upload.filename or ""))
+
+    @router.post("/drops/{drop}/add")
+    async def add_drop(drop: str, count: int, reader: Text = "") -> Response:
+        return JSONResponse(await worker.run(lambda: drops.add(drop, count, reader)))
 
     @router.post("/images")
     async def add(upload: Upload) -> Response:
-        entry, is_new = await worker.decode(upload, read_exact, lambda image: workspace.add(image, examiner.proposals))
+        entry, is_new = await worker.decode(upload, read_exact, lambda image: workspace.add(image, propose))
         return JSONResponse(entry, 201 if is_new else 200)
 
     @router.post("/patients")
@@ -49,11 +63,11 @@ def page_routes(examiner: Examiner, worker: Worker, workspace: Workspace) -> API
 
     @router.post("/images/{key}/turn")
     async def turn(key: str, review: Review, reader: Text = "") -> Review:
-        return await worker.run(lambda: workspace.turn(key, review, examiner.proposals, reader))
+        return await worker.run(lambda: workspace.turn(key, review, propose, reader))
 
     @router.post("/images/{key}/restore", status_code=204)
     async def restore(key: str) -> None:
-        await worker.run(lambda: workspace.restore(key, examiner.proposals))
+        await worker.run(lambda: workspace.restore(key, propose))
 
     @router.get("/images/{key}/picture")
     def picture(key: str) -> Response:

@@ -2,22 +2,25 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI, Query, Request
+from fastapi import APIRouter, FastAPI, HTTPException, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel
 
 from dinodental.errors import UserError
 from dinodental.images.reading import read_image
+from dinodental.server.class_routes import class_routes
 from dinodental.server.clinic.service import Clinic
 from dinodental.server.examining import Answer, Examiner, Unreadable
 from dinodental.server.guards import MEGABYTES, QUEUE, Access, Limits, refusal
 from dinodental.server.page_routes import page_routes
 from dinodental.server.worker import Upload, Worker
+from dinodental.structures.task_names import CLASSIFY
 from dinodental.version import VERSION
 from dinodental.workspace.review_files import Damaged, Missing
 from dinodental.workspace.storage import Invalid, Stale, Workspace
 
+NO_MODEL = "The server was started with no RUN, so it has no model"
 STATUS_OF = {Missing: 404, Stale: 409, Invalid: 422, Damaged: 424}  # any other UserError is the disk's fault
 
 
@@ -38,6 +41,7 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
     for status, description in {
         401: "The server was started with --host, and needs its token as a Bearer token",
         403: "The request's Host or Origin is another site's",
+        409: NO_MODEL,
         413: f"The file is above {MEGABYTES} MB",
         422: "The file is missing, is given twice, or is no readable image",
         503: f"{QUEUE} images are waiting already",
@@ -45,13 +49,16 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def _program_routes(examiner: Examiner, worker: Worker) -> APIRouter:
-    router, model = APIRouter(), examiner.model
+def _program_routes(examiner: Examiner | None, worker: Worker) -> APIRouter:
+    router = APIRouter()
 
     @router.get("/health")
     async def health() -> Health:
         """Says what the model finds. It answers at once, also while the queue is full."""
-        thresholds = model.thresholds() if model.task != "classify" else {}
+        if not examiner:
+            return Health(model="", task="", classes=[], thresholds={})
+        model = examiner.model
+        thresholds = model.thresholds() if model.task != CLASSIFY else {}
         return Health(model=examiner.credit, task=model.task, classes=model.classes, thresholds=thresholds)
 
     @router.post("/predict", responses=REFUSALS)
@@ -60,16 +67,19 @@ def _program_routes(examiner: Examiner, worker: Worker) -> APIRouter:
         threshold: Annotated[float | None, Query(ge=0, le=1, description="Instead of the run's own")] = None,
     ) -> Answer:
         """The findings in one image that reach the thresholds. Nothing is stored. This is not a diagnosis."""
+        if not examiner:
+            raise HTTPException(409, NO_MODEL)
         return await worker.decode(upload, read_image, lambda image: examiner.answer(image, threshold))
 
     return router
 
 
-def make_app(examiner: Examiner, workspace: Workspace, token: str, is_local: bool = True) -> FastAPI:
+def make_app(examiner: Examiner | None, workspace: Workspace, token: str, is_local: bool = True) -> FastAPI:
     # FastAPI's pages for the OpenAPI file load their scripts from the internet.
     app = FastAPI(title="dinodental", version=VERSION, docs_url=None, redoc_url=None)
     worker = Worker()
     app.include_router(_program_routes(examiner, worker))
+    app.include_router(class_routes(examiner, workspace))
     app.include_router(page_routes(examiner, worker, workspace))
     app.state.clinic = Clinic(examiner, workspace, worker)
     app.include_router(app.state.clinic.routes())

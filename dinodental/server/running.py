@@ -25,7 +25,15 @@ TOKEN_VARIABLE = "DINODENTAL_TOKEN"
 SHUTDOWN_SECONDS = 10  # for the requests in hand
 
 
-def open_examiner(arguments: ServeArguments) -> Examiner:
+def open_examiner(arguments: ServeArguments) -> Examiner | None:
+    if not arguments.run:
+        if not arguments.workspace:
+            raise UserError("Give a RUN to serve, or --workspace DIR to label images by hand.")
+        if arguments.teeth or arguments.send:
+            raise UserError(
+                f"{'--teeth' if arguments.teeth else '--send'}: needs a RUN to serve. Give one, or leave it out."
+            )
+        return None
     model = load(arguments.run, device=arguments.device, backbone=arguments.backbone)
     if not model.classes:
         raise UserError(f"{arguments.run}: is a pre-training, which finds nothing. Train from it, and serve that run.")
@@ -68,9 +76,9 @@ def run_server(arguments: ServeArguments) -> None:
     token = _token()
     with _listen(arguments.host or LOOPBACK, arguments.port) as listener:
         examiner = open_examiner(arguments)
-        folder = Path(arguments.workspace or Path("workspaces", examiner.name))
+        folder = Path(arguments.workspace or Path("workspaces", examiner.name if examiner else ""))
         check_options(arguments, folder)
-        with Workspace.opened(folder, examiner.description) as workspace, ExitStack() as clinic:
+        with Workspace.opened(folder, examiner.description if examiner else None) as workspace, ExitStack() as clinic:
             app = make_app(examiner, workspace, token, is_local=not arguments.host)
             clinic.enter_context(app.state.clinic.running(arguments))
             config = uvicorn.Config(

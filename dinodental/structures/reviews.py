@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
 from dinodental.structures.records import Box, Size
+from dinodental.structures.task_names import CLASSIFY, MULTILABEL
 
 Text = Annotated[str, Field(max_length=200)]
 Score = Annotated[float, Field(ge=0, le=1)]
@@ -96,14 +97,16 @@ class Review(Checked):
         if is_changed and self.reviewed and self.reviewed == earlier.reviewed:
             raise ValueError(f"the signature of {self.reviewed.by} cannot stay on marks that were changed")
 
-    def require_fit(self, task: str, classes: Collection[str], size: Size) -> None:
+    def require_fit(self, task: str | None, classes: Collection[str], size: Size) -> None:
         """Raises ValueError unless these could be the labels of an image of that size, in a set of that task."""
+        if task is None and self.reviewed:
+            raise ValueError("nothing can be signed until the workspace has classes")
         for finding in self.findings:
             if finding.name not in classes:
                 raise ValueError(f"{finding.name} is not one of the workspace's classes")
-        if task not in ("classify", "multilabel"):
+        if task not in (CLASSIFY, MULTILABEL):
             for mark in (*self.teeth, *self.findings):
                 mark.require_within(size)
         accepted = [finding for finding in self.findings if finding.state == "accepted"]
-        if task == "classify" and self.reviewed and len(accepted) != 1:
+        if task == CLASSIFY and self.reviewed and len(accepted) != 1:
             raise ValueError("a reviewed image needs exactly one class")

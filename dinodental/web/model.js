@@ -5,7 +5,8 @@
  * @type {{
  *   name: string, task: string, classes: {name: string, colour: string, threshold: number}[], toothClass: string,
  *   hasTeeth: boolean, arches: string[][] | null, numbers: string[], universal: Record<string, string>,
- *   scored: boolean, shapes: boolean, images: PackedEntry[], showUniversal: boolean, megabytes: number
+ *   scored: boolean, shapes: boolean, images: PackedEntry[], showUniversal: boolean, megabytes: number,
+ *   classChanges: number
  * }}
  */
 export const MODEL = JSON.parse(document.getElementById("model")?.textContent ?? "");

@@ -36,6 +36,8 @@ export const state = {
   reader: "",
   /** Rises with each answer of the server, so that what failed can be tried again. */
   heard: 0,
+  /** How often the workspace's classes have changed. */
+  classChanges: 0,
   /** Why the server cannot be reached, and why it cannot save. */
   away: "",
   refusal: "",

@@ -49,7 +49,8 @@
  * @property {boolean} reviewed
  * @property {string} [summary] The caption of an image for which the model has no classes.
  * @property {string} [header_code] Stands for the patient that its DICOM header named.
- * @property {string} [model]
+ * @property {string[]} [unknown] The classes that its signed reading says nothing about.
+ * @property {string} [model] Empty if none has examined it.
  * @property {string} [added]
  * @property {number} [doubt]
  * @property {{cause: string, restorable: boolean}} [damage] Why its review cannot be read.

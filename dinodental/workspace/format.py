@@ -3,32 +3,18 @@
 import re
 import unicodedata
 from pathlib import Path
-from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from dinodental.errors import UserError
 from dinodental.files import read_json, read_text
-from dinodental.structures.records import Category
 from dinodental.structures.reviews import Checked
+from dinodental.workspace.classes import FORMAT_VERSION, Description, catch_up
 from dinodental.workspace.stored import StoredImage
 
-FORMAT_VERSION = 2
 DESCRIPTION, IMAGES, REVIEWS, THUMBNAILS = "workspace.json", "images", "reviews", ".thumbnails"
 BACKUPS, DAMAGED, CACHE = ".backups", "damaged", ".index"
 NAME_LENGTH = 200
-
-
-class Description(Checked):
-    """The content of ``workspace.json``."""
-
-    format_version: int = FORMAT_VERSION
-    task: Literal["detect", "instance", "semantic", "classify", "multilabel"]
-    classes: list[Category] = Field(min_length=1)
-
-    @property
-    def names(self) -> list[str]:
-        return [category.name for category in self.classes]
 
 
 def plain_name(name: str) -> str:
@@ -67,6 +53,7 @@ def review_files(folder: Path) -> list[Path]:
 def read_stored(path: Path, description: Description) -> StoredImage:
     stored = _parse(StoredImage, path)
     stored.name = plain_name(stored.name)
+    catch_up(stored, description)
     try:
         for own in (
             stored,

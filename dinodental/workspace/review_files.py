@@ -12,15 +12,8 @@ from dinodental.files import replacing, write_json, write_text
 from dinodental.structures.measurements import spacing_for_page
 from dinodental.structures.reviews import Entry, Review
 from dinodental.version import VERSION
-from dinodental.workspace.format import (
-    BACKUPS,
-    CACHE,
-    DAMAGED,
-    REVIEWS,
-    Description,
-    read_stored,
-    review_files,
-)
+from dinodental.workspace.classes import Description
+from dinodental.workspace.format import BACKUPS, CACHE, DAMAGED, REVIEWS, read_stored, review_files
 from dinodental.workspace.index import Index
 from dinodental.workspace.pictures import first_copy
 from dinodental.workspace.stored import StoredImage
@@ -38,6 +31,7 @@ def _entry_of(key: str, stored: StoredImage) -> Entry:
     facts = stored.model_dump(
         mode="json", exclude={"patient_orientation", "proposals", "readings", "current", "history"}
     )
+    facts["unknown"] = stored.reading.unknown
     return {"id": key, **facts, "spacing": spacing_for_page(stored.spacing), **stored.review.summary()}
 
 
@@ -66,6 +60,13 @@ class ReviewFiles:
         images = {key: (stamp, self.index.get(key)) for key, stamp in self._stamps.items() if stamp}
         with suppress(UserError):  # it is only a cache
             write_json(self.folder / CACHE, {"for": self._cache_key(), "images": images}, None)
+
+    def describe_as(self, description: Description) -> None:
+        """Lists the images with the classes as they are now."""
+        self.description = description
+        for key in [key for key, stamp in self._stamps.items() if stamp]:
+            with suppress(Damaged):
+                self._load(key)
 
     def entry(self, key: str) -> Entry:
         """No path is made from an id that the workspace did not give out."""

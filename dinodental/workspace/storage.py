@@ -1,39 +1,37 @@
 """Changing a workspace. A method returns once its change is on disk."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from dinodental.console import track, warn
-from dinodental.errors import UserError, some
+from dinodental.errors import UserError
 from dinodental.files import holding, write_json
 from dinodental.images.exact import ExactImage, read_exact
 from dinodental.images.reading import read_image, read_pixels
 from dinodental.structures.images import DentalImage
+from dinodental.structures.records import Category
 from dinodental.structures.reviews import Entry, Review
 from dinodental.teeth.sides import Sides
+from dinodental.workspace.classes import Description, Task
+from dinodental.workspace.folder import prepare
 from dinodental.workspace.format import (
-    BACKUPS,
     DESCRIPTION,
-    FORMAT_VERSION,
     IMAGES,
-    REVIEWS,
-    THUMBNAILS,
-    Description,
+    NAME_LENGTH,
     plain_name,
-    read_description,
 )
 from dinodental.workspace.patients import PatientCodes
 from dinodental.workspace.pictures import Pictures, digest_of, first_copy
 from dinodental.workspace.review_files import Missing, ReviewFiles
-from dinodental.workspace.stored import Marks, StoredImage
+from dinodental.workspace.stored import Marks, Reading, StoredImage
 from dinodental.workspace.turning import turn_image, with_new_ids, with_new_proposals
-
-PRIVATE = 0o700
 
 
 class Proposals(NamedTuple):
@@ -55,42 +53,17 @@ class Proposals(NamedTuple):
 type Propose = Callable[[DentalImage], Proposals]
 
 
+def unexamined(image: DentalImage) -> Proposals:
+    """Stands in where there is no model."""
+    return Proposals("", "", 0, Review())
+
+
 class Stale(UserError):
     """An edit of a revision that is no longer the newest."""
 
 
 class Invalid(UserError):
     """An edit that could not be an image's labels."""
-
-
-def _make_private(folder: Path) -> None:
-    """Only the owner may enter the workspace's folders. A link is left alone, since it leads out of them."""
-    try:
-        for own in (folder, *(folder / name for name in (IMAGES, REVIEWS, THUMBNAILS, BACKUPS))):
-            own.mkdir(PRIVATE, parents=True, exist_ok=True)
-        for own in (folder, *(path for path in folder.iterdir() if path.is_dir() and not path.is_symlink())):
-            own.chmod(PRIVATE)
-    except OSError as error:
-        raise UserError(
-            f"{folder}: cannot be made private ({error.strerror}). Choose a --workspace of your own."
-        ) from None
-
-
-def _prepare(folder: Path, wanted: Description) -> Description:
-    """A retrained model may go on in the workspace of the one before it, which keeps its own order of classes."""
-    if not (folder / DESCRIPTION).exists():
-        write_json(folder / DESCRIPTION, wanted.model_dump())
-    own = read_description(folder)
-    if (own.task, set(own.names)) != (wanted.task, set(wanted.names)):
-        raise UserError(
-            f"{folder}: is the workspace of a {own.task} run of {some(own.names)}, and this is a {wanted.task} run "
-            f"of {some(wanted.names)}. Choose another --workspace; `train` can join the two."
-        )
-    if own.format_version < FORMAT_VERSION:  # first, so that an older dinodental never meets a newer file
-        own.format_version = FORMAT_VERSION
-        write_json(folder / DESCRIPTION, own.model_dump())
-    _make_private(folder)
-    return own
 
 
 class Workspace:
@@ -114,12 +87,14 @@ class Workspace:
 
     @classmethod
     @contextmanager
-    def opened(cls, folder: Path, description: Description) -> Iterator[Self]:
-        """Keeps other servers out."""
+    def opened(cls, folder: Path, description: Description | None = None) -> Iterator[Self]:
+        """Keeps other servers out. ``description`` is that of the model, if there is one."""
         if folder.exists() and not (folder / DESCRIPTION).exists() and any(folder.glob("[!.]*")):
             raise UserError(f"{folder}: holds other files, and is not a workspace. Choose a new --workspace.")
-        with holding(folder / ".lock", 0, "another `serve` is using it. Stop that, or choose another --workspace."):
-            workspace = cls(folder, _prepare(folder, description))
+        with holding(
+            folder / ".lock", 0, "another `serve` is using it, or an `add`. Stop that, or choose another --workspace."
+        ):
+            workspace = cls(folder, prepare(folder, description))
             try:
                 yield workspace
             finally:
@@ -170,6 +145,47 @@ class Workspace:
             self._reviews.write(key, stored.with_review(revised, reader))
             return revised.revision
 
+    def take_reading(self, key: str, image: ExactImage, reader: str, reading: Reading) -> str:
+        """Takes in labels that were made elsewhere on ``image``. Returns what became of them, unless it had them."""
+        is_as_it_came = digest_of(image.pixels) == key
+        with self._lock:
+            stored = self._reviews.read(key)
+            if stored.has_had(reader, reading):
+                return ""
+            if stored.turn if is_as_it_came else not np.array_equal(read_pixels(self._copy(key)), image.pixels):
+                return "is turned otherwise in the workspace, so its labels were not taken"
+            with _refusing(stored):
+                review = Review(findings=reading.findings, reviewed=reading.reviewed)
+                review.require_fit(self.description.task, self.description.names, stored.size)
+            revised, outcome = stored.with_outside_reading(reader, reading)
+            if revised is not stored:
+                self._reviews.write(key, revised)
+            return outcome
+
+    def give_patient(self, key: str, patient: str) -> None:
+        """An image that has a patient code keeps it."""
+        with self._lock:
+            if not (stored := self._reviews.read(key)).patient:
+                changes = {"patient": patient[-NAME_LENGTH:], "revision": stored.revision + 1}
+                self._reviews.write(key, stored.model_copy(update=changes))
+
+    def add_classes(self, task: Task, classes: Sequence[Category]) -> None:
+        self._describe(lambda own: own.with_classes(task, classes))
+
+    def rename_class(self, old: str, new: str, may_merge: bool = False) -> None:
+        self._describe(lambda own: own.renamed(old, new, may_merge))
+
+    def _describe(self, change: Callable[[Description], Description]) -> None:
+        with self._lock:
+            try:
+                description = change(self.description)
+            except ValueError as error:
+                raise Invalid(f"{self.folder.name}: {error}.") from None
+            if description != self.description:
+                write_json(self.folder / DESCRIPTION, description.model_dump())
+                self._reviews.describe_as(description)
+                self.description = description
+
     def turn(self, key: str, review: Review, propose: Propose, reader: str = "") -> Review:
         """Examines the image again as ``review.turn`` has it. The marks of ``review`` are turned already."""
         stored = self.stored(key)
@@ -214,6 +230,7 @@ class Workspace:
         facts = image.facts
         known = {key: getattr(facts, key) for key in ("size", "patient_orientation", "spacing")}
         known |= {"name": plain_name(facts.name), "header_code": self.codes.of(facts.patient), "copies": []}
+        known["class_changes"] = len(self.description.class_changes)
         stored = StoredImage.model_validate(
             {"file": file, "added": datetime.now(UTC), **known, **proposals.as_stored()}
         )

@@ -24,6 +24,7 @@ class Reading(Marks):
     turn: int = Field(default=0, ge=0, lt=8)  # of the picture that the marks lie on
     model: str = ""  # whose proposals it began with
     corrects: list[str] = Field(default_factory=list)  # the other readers whose marks it began with
+    unknown: list[str] = Field(default_factory=list)  # the classes that it says nothing about
 
 
 class StoredImage(Checked):
@@ -37,8 +38,9 @@ class StoredImage(Checked):
     patient_orientation: tuple[str, str] | None = None  # DICOM's, of the image before any turn
     spacing: Spacing | None = None  # likewise
     header_code: str = ""  # of the patient that its DICOM header named
+    class_changes: int = Field(default=0, ge=0)  # how many of the workspace's it has had
 
-    model: str  # the run that made the proposals
+    model: str  # the run that made the proposals; empty if none has examined it
     message: str  # why it could not judge the image, if so
     doubt: float  # from 0 to 1: how near its least sure answer came to the threshold
     teeth_message: str = ""  # why it has no tooth numbers, if the model for teeth does not know such an image
@@ -102,6 +104,29 @@ class StoredImage(Checked):
             corrects=[other for other in dict.fromkeys(earlier) if other != name],
         )
         return revised.with_reading(name, reading).model_copy(update={"current": name})
+
+    def has_had(self, reader: str, reading: Reading) -> bool:
+        """Whether that reader has those very labels, or signed them at some time."""
+
+        def labels(own: Reading) -> list[Any]:
+            return [(mark.name, mark.box, mark.outline) for mark in own.findings if mark.state == "accepted"]
+
+        earlier = [own for own in self.history if own.reviewed and name_key(own.reviewed.by) == name_key(reader)]
+        if not reading.reviewed and self.known_as(reader) in self.readings:
+            earlier.append(self.readings[self.known_as(reader)])
+        return labels(reading) in map(labels, earlier)
+
+    def with_outside_reading(self, reader: str, reading: Reading) -> tuple[Self, str]:
+        """Also says what became of it. It displaces nobody else's work, and nothing that the history lacks."""
+        name = self.known_as(reader)
+        if name in self.readings and not (self.readings[name].reviewed and reading.reviewed):
+            return self, f"has other work of {name} in the workspace, so its labels were not taken"
+        revised = self.with_reading(name, reading.model_copy(update={"turn": self.turn}))
+        if self.current not in (None, name):
+            return revised, "keeps another reader's marks as its labels, with this reading beside them"
+        unsigned = "has regions to ignore, which a workspace cannot hold, so its labels wait for a review"
+        revised = revised.model_copy(update={"current": name, "revision": self.revision + 1})
+        return revised, f"has labels signed by {name}" if reading.reviewed else unsigned
 
     def standing_readings(self) -> dict[str, Reading]:
         """The signed readings of the picture as it is turned now, which nobody has gone on from."""

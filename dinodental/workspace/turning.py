@@ -9,6 +9,7 @@ from dinodental.images.reading import size_of
 from dinodental.structures.orientation import Orientation
 from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.reviews import Mark, Review
+from dinodental.structures.task_names import CLASSIFY
 from dinodental.teeth.placing import place
 
 MIRRORED = 4
@@ -37,9 +38,9 @@ def turn_image(image: ExactImage, turn: int) -> ExactImage:
     return ExactImage(pixels, facts, samples, image.profile)
 
 
-def _repeats(proposal: Mark, judged: Mark, task: str) -> bool:
+def _repeats(proposal: Mark, judged: Mark, task: str | None) -> bool:
     if proposal.box is None or judged.box is None:
-        return task == "classify" or proposal.name == judged.name
+        return task == CLASSIFY or proposal.name == judged.name
     overlap = box_overlaps(np.array([proposal.box]), np.array([judged.box])).item()
     return proposal.name == judged.name and overlap >= SAME_FINDING
 
@@ -53,7 +54,7 @@ def with_new_ids(proposed: Review, revision: int) -> Review:
     return Review(teeth=teeth, findings=findings)
 
 
-def with_new_proposals(review: Review, proposed: Review, task: str) -> Review:
+def with_new_proposals(review: Review, proposed: Review, task: str | None) -> Review:
     """The next revision: the findings that people have judged stay, and all else is the model's anew."""
     revision = review.revision + 1
     judged = [finding for finding in review.findings if finding.state != "proposed"]

@@ -69,7 +69,7 @@ def test_a_drop_accounts_for_every_file(app, server, tmp_path):
     for kind in ("dragEnter", "dragOver", "drop"):
         session.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 400, "data": data})
     expect(app["#uploaded"]).to_have_text("5 files")
-    expect(app["#uploads summary"]).to_have_text(["1 unreadable", "1 already here", "2 added", "1 passed over"])
+    expect(app["#uploads summary:visible"]).to_have_text(["1 unreadable", "1 already here", "2 added", "1 passed over"])
     expect(app["#uploads-failed li"]).to_contain_text("notes.png: cannot be read as an image")
     expect(app.name).to_have_text("p1/deep/new.png")
     expect(app.rows.locator(".name")).to_have_text(["a.png", "b.png", "p1/deep/new.png", "p1/new.png"])

@@ -14,7 +14,8 @@ from dinodental.data.splits.patients import patients_of
 from dinodental.images.exact import read_exact
 from dinodental.images.reading import read_pixels
 from dinodental.structures.reviews import Review
-from dinodental.workspace.format import Description, read_description
+from dinodental.workspace.classes import Description
+from dinodental.workspace.format import read_description
 from dinodental.workspace.storage import Proposals, Workspace
 
 RELEASED = REPOSITORY / "tests/released/172de7d"

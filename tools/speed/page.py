@@ -20,7 +20,7 @@ from dinodental.arguments.serving import ServeArguments
 from dinodental.files import write_json
 from dinodental.server.routes import make_app
 from dinodental.server.running import open_examiner
-from dinodental.workspace.format import Description
+from dinodental.workspace.classes import Description
 from dinodental.workspace.storage import Workspace
 
 RUN = Path(__file__).parents[2] / "tests/released/instance.onnx"
@@ -97,6 +97,7 @@ def measure(page: Page, url: str) -> None:
 
 def main() -> None:
     examiner = open_examiner(ServeArguments(RUN))
+    assert examiner
     with tempfile.TemporaryDirectory() as name, socket.create_server(("127.0.0.1", 0)) as listener:
         fill(Path(name), examiner.description)
         for start in ("first", "second"):

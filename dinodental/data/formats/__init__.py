@@ -89,6 +89,15 @@ def read(data: str | Path | None, options: DataOptions) -> Dataset:
     return dataset
 
 
+def has_label_files(folder: Path, metadata: str | Path | None = None) -> bool:
+    """Whether it has labels other than its folders' names. Raises UserError for files that only look like labels."""
+    files = [file for file in list_files(folder) if not metadata or file != Path(os.path.abspath(metadata))]
+    if any(source.read is not folders.read or source.title for source in _find(folder, files, None)):
+        return True
+    unread.refuse_unread(folder, files, [])
+    return False
+
+
 def read_source(source: Source, rules: ClassRules) -> Dataset:
     source.rules = rules
     return unreviewed.mark(source.finish(source.read(source)))

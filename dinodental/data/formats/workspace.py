@@ -13,20 +13,14 @@ from dinodental.structures.names import name_key
 from dinodental.structures.outlines import checked_annotation, encode_patch, rasterise
 from dinodental.structures.records import Annotation, Dataset, Polygons, Proposal, Record, Rle, Size
 from dinodental.structures.reviews import Mark
+from dinodental.structures.task_names import CLASSIFY, DETECT, FOR_ONE_CLASS, MULTILABEL
 from dinodental.teeth.numbers import fdi_numbers, plain_teeth
-from dinodental.workspace.format import (
-    DESCRIPTION,
-    IMAGES,
-    REVIEWS,
-    Description,
-    read_description,
-    read_stored,
-    review_files,
-)
+from dinodental.workspace.classes import Description
+from dinodental.workspace.format import DESCRIPTION, IMAGES, REVIEWS, read_description, read_stored, review_files
 from dinodental.workspace.stored import Reading, StoredImage
 from dinodental.workspace.turning import turn_directions
 
-WHOLE_IMAGE_TASKS = {"classify": ("classify", "multilabel"), "multilabel": ("multilabel",)}
+WHOLE_IMAGE_TASKS = {CLASSIFY: FOR_ONE_CLASS, MULTILABEL: (MULTILABEL,)}
 
 
 def find(top: Path, files: list[Path]) -> list[Source]:
@@ -84,6 +78,8 @@ def _record(
         header_patient=stored.header_code or None,
         patient_orientation=turn_directions(stored.patient_orientation, stored.turn),
     )
+    unknown = frozenset(label for label, name in enumerate(description.names) if name in reading.unknown)
+    record = replace(record, unknown=unknown)
     if description.task in WHOLE_IMAGE_TASKS:
         return replace(record, tags=tuple(sorted({label for label, _ in marks})))
 
@@ -98,7 +94,7 @@ def _tasks(task: str, records: Sequence[Record], source: Source) -> tuple[str, .
     """The task of the run that was served comes first."""
     if task in WHOLE_IMAGE_TASKS:
         return WHOLE_IMAGE_TASKS[task]
-    tasks = object_tasks(records, source.root, [] if task == "detect" else source.problems)
+    tasks = object_tasks(records, source.root, [] if task == DETECT else source.problems)
     return (task, *(other for other in tasks if other != task))
 
 
@@ -125,5 +121,5 @@ def read(source: Source) -> Dataset:
         source.warn(source.root, f"{waiting} of its images are not marked as reviewed, and were left out.")
     uses = Counter(name_key(record.name) for record in records)
     records = [r if uses[name_key(r.name)] == 1 else replace(r, name=f"{r.path.stem}/{r.name}") for r in records]
-    tasks = _tasks(description.task, records, source)
+    tasks = _tasks(description.task or DETECT, records, source)
     return source.dataset("workspace", description.classes, [("train", record) for record in records], tasks)

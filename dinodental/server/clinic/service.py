@@ -20,7 +20,7 @@ from dinodental.server.clinic.outbox import TITLE, Archive, Outbox
 from dinodental.server.clinic.watching import Watcher
 from dinodental.server.examining import Examiner
 from dinodental.server.worker import Worker
-from dinodental.workspace.storage import Workspace
+from dinodental.workspace.storage import Workspace, unexamined
 
 FOLDER = ".clinic"
 
@@ -46,7 +46,7 @@ def check_options(arguments: ServeArguments, workspace: Path) -> None:
 
 
 class Clinic:
-    def __init__(self, examiner: Examiner, workspace: Workspace, worker: Worker) -> None:
+    def __init__(self, examiner: Examiner | None, workspace: Workspace, worker: Worker) -> None:
         self.examiner, self.workspace, self.worker = examiner, workspace, worker
         self.folder, self.problems = workspace.folder / FOLDER, Problems()
         self.inbox = Inbox(self.folder / "inbox", self.examine, self.problems)
@@ -59,8 +59,8 @@ class Clinic:
 
     def _examine(self, path: Path, name: str) -> None:
         image, examiner = read_exact(path, name), self.examiner
-        if not (self.results and image.facts.dicom):
-            self.workspace.add(image, examiner.proposals)
+        if not (examiner and self.results and image.facts.dicom):
+            self.workspace.add(image, examiner.proposals if examiner else unexamined)
             return
         predicted = examiner.charting.predict(image)  # also for pixels that the workspace has, in another study
         self.workspace.add(image, lambda image: examiner.proposals(image, predicted))
@@ -80,8 +80,9 @@ class Clinic:
     def running(self, arguments: ServeArguments) -> Iterator[None]:
         """Starts what the arguments ask for. Images that were received before a restart are examined in any case."""
         with ExitStack() as parts:
-            if arguments.send:
-                self._send(parts, arguments, Archive.parse(arguments.send))
+            if arguments.send and self.examiner:
+                self.results = DicomResults(self.examiner.charting, self.examiner.run, arguments.teeth)
+                self._send(parts, Archive.parse(arguments.send))
             else:
                 self.outbox.obstacle = "The server was started without --send."
             parts.enter_context(repeating(self.inbox.examine_next, self.inbox.filled))
@@ -94,10 +95,9 @@ class Clinic:
                 say(f"Watching {arguments.watch} for images.")
             yield
 
-    def _send(self, parts: ExitStack, arguments: ServeArguments, archive: Archive) -> None:
+    def _send(self, parts: ExitStack, archive: Archive) -> None:
         from dinodental.server.clinic.sending import Sender
 
-        self.results = DicomResults(self.examiner.charting, arguments.run, arguments.teeth)
         parts.enter_context(repeating(Sender(self.outbox, archive).send_next, self.outbox.filled))
         say(f"Sending results to {archive}.")
 

@@ -44,6 +44,7 @@ function drawInspector() {
 function drawMissed() {
   const review = openReview();
   const given = review ? standing(review).map((finding) => finding.class) : [];
+  if (MODEL.task === "classify") element("missed").hidden = review?.findings.length !== 0;
   fillSelect("missed", [
     ["", "Add a class…"],
     ...CLASS_NAMES.filter((name) => !given.includes(name)).map((name) => [name]),

@@ -1,5 +1,6 @@
 // The page of `serve` starts here.
 /** @import { Entry } from "web/types.js" */
+import { startClasses } from "web/app/classes.js";
 import { followClinic } from "web/app/clinic.js";
 import { startConflicts } from "web/app/conflicts.js";
 import { loadReview, startDrafts } from "web/app/drafts.js";
@@ -35,6 +36,7 @@ startViewer({
     "All images": () => true,
     "To review": (image) => !image.reviewed,
     Reviewed: (image) => image.reviewed,
+    "Lacks a class": (image) => Boolean(image.unknown?.length),
     Unfamiliar: (image) => Boolean(image.message),
     Damaged: (image) => Boolean(image.damage),
   },
@@ -49,6 +51,7 @@ startPatient();
 startConflicts();
 startImageActions();
 startUploads();
+startClasses();
 startStatus();
 followServer();
 followClinic();

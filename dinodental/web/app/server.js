@@ -63,12 +63,12 @@ let cursor = "";
 let refreshing = Promise.resolve();
 
 async function fetchChanges() {
-  /** @type {{content: {cursor: string, whole: boolean, changed: PackedEntry[], removed: string[]}}} */
+  /** @type {{content: {cursor: string, whole: boolean, changed: PackedEntry[], removed: string[], class_changes: number}}} */
   const { content } = await request("GET", `images?since=${cursor}`);
   if (content.cursor !== cursor)
     changeImages(content.changed, content.whole ? [...state.images.keys()] : content.removed);
   cursor = content.cursor;
-  update({ away: "", heard: state.heard + 1 });
+  update({ away: "", heard: state.heard + 1, classChanges: content.class_changes });
 }
 
 /** Brings the list of images up to date, if the server answers. The next call makes up for one that failed. */

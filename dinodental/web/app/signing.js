@@ -9,7 +9,7 @@ import { element } from "web/dom.js";
 import { standing, teethOf, visible, withheld } from "web/findings.js";
 import { ask, causeOf, notify } from "web/messages.js";
 import { goTo } from "web/navigation.js";
-import { openReview, state, update, watch, whichPicture } from "web/store.js";
+import { openImage, openReview, state, update, watch, whichPicture } from "web/store.js";
 import { finishWork } from "web/tools.js";
 import { fit } from "web/view/viewport.js";
 import { counted, dateOf } from "web/words.js";
@@ -113,7 +113,9 @@ async function signAndGoOn() {
 
 /** @param {Review} review */
 function reviewNote(review) {
-  if (review.reviewed) return `Reviewed by ${review.reviewed.by}, ${dateOf(review.reviewed.at)}.`;
+  const unknown = openImage()?.unknown?.join(", ");
+  const lack = unknown ? ` Nobody looked for ${unknown} then: reopen it, and sign again.` : "";
+  if (review.reviewed) return `Reviewed by ${review.reviewed.by}, ${dateOf(review.reviewed.at)}.${lack}`;
   const [findings, teeth] = [standing(review), review.teeth].map(
     (own) => own.filter((mark) => mark.state === "proposed").length,
   );
@@ -135,5 +137,5 @@ export function startSigning() {
     run: () => asReader((review) => changeDraft({ mine: { ...review, reviewed: null } })),
   });
   watch(() => [...whichPicture(), state.picture, !openReview()], awaitGlance);
-  watch(() => [openReview(), state.threshold], drawSigning);
+  watch(() => [openReview(), openImage(), state.threshold], drawSigning);
 }

@@ -2,7 +2,8 @@
 /** @import { Dropped } from "web/app/dropping.js" */
 /** @import { PackedEntry } from "web/types.js" */
 import { listenForFiles } from "web/app/dropping.js";
-import { hasStatus, pause, refresh, request, STATUS } from "web/app/server.js";
+import { askForName } from "web/app/reader.js";
+import { byReader, hasStatus, pause, refresh, request, STATUS } from "web/app/server.js";
 import { addCommand } from "web/commands.js";
 import { button, element, isDialogOpen, isTyping, make, spaced } from "web/dom.js";
 import { causeOf } from "web/messages.js";
@@ -13,9 +14,20 @@ import { activeTool } from "web/tools.js";
 import { byName, counted } from "web/words.js";
 
 const LITTER = /(^|\/)(\.|__MACOSX\/|(Thumbs\.db|desktop\.ini|DICOMDIR)$)/;
-const OUTCOMES = { failed: "unreadable", known: "already here", added: "added", passed: "passed over" };
+const LABELS = /\.(json|jsonl|ndjson|xml|txt|ya?ml|csv|tsv|xlsx)$/i;
+const MASKS = /(^|[/_ -])(masks?|labels?|annotations?)([/_ .-]|$)/i;
+const STORAGE = "dinodental uploads";
+const OUTCOMES = {
+  failed: "unreadable",
+  notes: "to note",
+  known: "already here",
+  added: "added",
+  passed: "passed over",
+};
 
-/** @type {Dropped[]} The first is being sent. */
+/** @typedef {{id: string, files: Dropped[], sent: number}} LabelledDrop Its files are read together. */
+
+/** @type {(Dropped & {drop?: LabelledDrop})[]} The first is being sent. */
 const waiting = [];
 let progress = { done: 0, began: 0 };
 /** @type {{id: string | null, findings: unknown, teeth: unknown} | null} What was open at the drop, until a new image opens. */
@@ -52,7 +64,7 @@ function dismiss() {
 }
 
 /** An image that is sent twice is stored once, so it is sent again while the server is busy or away. @param {Dropped} dropped */
-async function send({ name, file }) {
+async function send({ name, file }, path = "images") {
   const own = await file();
   if (own.size > MODEL.megabytes * 2 ** 20) {
     throw new Error(`is above the limit of ${MODEL.megabytes} MB. Save it at a smaller size.`);
@@ -61,7 +73,7 @@ async function send({ name, file }) {
   form.append("image", new Blob([await own.arrayBuffer()]), name); // or a file that is gone would look like an outage
   for (;;) {
     try {
-      return await request("POST", "images", form);
+      return await request("POST", path, form);
     } catch (error) {
       if (!hasStatus(error, STATUS.away, STATUS.busy)) throw error;
       await pause();
@@ -97,22 +109,79 @@ async function add(dropped) {
   }
 }
 
+/** Where there turn out to be no labels to take, the images are added by themselves. @param {LabelledDrop} drop */
+async function readLabels({ id, files }) {
+  try {
+    /** @type {{content: {images: {name: string, id: string, is_new: boolean, note: string}[], warnings: string[]}}} */
+    const { content } = await request("POST", `drops/${id}/add?${byReader()}&count=${files.length}`);
+    await refresh();
+    for (const warning of content.warnings) account("notes", warning);
+    for (const { name, id: key, is_new: isNew, note } of content.images) {
+      if (key)
+        account(
+          isNew ? "added" : "known",
+          button(name, () => goTo(key), "link"),
+          note && ` ${note}.`,
+        );
+      else account("failed", note);
+    }
+    if (!content.images.length) for (const file of files) waiting.push(file);
+  } catch (error) {
+    account("failed", `The labels were not read. ${causeOf(error)}`);
+    for (const file of files) {
+      if (LABELS.test(file.name) || MASKS.test(file.name)) account("passed", `${file.name}: is named as labels are.`);
+      else waiting.push(file);
+    }
+  }
+}
+
+/** @param {Dropped} dropped @param {LabelledDrop} drop */
+async function addTo(dropped, drop) {
+  await send(dropped, `drops/${drop.id}`).catch((error) => account("failed", `${dropped.name}: ${causeOf(error)}`));
+  if (++drop.sent === drop.files.length) await readLabels(drop);
+}
+
+/** Null unless some of the files may be the labels of others, and there is a name to sign them with. @param {Dropped[]} dropped */
+async function labelledDrop(dropped) {
+  const files = dropped.filter(({ name }) => !LITTER.test(name));
+  const hasLabels = files.some(({ name }) => LABELS.test(name) || MASKS.test(name));
+  if (!hasLabels || files.length < 2 || !(state.reader || (await askForName()))) return null;
+  return { id: crypto.getRandomValues(new BigUint64Array(1))[0].toString(36), files, sent: 0 };
+}
+
 /** @param {Dropped[]} files */
 async function upload(files) {
-  const isSending = waiting.length > 0;
-  for (const file of files.toSorted((a, b) => byName(a.name, b.name))) waiting.push(file);
+  const drop = await labelledDrop(files);
+  const isSending = isUploading();
+  for (const file of files.toSorted((a, b) => byName(a.name, b.name))) {
+    waiting.push(drop && !LITTER.test(file.name) ? { ...file, drop } : file);
+  }
   if (isSending) return;
   if (!element("patient").matches(":focus")) /** @type {HTMLElement | null} */ (document.activeElement)?.blur();
   atDrop = { id: state.id, findings: openReview()?.findings, teeth: openReview()?.teeth };
   for (progress = { done: 0, began: Date.now() }; waiting.length; progress.done++) {
     drawProgress();
-    await add(waiting[0]);
+    await (waiting[0].drop ? addTo(waiting[0], waiting[0].drop) : add(waiting[0]));
     waiting.shift();
   }
   drawProgress();
 }
 
+export const isUploading = () => waiting.length > 0;
+
+/** Lets the list outlast the reload that new classes bring. */
+export function keepAccounts() {
+  const lines = Object.keys(OUTCOMES).flatMap((outcome) =>
+    [...element(`uploads-${outcome}`).querySelectorAll("li")].map((line) => [outcome, line.textContent]),
+  );
+  sessionStorage.setItem(STORAGE, JSON.stringify(lines));
+}
+
 export function startUploads() {
+  const kept = JSON.parse(sessionStorage.getItem(STORAGE) ?? "[]");
+  sessionStorage.removeItem(STORAGE);
+  for (const [outcome, text] of kept) account(outcome, text);
+  if (kept.length) drawProgress();
   listenForFiles(upload);
   addCommand({ button: "dismiss", run: dismiss, when: () => !waiting.length });
   addEventListener("beforeunload", (event) => waiting.length && event.preventDefault());

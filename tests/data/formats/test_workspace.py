@@ -12,7 +12,8 @@ from dinodental.reporting.review import review_of
 from dinodental.structures.outlines import bounds, encode_patch, to_rle
 from dinodental.structures.predictions import Findings
 from dinodental.structures.reviews import Review
-from dinodental.workspace.format import Description, plain_name, read_description
+from dinodental.workspace.classes import Description
+from dinodental.workspace.format import plain_name, read_description
 from dinodental.workspace.storage import Proposals, Workspace
 
 SIGNED = {"by": "Ada", "at": "2026-01-02T03:04:05Z"}
