@@ -5,7 +5,7 @@ from pathlib import Path
 from dinodental.arguments import takes
 from dinodental.arguments.predicting import ExportArguments
 from dinodental.errors import UserError
-from dinodental.runtime.onnx_backend import is_exported
+from dinodental.runtime.onnx_backend import is_exported, open_exported
 from dinodental.studies.models import load_model
 from dinodental.training.export import write_onnx
 
@@ -17,6 +17,13 @@ def export(arguments: ExportArguments) -> None:
         raise UserError(f"--out {out}: should be a file name that ends in .onnx.")
     if is_exported(run):
         raise UserError(f"{run}: is exported already. Give the run folder.")
+    if out.exists():
+        try:
+            open_exported(out, "cpu")
+        except UserError:
+            raise UserError(
+                f"{out}: would be overwritten, but `export` did not write it. Choose another --out."
+            ) from None
     model = load_model(run, "cpu", arguments.backbone, share_weights=False)
     if not model.classes:
         raise UserError(f"{run}: is a pre-training, which predicts no findings. Export a run that starts from it.")

@@ -13,7 +13,8 @@ from dinodental.benchmark.suite import Row, Suite
 from dinodental.data.tables.table import write_table
 from dinodental.errors import some, suggestion
 from dinodental.evaluation.evaluator import ABOUT, INTERVALS, Scores
-from dinodental.files import replacing, write_text
+from dinodental.files import write_text
+from dinodental.outputs.report_folder import writing_report
 from dinodental.reporting import tables
 from dinodental.reporting.pages import data_url, markdown, write_page
 from dinodental.reporting.plots import plot_resolution
@@ -138,24 +139,22 @@ def _write_csv(path: Path, axes: list[str], outcomes: Sequence[Outcome]) -> None
 
 
 def write_results(suite: Suite, cells: Sequence[Cell], statuses: Sequence[str], out: Path) -> str:
-    """Returns the Markdown."""
+    """Writes the table's files, and returns the Markdown."""
     outcomes = [_outcome(row, cells, statuses) for row in suite.rows]
     results = [result for outcome in outcomes for result in outcome.results]
     has_paper, axes = any(result.paper is not None for result in results), list(suite.rows[0].names)
     header = [*axes, "Score", "Ours", "Paper", "Status"] if has_paper else [*axes, "Score", "Ours", "Status"]
     lines = [line for outcome in outcomes for line in _lines(outcome, has_paper)]
-    notes, stem = _notes(suite, results, has_paper), out / suite.path.stem
+    notes, name = _notes(suite, results, has_paper), suite.path.stem
 
     grid = [f"| {' | '.join(map(markdown, line))} |" for line in (header, ["---"] * len(header), *lines)]
     text = "\n".join([f"# {markdown(suite.title)}", "", *grid, "", *(f"- {markdown(note)}" for note in notes), ""])
-    write_text(Path(f"{stem}.md"), text)
-    _write_csv(Path(f"{stem}.csv"), axes, outcomes)
-    plot = None
-    if suite.plot:
-        png = _plot(outcomes)
-        with replacing(Path(f"{stem}.png")) as temporary:
-            temporary.write_bytes(png)
-        plot = data_url(png, "png")
     content = {"title": suite.title, "header": header, "rows": lines, "labels": len(axes) + 1, "notes": notes}
-    write_page(Path(f"{stem}.html"), "benchmark.html", plot=plot, **content)
+    png = _plot(outcomes) if suite.plot else None
+    with writing_report(out, f"benchmark {name}") as folder:
+        write_text(folder / f"{name}.md", text)
+        _write_csv(folder / f"{name}.csv", axes, outcomes)
+        if png:
+            (folder / f"{name}.png").write_bytes(png)
+        write_page(folder / f"{name}.html", "benchmark.html", plot=png and data_url(png, "png"), **content)
     return text

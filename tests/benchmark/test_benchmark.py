@@ -229,3 +229,11 @@ def test_a_pre_training_is_shared_by_the_cells_that_start_from_it(tmp_path):
 def test_a_faulty_suite_is_named(tmp_path, content, message):
     with refused(f"mine.yaml: .*{message}"):
         run_suite(str(write(tmp_path / "mine.yaml", content)), tmp_path, tmp_path)
+
+
+def test_a_users_file_of_the_tables_name_is_not_replaced(tmp_path):
+    suite = write(tmp_path / "mine.yaml", {"task": "detect", "data": ["gone"], "models": {"plain": {}}})
+    notes = write(tmp_path / "out/mine.md", "My notes")
+    with refused("mine.md: would be overwritten"):
+        run_suite(str(suite), tmp_path, tmp_path / "out")
+    assert notes.read_text() == "My notes"

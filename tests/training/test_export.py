@@ -119,3 +119,6 @@ def test_a_run_and_its_file_hold_the_same_spec_and_foreign_files_are_refused(tmp
     for content, message in ((graph.SerializeToString(), "lacks the metadata"), (b"text", "not an ONNX file")):
         with refused(f"other.onnx: .*{message}"):
             dinodental.load(write(tmp_path / "other.onnx", content))
+        with refused("other.onnx: would be overwritten"):
+            exporting.export(runs("multilabel"), tmp_path / "other.onnx")
+        assert (tmp_path / "other.onnx").read_bytes() == content
