@@ -14,9 +14,9 @@ from dinodental.images.inputs import find_images
 from dinodental.images.reading import image_size
 from dinodental.run import Run, saved_weights
 from dinodental.structures.records import Dataset, Record
+from dinodental.structures.task_names import PRETRAIN
 from dinodental.training.devices import Devices
 from dinodental.training.preparation import Data, start_training
-from dinodental.training.task import PRETRAIN
 
 DEFAULT_RECIPE = "caries-detr"
 PICTURES = 12

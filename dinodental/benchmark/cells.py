@@ -26,13 +26,14 @@ from dinodental.modeling.downloads import UNGATED
 from dinodental.reporting.report import report
 from dinodental.run import Run
 from dinodental.structures.records import Category, Dataset
+from dinodental.structures.task_names import PRETRAIN
 from dinodental.studies.scoring import Scorable, Scoring, assess
 from dinodental.training.devices import Devices
 from dinodental.training.preparation import Data, start_training
 from dinodental.training.recipes import build_settings
 from dinodental.training.resuming import differences, under_plan_of
 from dinodental.training.settings import Settings
-from dinodental.training.task import PRETRAIN, get_task
+from dinodental.training.task import get_task
 
 PHOTOS = "pretraining-photos"  # the folder under the data root that pre-training reads
 # The weight files that the papers' suites name, and the backbones that are downloaded where the data root lacks them.

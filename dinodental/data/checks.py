@@ -14,6 +14,7 @@ from dinodental.errors import some
 from dinodental.structures.names import lookalikes
 from dinodental.structures.outlines import box_overlaps, shape_of, to_rle
 from dinodental.structures.records import Dataset, Problem, Record
+from dinodental.structures.task_names import PRETRAIN
 
 FEW_INSTANCES, FEW_PATIENTS = 10, 5  # below which a class's score says little
 TWINS = 0.85  # the IoU above which two objects of one class are taken for one
@@ -123,7 +124,7 @@ def _anonymised(dataset: Dataset, grouping: Grouping) -> Iterator[Problem]:
 
 def _nothing_labelled(dataset: Dataset) -> Iterator[Problem]:
     has_errors = any(problem.severity == "error" for problem in dataset.problems)  # which are then the cause
-    if not has_errors and not any(record.labels for record in dataset.records):
+    if not has_errors and PRETRAIN not in dataset.tasks and not any(record.labels for record in dataset.records):
         message = f"nothing is labelled in any of its {len(dataset.records)} images. Check how it was exported."
         yield Problem(Path(dataset.source), "error", message)
 

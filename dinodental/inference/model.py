@@ -1,8 +1,8 @@
 """A trained model, as ``load`` returns it. Validation, ``evaluate``, ``compare`` and ``predict`` all call it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self, cast, overload
 
 from PIL import Image
@@ -17,7 +17,7 @@ from dinodental.reporting.overlays import draw_odontogram
 from dinodental.run import RunInfo
 from dinodental.runtime.predictor import Backend, Predictor, flipped_order
 from dinodental.runtime.spec import DEFAULT_THRESHOLD, ModelSpec
-from dinodental.runtime.upright import upright_orientation
+from dinodental.runtime.upright import upright_findings
 from dinodental.structures.images import DentalImage
 from dinodental.structures.orientation import UNCHANGED, Orientation
 from dinodental.structures.predictions import Findings, Prediction
@@ -36,6 +36,7 @@ class Model[P: Prediction]:
     definition: PredictionTask[P, Any]  # of its task
     info: RunInfo  # its spec, and whatever is known of its training
     backends: Sequence[Backend]  # one for each member
+    _warned: set[str] = field(default_factory=set, init=False, repr=False)  # so that a loop over images warns once
 
     @property
     def spec(self) -> ModelSpec:
@@ -88,8 +89,17 @@ class Model[P: Prediction]:
             flipped_order(self.classes)
         if uses_thresholds and spec.thresholds and not spec.calibration_for(flip, tiles):
             options = ["--tiles"] * tiles + ["--flip" if flip else "--no-flip"] * (flip != spec.flip)
-            _lacks_thresholds(" ".join(options), spec.sensitivity)
+            self._lacks_thresholds(" ".join(options))
         return self.with_spec(spec.with_views(flip, tiles))
+
+    def _lacks_thresholds(self, options: str) -> None:
+        lack = f"{options}: the model has no thresholds for these views"
+        cure = f"`dinodental evaluate RUN DATA {options} --save-thresholds --out DIR` chooses them."
+        if aim := self.spec.sensitivity:
+            raise UserError(f"{lack}, and its own may not reach their sensitivity of {aim:.0%} with them.\n{cure}")
+        if options not in self._warned:
+            self._warned.add(options)
+            warn(f"{lack}, and keeps those of its own views. {cure}")
 
     @overload
     def predict(
@@ -134,9 +144,7 @@ class Model[P: Prediction]:
         pixels, size, told = image.pixels, image.facts.size, orientation_in_header(image.facts.patient_orientation)
         prediction = self.predictor(pixels, orientation or told or UNCHANGED, size)
         if self.numbers_teeth and not orientation:
-            orientation = upright_orientation(cast(Predictor, self.predictor), pixels, cast(Findings, prediction))
-            if orientation != prediction.orientation:
-                prediction = self.predictor(pixels, orientation, size)
+            prediction = cast(P, upright_findings(cast(Predictor, self.predictor), image, cast(Findings, prediction)))
         return replace(prediction, sides_known=prediction.orientation == told, spacing=image.facts.spacing)
 
     def finished(self, prediction: P, threshold: float | None = None) -> P:
@@ -163,14 +171,3 @@ class Model[P: Prediction]:
             odontogram = Odontogram.of(prediction, *find_teeth(prediction, thresholds), picture.size)
             return draw_odontogram(picture, odontogram.above(thresholds))[0]
         return self.definition.draw(picture, self.above(cast(P, prediction), thresholds))[0]
-
-
-@cache  # so that a loop over images warns once
-def _lacks_thresholds(options: str, sensitivity: float) -> None:
-    cure = f"`dinodental evaluate RUN DATA {options} --save-thresholds --out DIR` chooses them."
-    if sensitivity:
-        raise UserError(
-            f"{options}: the model has no thresholds for these views, and its own may not reach their sensitivity "
-            f"of {sensitivity:.0%} with them.\n{cure}"
-        )
-    warn(f"{options}: the model has no thresholds for these views, and keeps those of its own views. {cure}")

@@ -78,9 +78,12 @@ def _session_starter(path: Path, device: str) -> Callable[[Callable[[], bytes]],
 
     def start(content: Callable[[], bytes]) -> Any:
         try:  # from bytes, so that the file cannot point to others
-            return runtime.InferenceSession(content(), options, providers)
+            session = runtime.InferenceSession(content(), options, providers)
         except Exception:  # onnxruntime's errors have no common class
             raise UserError(f"{path}: is missing, damaged or not an ONNX file. Export it again.") from None
+        session.disable_fallback()  # to another provider, for which alone it would keep a second copy of the file
+        session._model_bytes = None
+        return session
 
     return start
 

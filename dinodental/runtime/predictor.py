@@ -61,19 +61,21 @@ class Look:
         for view in placement.crop_views(whole, self.member):
             x0, y0, x1, y1 = view.crop
             votes.append(Vote(view, self.backend(pixels[y0:y1, x0:x1])))
-        if is_blank(pixels):
-            return votes, np.inf
-        summary = self.member.familiarity
-        return votes, float(summary.out_of_distribution(features_of(votes))) if summary else 0.0
+        return votes, np.inf if is_blank(pixels) else self._out_of_distribution(votes)
 
-    def closer(self, whole: list[Vote], is_mirror: bool) -> list[Vote]:
-        """Adds the plan's windows to the votes on the whole view, or tries another framing."""
-        size = size_of(self.pixels)
+    def in_full(self, is_mirror: bool) -> tuple[list[Vote], float]:
+        """Adds the plan's windows to ``at_whole``, or tries another framing, in which the image may be familiar."""
+        (whole, score), size = self.at_whole(), size_of(self.pixels)
         if self.member.plan.zoom:
-            return whole + list(map(self._enlarged, placement.window_views(whole, self.member, size, is_mirror)))
-        if self.member.frame and (view := placement.framed_view(whole, self.member, size)):
-            return placement.surer_framing(whole, [self._enlarged(view)])
-        return whole
+            return whole + list(map(self._enlarged, placement.window_views(whole, self.member, size, is_mirror))), score
+        if self.member.frame and score < np.inf and (view := placement.framed_view(whole, self.member, size)):
+            votes = placement.surer_framing(whole, [self._enlarged(view)])
+            return votes, min(score, self._out_of_distribution(votes))
+        return whole, score
+
+    def _out_of_distribution(self, votes: Sequence[Vote]) -> float:
+        summary = self.member.familiarity
+        return float(summary.out_of_distribution(features_of(votes))) if summary else 0.0
 
     def _enlarged(self, view: View) -> Vote:
         (x0, y0, x1, y1), scale = view.crop, np.divide(view.scaled_size, size_of(self.pixels))
@@ -109,17 +111,16 @@ class Predictor[P: Prediction]:
             for is_mirror in (False, True) if self.spec.flip else (False,):
                 for member in range(len(self.backends)):
                     look = self.look(member, image, size, region, orientation.flipped() if is_mirror else orientation)
-                    whole, score = look.at_whole()
+                    own, score = look.in_full(is_mirror)
                     if not (tile or is_mirror):
                         scores.append(score)
                     labels = self._labels(member, is_mirror)
-                    for vote in look.closer(whole, is_mirror):
-                        votes.append(Vote(vote.view, _relabelled(vote.outputs, labels), member))
+                    votes += [Vote(vote.view, _relabelled(vote.outputs, labels), member) for vote in own]
         return votes, float(np.median(scores))
 
-    def glance(self, image: np.ndarray, orientation: Orientation = UNCHANGED) -> tuple[list[Vote], float]:
-        """``Look.at_whole`` of the first member, which is the cheapest way to learn something of an image."""
-        return self.look(0, image, size_of(image), (0, 0, *size_of(image)), orientation).at_whole()
+    def glance(self, image: np.ndarray) -> tuple[list[Vote], float]:
+        """The first member's look at the whole image alone, which is what familiarity is learnt from."""
+        return self.look(0, image, size_of(image), (0, 0, *size_of(image)), UNCHANGED).at_whole()
 
     def look(self, member: int, image: np.ndarray, size: Size, region: Window, orientation: Orientation) -> Look:
         x0, y0, x1, y1 = np.rint(region * np.tile(np.divide(size_of(image), size), 2)).astype(int)

@@ -1,11 +1,9 @@
 """Recognising a panoramic radiograph that is upside down or on its side, with a model that numbers teeth."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from dinodental.runtime.predictor import Predictor
-from dinodental.runtime.views import Vote
+from dinodental.structures.images import DentalImage
 from dinodental.structures.orientation import Orientation
 from dinodental.structures.predictions import Findings
 
@@ -21,25 +19,21 @@ def _smiles(found: Findings) -> bool:
     return len(boxes) >= MIN_TEETH and np.linalg.lstsq(np.vander(x - x.mean(), 3), y)[0][0] < 0
 
 
-def _confidence(votes: Sequence[Vote]) -> float:
+def _confidence(found: Findings) -> float:
     """The sum of each class's best score, which is about the number of teeth that were numbered with confidence."""
-    labels, scores = (np.concatenate([vote.outputs[name] for vote in votes]) for name in ("labels", "scores"))
-    return float(sum(scores[labels == label].max() for label in np.unique(labels)))
+    return float(sum(found.scores[found.labels == label].max() for label in np.unique(found.labels)))
 
 
-def upright_orientation(predictor: Predictor[Findings], image: np.ndarray, found: Findings) -> Orientation:
-    """The orientation in which the image should have been examined. ``found`` is a first prediction.
+def upright_findings(predictor: Predictor[Findings], image: DentalImage, first: Findings) -> Findings:
+    """The ``first`` prediction, or that for another turn of the image if it was turned. Most need no further look.
 
-    Most images need no further look. Another turn is taken only if the image is familiar that way, more so than
-    before, and its teeth are also numbered with more confidence. A mirror image cannot be recognised.
+    Another turn is taken only if the image is familiar that way, more so than before, and its teeth are also numbered
+    with more confidence. A mirror image cannot be recognised.
     """
-    first, score = found.orientation, found.out_of_distribution
-    if not predictor.spec.members[0].familiarity or score == np.inf or (score <= CLEARLY_FAMILIAR and _smiles(found)):
+    score, start = first.out_of_distribution, first.orientation
+    if not predictor.spec.members[0].familiarity or score == np.inf or (score <= CLEARLY_FAMILIAR and _smiles(first)):
         return first
-    turns = (0, 2) if score <= 1 else range(4)  # one on its side is never familiar
-    looks = {
-        orientation: predictor.glance(image, orientation)
-        for orientation in (Orientation((first.turns + turn) % 4, first.mirrored) for turn in turns)
-    }
-    best = max(looks, key=lambda orientation: _confidence(looks[orientation][0]))
-    return best if looks[best][1] <= min(1, looks[first][1]) else first
+    turns = (2,) if score <= 1 else (1, 2, 3)  # one on its side is never familiar
+    others = (Orientation((start.turns + turn) % 4, start.mirrored) for turn in turns)
+    best = max([first, *(predictor(image.pixels, other, image.facts.size) for other in others)], key=_confidence)
+    return best if best.out_of_distribution <= min(1, score) else first

@@ -4,6 +4,7 @@ They stand here, and not in ``tasks/``, because the readers of labels and of pre
 """
 
 DETECT, INSTANCE, SEMANTIC, CLASSIFY, MULTILABEL = "detect", "instance", "semantic", "classify", "multilabel"
+PRETRAIN = "pretrain"  # under which a project adds the task of the `pretrain` command, which has no labels
 
 DESCRIPTIONS = {
     DETECT: "object detection",

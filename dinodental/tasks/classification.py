@@ -49,7 +49,7 @@ class Classifying(Task[Classification, Match]):
         return {"labels": torch.from_numpy(present)}
 
     def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec) -> Classification:
-        mean = np.mean([vote.outputs["probabilities"] for vote in votes], 0)
+        mean = np.mean([vote.outputs["probabilities"] for vote in votes], 0, dtype=float)
         return Classification(list(spec.classes), mean, self.present_from)
 
     def match(self, record: Record, prediction: Classification, classes: Sequence[str]) -> Match:

@@ -26,13 +26,14 @@ from dinodental.run import Run, RunInfo, installed_versions, saved_weights
 from dinodental.runtime.memory import LEFT_OUT, salted
 from dinodental.runtime.predictor import flipped_order
 from dinodental.structures.records import Dataset, Record
+from dinodental.structures.task_names import PRETRAIN
 from dinodental.training.devices import Devices, join_torchrun
 from dinodental.training.fitting import Job, fit
 from dinodental.training.plan import make_plan
 from dinodental.training.recipes import build_settings, settings_of, unplanned_config
 from dinodental.training.resuming import resumed_config
 from dinodental.training.settings import Settings
-from dinodental.training.task import PRETRAIN, get_task
+from dinodental.training.task import get_task
 
 
 @dataclass(frozen=True)

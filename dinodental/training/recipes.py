@@ -14,8 +14,9 @@ from dinodental.defaults import default_config
 from dinodental.errors import UserError
 from dinodental.run import Run
 from dinodental.structures.records import Dataset
+from dinodental.structures.task_names import PRETRAIN
 from dinodental.training.settings import Keys, Settings, with_resets
-from dinodental.training.task import PRETRAIN, get_task
+from dinodental.training.task import get_task
 
 DEFAULT_RECIPE = "default"
 

@@ -18,8 +18,6 @@ if TYPE_CHECKING:  # the tasks also predict from ONNX files, where neither PyTor
     from dinodental.data.loading.transforms import TransformedRecord
     from dinodental.modeling.weight_files import Weights
 
-PRETRAIN = "pretrain"  # the name under which a project adds the task of the `pretrain` command
-
 
 class Task[P, M](PredictionTask[P, M]):
     architecture: str  # in Detectron2's META_ARCH_REGISTRY, where the config names none

@@ -28,7 +28,8 @@ from dinodental.runtime.spec import ModelSpec
 from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Prediction
 from dinodental.structures.records import Category, Record, Size
-from dinodental.training.task import PRETRAIN, TASKS, Task
+from dinodental.structures.task_names import PRETRAIN
+from dinodental.training.task import TASKS, Task
 
 from .features import Features, build_deformable_encoder
 from .model import CariesDETR

@@ -116,7 +116,7 @@ def answers(rng, skills, photos=4):
 
 
 def test_intervals_cover_the_truth_and_equal_models_are_seldom_called_different(monkeypatch):
-    monkeypatch.setattr(bootstrap, "CHUNK", 400)
+    monkeypatch.setattr(bootstrap, "CHUNKS", (400, 400))
     rng, units, covered, alarms = np.random.default_rng(0), np.repeat(range(22), 4), [], []
     for _ in range(400):
         shared = rng.beta(1.5, 0.5, 22)

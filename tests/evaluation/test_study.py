@@ -157,7 +157,7 @@ class Teeth(Evaluator):
 @pytest.mark.parametrize("sensitivity", [0.5, 0.97])
 @pytest.mark.parametrize("correlation", [0.1, 0.5])
 def test_intervals_hold_the_truth_with_20_patients_and_correlated_teeth(monkeypatch, sensitivity, correlation):
-    monkeypatch.setattr(bootstrap, "CHUNK", bootstrap.RESAMPLES)
+    monkeypatch.setattr(bootstrap, "CHUNKS", (bootstrap.RESAMPLES,) * 2)
     rng, spans, spread = np.random.default_rng(0), [], 1 / correlation - 1
     for _ in range(200):
         diseased = 1 + rng.poisson(4, 20)

@@ -32,7 +32,8 @@ def test_predict_evaluate_and_validation_agree(tmp_path, runs, mouths, task):
     assert from_run == stored
     from_file, group = dinodental.evaluate(tmp_path, mouths(task), task=task), next(iter(from_run))
     scored = () if task == "semantic" else ("intervals", "thresholds")  # a mask's file holds no scores
-    assert all(from_file[key] == from_run[key] for key in (group, "confusion", *scored))
+    for key in (group, "confusion", *scored):
+        assert from_file[key] == from_run[key], key
     assert len(list(tmp_path.glob("overlays/**/*.jpg"))) == len(list(tmp_path.glob("review/*.js"))) == 9
 
 

@@ -34,6 +34,14 @@ SETTINGS = {
 def test_a_small_model_overfits_two_images(tmp_path, mouths, task, steps, scores):
     data = shutil.copytree(mouths(), tmp_path / "set", ignore=shutil.ignore_patterns("val", "mouth00[2-9].*"))
     shutil.copytree(data / "train", data / "val")
-    run = train_tiny(data, tmp_path / "run", SETTINGS | {"SOLVER.MAX_ITER": steps}, task=task, config="quick", size=160)
+    run = train_tiny(
+        data,
+        tmp_path / "run",
+        SETTINGS | {"SOLVER.MAX_ITER": steps},
+        task=task,
+        config="quick",
+        size=160,
+        keep_leaks=True,
+    )
     reached = json.loads((run / "val/scores.json").read_text())
     assert min(reached[group][key] for group, keys in scores.items() for key in keys) > 80

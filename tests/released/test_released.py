@@ -5,9 +5,14 @@ import runpy
 import shutil
 
 import pytest
+from helpers import read
 from released.make import HERE, RUNS, resumed_loss, summary
 
 import dinodental
+from dinodental.arguments.training import Recipe
+from dinodental.run import Run
+from dinodental.training.plan import make_plan
+from dinodental.training.recipes import build_settings, unplanned_config
 
 EXPECTED = json.loads((HERE / "expected.json").read_text())
 SECOND = HERE / "172de7d"
@@ -37,10 +42,9 @@ def test_plans_familiarity_and_ensembles_of_the_second_release_give_the_same(nam
 
 
 def test_a_planned_run_of_the_second_release_resumes_and_hands_on_its_plan(tmp_path):
-    run, plan = (
-        shutil.copytree(SECOND / "instance", tmp_path / "run"),
-        dinodental.load(SECOND / "instance").spec.members[0].plan,
-    )
+    run = shutil.copytree(SECOND / "instance", tmp_path / "run")
     assert SECOND_MAKE["resumed_loss"](run) == pytest.approx(SECOND_EXPECTED["loss"], rel=0.02)
-    later = dinodental.train(HERE / "mouths", tmp_path / "next", init=run, overrides={"SOLVER.MAX_ITER": 1})
-    assert dinodental.load(later).spec.members[0].plan == plan and plan.zoom
+    first, dataset = Run(SECOND / "instance"), read(HERE / "mouths")
+    plan = make_plan(build_settings(Recipe(init=first.folder), dataset, unplanned_config(first)), dataset, first)
+    assert plan.spec.members[0].plan == first.info().spec.members[0].plan and plan.spec.members[0].plan.zoom
+    assert plan.settings.cfg.MODEL.ROI_HEADS == first.config().MODEL.ROI_HEADS

@@ -122,10 +122,12 @@ def test_a_small_model_overfits_four_images_and_then_their_masks(tmp_path, mouth
     solver = {"MAX_ITER": 120, "WARMUP_ITERS": 10, "OPTIMIZER": "muon", "BASE_LR": 4e-3, "AMP.ENABLED": False}
     changes = {**model, "SOLVER.LR_SCHEDULER_NAME": "WarmupCosineLR", "SOLVER": solver}
     changes |= {"INPUT.RANDOM_FLIP": "none", "TEST.EVAL_PERIOD": 120}
-    run = train_tiny(tmp_path, tmp_path / "run", changes, config="caries-detr-dinov3", size=96, batch=4)
+    run = train_tiny(
+        tmp_path, tmp_path / "run", changes, config="caries-detr-dinov3", size=96, batch=4, keep_leaks=True
+    )
     assert figures(run / "val")["bbox"]["AP50"] > 90
     changes = {"SOLVER.MAX_ITER": 40, "SOLVER.BASE_LR": 8e-3, "SOLVER.WARMUP_ITERS": 3}
-    run = dinodental.train(tmp_path, tmp_path / "masks", init=run, task="instance", overrides=changes)
+    run = dinodental.train(tmp_path, tmp_path / "masks", init=run, task="instance", overrides=changes, keep_leaks=True)
     assert figures(run / "val")["segm"]["AP75"] > 90
 
 
