@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
+from dinodental.evaluation.regions import marked_regions
 from dinodental.reporting.canvas import TOOTH_COLOUR, WARNING_COLOUR, Canvas, Colour, Picture, class_colour
 from dinodental.structures.measurements import caveat
 from dinodental.structures.outlines import resize_labels, trace
@@ -17,6 +19,7 @@ type Overlay = tuple[Image.Image, str]
 NOTHING = "No findings"
 UNFAMILIAR = "Unfamiliar image: the model cannot judge it"
 RUNNERS_UP = 5
+MEASURED_REGIONS = 32  # of a mask, the surest, that get a tag with their size
 TINT = 0.16  # light, so that the tooth's surface can still be judged
 
 
@@ -80,7 +83,13 @@ def draw_segmentation(picture: Picture, segmentation: Segmentation) -> Overlay:
         canvas.region(shown == label + 1, class_colour(label), 2 * TINT)
         share = f"{shares[label]:.1%}" if shares[label] >= 0.001 else "under 0.1%"
         legend.append((f"{segmentation.classes[label]} {share}", class_colour(label)))
-    return _finish(canvas, legend, unfamiliar=segmentation.unfamiliar)
+    if segmentation.spacing:
+        regions = replace(marked_regions(segmentation), spacing=segmentation.spacing)
+        for index in range(min(len(regions), MEASURED_REGIONS)):
+            canvas.tag(str(regions.measurement(index)), regions.boxes[index], class_colour(regions.labels[index]))
+    return _finish(
+        canvas, legend, canvas.lines(caveat(segmentation.spacing)) if legend else [], segmentation.unfamiliar
+    )
 
 
 def draw_classification(picture: Picture, result: Classification) -> Overlay:

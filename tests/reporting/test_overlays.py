@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from helpers import noise
 
-from dinodental.reporting.canvas import Picture
+from dinodental.reporting.canvas import Canvas, Picture
 from dinodental.reporting.overlays import draw_classification, draw_findings, draw_odontogram, draw_segmentation
 from dinodental.reporting.tags import TagLayout
+from dinodental.structures.images import Spacing
 from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.predictions import Classification, Findings, Segmentation
 from dinodental.teeth.odontogram import Odontogram
@@ -41,3 +42,12 @@ def test_an_unfamiliar_image_never_has_no_findings(message, summary):
         draw_odontogram(picture, Odontogram.of(nothing, doubted, [], (100, 50))),
     )
     assert text == "No findings" and (noted.height > plain.height) == bool(message)  # the status of teeth is their own
+
+
+def test_a_masks_regions_get_their_size_where_the_spacing_is_known(monkeypatch):
+    mask, tags = np.zeros((50, 100), np.uint8), []
+    mask[10:30, 10:50] = 1
+    monkeypatch.setattr(Canvas, "tag", lambda canvas, text, box, colour: tags.append(text))
+    for spacing in (None, Spacing(x=0.25, y=0.5)):
+        draw_segmentation(Picture.of(noise(), 100), Segmentation(["Caries"], mask, spacing=spacing))
+    assert tags == ["10.0 × 10.0 mm"]
