@@ -146,7 +146,7 @@ def _new_job(data: Data, run: Run, recipe: Recipe, resume: bool) -> Job:
     if plan.spec.flip:
         flipped_order(dataset.names, "TEST.FLIP")
     cfg, earlier = plan.settings.cfg, _supervised(start.earlier)
-    if start.earlier and (seen := seen_by(earlier, held_out(dataset), grouping)):
+    if start.earlier and (seen := seen_by(start.earlier.info(), held_out(dataset), grouping)):
         names = some(record.name for record in dataset.records if record.path in seen)
         warn(f"{start.earlier.folder} was trained on {len(seen)} val or test images or on their patients: {names}.")
     info = RunInfo(
