@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dinodental.errors import UserError
+from dinodental.runtime.spec import DEFAULT_THRESHOLD
 
 type Scores = dict[str, dict[str, Any]]  # group, key, percentage or None where undefined
 type Values = dict[str, dict[str, np.ndarray]]  # group, key, and a score for each of B weightings; NaN where undefined
@@ -20,7 +21,6 @@ NOT_GROUPS = (CONFUSION, INTERVALS, THRESHOLDS, ABOUT, SUBGROUPS, DIFFERENCES, F
 COUNTS = ("TP", "FP", "FN", "TN")
 FOREGROUND = "_foreground"  # ends the key of a mean that leaves the background out
 MEAN_NAMES = {"IoU": "mIoU", "Dice": "mDice", "AP": "mAP"}
-DEFAULT_THRESHOLD = 0.5
 FROC_RATES = (0.125, 0.25, 0.5, 1, 2, 4, 8)  # false findings an image
 FALSE_PER_IMAGE = "false_per_image"  # a number of findings, not a percentage
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dinodental.evaluation.evaluator import DEFAULT_THRESHOLD, Evaluator
+from dinodental.evaluation.evaluator import Evaluator
+from dinodental.runtime.spec import DEFAULT_THRESHOLD
 
 BEST_EPOCH, THE_THRESHOLDS = "the best epoch", "the thresholds"  # what a split may have chosen
 

@@ -11,9 +11,9 @@ from dinodental.errors import some
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.bootstrap import SEED
 from dinodental.evaluation.detection import FOUND_FROM
-from dinodental.evaluation.evaluator import DEFAULT_THRESHOLD
 from dinodental.evaluation.summary import BEST_EPOCH, THE_THRESHOLDS, chosen_thresholds, threshold_array
 from dinodental.runtime.memory import salted
+from dinodental.runtime.spec import DEFAULT_THRESHOLD
 from dinodental.structures.task_names import SEMANTIC
 
 CROSS_FOLDS = 10

@@ -18,7 +18,6 @@ from dinodental.data.splits.recall import seen_by
 from dinodental.errors import UserError, some
 from dinodental.evaluation.agreement import Reading
 from dinodental.evaluation.detection import labelled_findings
-from dinodental.evaluation.evaluator import DEFAULT_THRESHOLD
 from dinodental.evaluation.majority import Marks
 from dinodental.evaluation.proposals import proposals_in
 from dinodental.images.class_maps import with_objects
@@ -30,6 +29,7 @@ from dinodental.outputs.findings_file import FindingsFile
 from dinodental.outputs.matching import match_names
 from dinodental.outputs.prediction_files import covered, holds_predictions
 from dinodental.run import find_run
+from dinodental.runtime.spec import DEFAULT_THRESHOLD
 from dinodental.structures.names import name_key
 from dinodental.structures.records import Dataset, Record
 from dinodental.structures.task_names import DETECT, SEMANTIC

@@ -11,26 +11,24 @@ from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.reviews import Mark, Review
 from dinodental.structures.task_names import CLASSIFY
 from dinodental.teeth.placing import place
+from dinodental.teeth.sides import directions_after
 
 MIRRORED = 4
 SAME_FINDING = 0.5  # the IoU from which a new proposal repeats a finding that a person has judged
-OPPOSITE = str.maketrans("LRAPHF", "RLPAFH")  # of DICOM's directions
+
+
+def _change_of(turn: int) -> Orientation:
+    """A stored turn mirrors first and then turns clockwise, where an ``Orientation`` goes the other way round."""
+    return Orientation(turn % 4, mirrored=True) if turn & MIRRORED else Orientation(-turn % 4)
 
 
 def turn_directions(directions: tuple[str, str] | None, turn: int) -> tuple[str, str] | None:
     """The header's directions turn with the pixels, so that the patient's sides stay where they are on the anatomy."""
-    if not directions:
-        return None
-    rightward, downward = directions
-    if turn & MIRRORED:
-        rightward = rightward.translate(OPPOSITE)
-    for _ in range(turn % 4):
-        rightward, downward = downward.translate(OPPOSITE), rightward
-    return rightward, downward
+    return directions_after(directions, _change_of(turn)) if directions else None
 
 
 def turn_image(image: ExactImage, turn: int) -> ExactImage:
-    change = Orientation(turn % 4, mirrored=True) if turn & MIRRORED else Orientation(-turn % 4)
+    change = _change_of(turn)
     pixels = np.ascontiguousarray(change.pixels(image.pixels))
     directions = turn_directions(image.facts.patient_orientation, turn)
     facts = replace(image.facts, size=size_of(pixels), patient_orientation=directions)
