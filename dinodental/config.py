@@ -26,6 +26,7 @@ CHOICES: dict[str, tuple] = {
     "MODEL.ENCODER.POOLING": ("auto", "token", "mean", "both"),
     "MODEL.ENCODER.TUNING": ("auto", "frozen", "lora", "finetune"),
     "MODEL.PYRAMID.FINEST_STRIDE": (4, 8),
+    "MODEL.SEM_SEG_HEAD.DECODER": ("upernet", "conv"),
     "SOLVER.OPTIMIZER": ("adamw", "muon"),
     "SPLIT.METHOD": ("grouped", "random"),
     "SOLVER.LR_SCHEDULER_NAME": ("WarmupCosineLR", "WarmupPolyLR", "WarmupMultiStepLR"),
@@ -44,6 +45,7 @@ RANGES = {
     "INPUT.CROP.FOREGROUND": (0, 1),
     "INPUT.CROP.SIZE": (32, MAX_SIDE),
     "INPUT.INTENSITY": (0, 0.9),
+    "INPUT.LESION_SIZE": (0, 256),
     "INPUT.MAX_SIZE_TEST": (32, MAX_SIDE),
     "INPUT.MAX_SIZE_TRAIN": (32, MAX_SIDE),
     "INPUT.MIN_SIZE_TEST": (32, MAX_SIDE),
@@ -69,9 +71,15 @@ RANGES = {
     "SPLIT.FOLDS": (0, 100),
     "SPLIT.TEST_FRACTION": (0, 0.5),
     "SPLIT.VAL_FRACTION": (0.05, 0.45),
+    "TEACHER.FEATURE_WEIGHT": (0, math.inf),
     "TEST.DETECTIONS_PER_IMAGE": (1, math.inf),
     "TEST.FRAME.BOX": (0, 1),
     "TEST.SENSITIVITY": (0, 1),
+    "UNLABELLED.INTENSITY": (0, 0.9),
+    "UNLABELLED.MAX_IMAGES": (0, math.inf),
+    "UNLABELLED.MAX_VIEWS": (1, math.inf),
+    "UNLABELLED.SHARE": (0, 1),
+    "UNLABELLED.START": (0, 0.9),
 }
 
 

@@ -49,6 +49,7 @@ def default_config() -> CfgNode:
     _add_encoder(cfg)
     _add_heads(cfg)
     _add_solver(cfg)
+    _add_methods(cfg)
     return cfg
 
 
@@ -65,6 +66,7 @@ def _add_input(cfg: CfgNode) -> None:
 
     cfg.INPUT.PLAN = False  # derive the windows from the training labels
     cfg.INPUT.SET_WITH_WINDOWS = ()  # each KEY=VALUE, as for --set: what a plan changes if it adds windows
+    cfg.INPUT.LESION_SIZE = 0  # in the network's pixels, that a plan enlarges the median lesion to; 0: about a token
     windows = cfg.INPUT.WINDOWS = CfgNode()  # enlarged parts of the image, beside the whole, for small lesions
     windows.ZOOM = 0.0  # how many times larger than in the whole view they show things; 0: there are none
     windows.SIZE = 448  # of a side, in the network's pixels
@@ -73,6 +75,7 @@ def _add_input(cfg: CfgNode) -> None:
     windows.HOSTS = ()  # the classes that those lie on; with any, windows go where the whole view finds something
     windows.MIN_AREA = 0  # in a window's pixels; `semantic` scores a smaller region of those classes under one half
     windows.SHARE = 0.5  # of the training steps
+    windows.ONE_PASS = False  # the whole image is shown at the zoom, and the windows serve training alone
 
     split = cfg.SPLIT = CfgNode()  # the splits that a set lacks
     split.METHOD = "grouped"  # or random, which is the paper's: it keeps no group together and balances nothing
@@ -97,6 +100,7 @@ def _add_encoder(cfg: CfgNode) -> None:
     encoder.ARCHITECTURE = ""  # timm's name; filled in from NAME
     encoder.ARGS = CfgNode(new_allowed=True)  # arguments for timm.create_model
     encoder.TUNING = "auto"  # frozen, lora or finetune; auto: lora for transformers, finetune for CNNs
+    encoder.BATCH_STATISTICS = False  # when fine-tuning, batch norm goes by the batch, not by its pretrained statistics
     encoder.LORA_RANK = 8
     encoder.LORA_ALPHA = 16.0
     encoder.LORA_BLOCKS = 0  # above 0, only so many last blocks get adapters, and the others need no backward pass
@@ -109,6 +113,7 @@ def _add_encoder(cfg: CfgNode) -> None:
     pyramid.CHANNELS = 256
     pyramid.FINEST_STRIDE = 4  # or 8, for heads that do not read p2
     pyramid.FPN = False  # a ViT gets an FPN, as encoders with stages do, instead of either of its own pyramids
+    pyramid.NARROW = False  # an encoder with stages gets our light top-down path instead of the FPN
     pyramid.DETAIL_CHANNELS = 0  # above 0, a ViT gets the detail pyramid instead of the paper's
 
 
@@ -131,6 +136,7 @@ def _add_heads(cfg: CfgNode) -> None:
     model.ROI_BOX_HEAD.POOLER_RESOLUTION = 7
     model.ROI_MASK_HEAD.NUM_CONV = 4
 
+    model.SEM_SEG_HEAD.DECODER = "upernet"  # or conv: one convolution on the finest level
     model.SEM_SEG_HEAD.CONVS_DIM = 112  # gives the paper's 5 to 6 M trainable parameters
     model.SEM_SEG_HEAD.AUX_CONVS_DIM = 0  # of the auxiliary head; 0: CONVS_DIM
     model.SEM_SEG_HEAD.AUX_WEIGHT = 0.4
@@ -164,3 +170,16 @@ def _add_solver(cfg: CfgNode) -> None:
     solver.CHECKPOINT_SECONDS = 300.0  # and the most time between two
     solver.COMPILE = False  # torch.compile the encoder's blocks
     solver.RECOMPUTE = False  # activation checkpointing in the encoder: less memory, for a second forward pass
+
+
+def _add_methods(cfg: CfgNode) -> None:
+    unlabelled = cfg.UNLABELLED = CfgNode()  # self-training, on the images of --unlabelled or of a workspace
+    unlabelled.MAX_IMAGES = 1000  # a larger pool is sampled; 0 leaves even a workspace's unreviewed images out
+    unlabelled.MAX_VIEWS = 8000  # passes of the network for labelling them, which limits those that take many windows
+    unlabelled.START = 1 / 3  # the share of the steps that learn from the labelled images alone, if there is no teacher
+    unlabelled.SHARE = 0.7  # of the later samples, at most
+    unlabelled.INTENSITY = 0.3  # their INPUT.INTENSITY, at least
+
+    teacher = cfg.TEACHER = CfgNode()
+    teacher.RUN = ""  # what --teacher takes
+    teacher.FEATURE_WEIGHT = 4.0  # of the loss by which an encoder with stages learns from the teacher's

@@ -45,6 +45,8 @@ class RunInfo:
     seed: int = 0
     base_weights: dict[str, str | None] = field(default_factory=dict)  # name and digest
     left_out: int = 0  # the training images that were set aside as leaks
+    unlabelled: int = 0  # the images without labels that it learnt from
+    unlabelled_left_out: dict[str, int] = field(default_factory=dict)  # and those that it did not, by the reason
     keeps_leaks: bool = False  # whether they were trained on instead, by --keep-leaks
     labels_digest: str = ""
     outlines_digest: str | None = None  # of the polygons and masks
@@ -232,7 +234,7 @@ class Run:
         self.save_private(config={key: {"public": value, "here": settings[key]} for key, value in public.items()})
 
     def private(self) -> dict[str, Any]:
-        """The ``splits``, ``metadata`` and ``config`` in ``private.json``. A run that was passed on has none."""
+        """The content of ``private.json``. A run that was passed on has none."""
         content = read_json(self.private_file) if self.private_file.is_file() else {}
         if not isinstance(content, dict):
             raise UserError(f"{self.private_file}: is damaged. Remove it; the run works without it.")

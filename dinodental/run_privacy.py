@@ -11,7 +11,7 @@ from dinodental.structures.names import name_key, patient_in
 
 # Config keys that may hold a path. A recipient needs the last part of these to know which weights or recipe it was.
 SHORTENED_KEYS = ("MODEL.ENCODER.NAME", "MODEL.ENCODER.WEIGHTS", "RECIPE")
-EMPTIED_KEYS = ("MODEL.WEIGHTS", "DATASETS.TRAIN", "DATASETS.TEST")
+EMPTIED_KEYS = ("MODEL.WEIGHTS", "TEACHER.RUN", "DATASETS.TRAIN", "DATASETS.TEST")
 
 
 def last_part(path: str) -> str:

@@ -42,5 +42,7 @@ def _open_data(arguments: TrainArguments, resumed: Run | None) -> Data:
     options = DataOptions.of(arguments, ClassRules.saved_with(resumed) if resumed and not arguments.classes else rules)
     earlier = resumed or (saved_weights(arguments.init)[0] if arguments.init else None)
     dataset = open_dataset(arguments.data, options)
-    data = Data(dataset, arguments.patient, options.metadata, keep_leaks=arguments.keep_leaks)
+    given = [arguments.unlabelled] if isinstance(arguments.unlabelled, str | Path) else arguments.unlabelled or []
+    folders = tuple(map(Path, given))
+    data = Data(dataset, arguments.patient, options.metadata, keep_leaks=arguments.keep_leaks, unlabelled=folders)
     return with_remembered_options(data, earlier) if earlier else data

@@ -30,7 +30,7 @@ class Recipe:
     task: Task = None
     config: Annotated[
         str | Path | None,
-        Option(metavar="NAME|FILE", help="quick (for a CPU), dinodental, caries-detr, caries-detr-quick or a file."),
+        Option(metavar="NAME|FILE", help="quick or fast (for a CPU), dinodental, caries-detr or a file."),
     ] = None
     backbone: Annotated[
         str | Path | None,
@@ -56,6 +56,13 @@ class TrainArguments(DataArguments, Recipe):
     ]
     out: Out
     _: KW_ONLY
+    unlabelled: Annotated[
+        Sequence[str | Path] | str | Path | None,
+        Option(metavar="DIR", help="Also learn from these images, which have no labels. May be repeated."),
+    ] = None
+    teacher: Annotated[
+        str | Path | None, Option(metavar="RUN", help="Learn from this run too, as a small model does from a large.")
+    ] = None
     gpus: Gpus = 1
     resume: Resume = False
     test_fraction: Annotated[

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath
@@ -61,7 +61,11 @@ def is_junk(name: str) -> bool:
 
 def list_files(root: Path) -> list[Path]:
     """All files below ``root``, sorted, without hidden files, archive litter and dinodental's own outputs."""
-    found: list[Path] = []
+    return sorted(walk_files(root))
+
+
+def walk_files(root: Path, skips: Callable[[Path], bool] = lambda folder: False) -> Iterator[Path]:
+    """The files of ``list_files`` one by one and in no order, without the folders that ``skips`` names."""
     for parent, folders, names in os.walk(root, followlinks=True):
         here = Path(parent)
         above = {folder.resolve() for folder in (here, *here.parents)}  # a link to one of these is a loop
@@ -72,12 +76,12 @@ def list_files(root: Path) -> list[Path]:
             if not (
                 is_junk(name)
                 or name in ours
+                or skips(here / name)
                 or (here / name / "run.json").is_file()
                 or (here / name).resolve() in above
             )
         ]
-        found += [here / name for name in names if not is_junk(name) and name not in ours]
-    return sorted(found)
+        yield from (here / name for name in names if not is_junk(name) and name not in ours)
 
 
 def spaced(name: str) -> str:

@@ -1,12 +1,19 @@
 """An encoder and its neck, as a Detectron2 backbone."""
 
+import torch
 from detectron2.config import CfgNode
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, Backbone
 from torch import Tensor, nn
 
 from dinodental.modeling.encoder import STAGE_STRIDES, Encoder, TokenEncoder, build_encoder, padded
-from dinodental.modeling.pyramids import DetailPyramid, FeaturePyramid, SimpleFeaturePyramid, TokenFeaturePyramid
+from dinodental.modeling.pyramids import (
+    DetailPyramid,
+    FeaturePyramid,
+    NarrowPyramid,
+    SimpleFeaturePyramid,
+    TokenFeaturePyramid,
+)
 
 LEVELS = {"p2": 4, "p3": 8, "p4": 16, "p5": 32, "p6": 64, "p7": 128}
 
@@ -28,7 +35,10 @@ class EncoderPyramid(Backbone):
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         images = padded(images.float())
-        levels = self.neck(self.encoder.maps(images), self.encoder.normalise(images))
+        if isinstance(self.neck, NarrowPyramid):  # which, like a small encoder, is much faster with channels last
+            images = images.contiguous(memory_format=torch.channels_last)
+        pixels = self.encoder.normalise(images) if isinstance(self.neck, DetailPyramid) else images
+        levels = self.neck(self.encoder.maps(images), pixels)
         # fp32, because ROIAlign casts its boxes to the features' type, and bf16 moves them by many pixels.
         levels = [level.float() for level in levels]
         return dict(zip(self.strides, [*levels, levels[-1][..., ::2, ::2], levels[-1][..., ::4, ::4]], strict=True))
@@ -49,4 +59,5 @@ def build_encoder_pyramid(cfg: CfgNode, input_shape: ShapeSpec | None = None) ->
     finest = STAGE_STRIDES.index(cfg.MODEL.PYRAMID.FINEST_STRIDE)
     if isinstance(encoder, TokenEncoder):
         return EncoderPyramid(encoder, token_pyramid(cfg, encoder, finest), channels, finest)
-    return EncoderPyramid(encoder, FeaturePyramid(encoder.channels, channels, finest), channels, finest)
+    neck = NarrowPyramid if cfg.MODEL.PYRAMID.NARROW else FeaturePyramid
+    return EncoderPyramid(encoder, neck(encoder.channels, channels, finest), channels, finest)

@@ -48,6 +48,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.model = model
         self.tuning, self.pooling = "finetune", "mean"
+        self.batch_statistics = False
         self.base_digest: str | None = None  # of the pretrained weights
         self.base_keys: set[str] = set()  # the tensors that stay as they were loaded, which a run need not store
         for name, values in (("mean", mean), ("std", std)):
@@ -81,9 +82,9 @@ class Encoder(nn.Module):
         raise UserError("SOLVER.COMPILE: is for plain ViTs, such as DINOv3. Leave it out.")
 
     def train(self, mode: bool = True) -> Self:
-        """Batch norm keeps its pretrained statistics: a few large images a device are too few to estimate them."""
+        """Batch norm usually keeps its pretrained statistics: a few images a device are too few to estimate them."""
         super().train(mode)
-        for module in self.modules():
+        for module in () if self.batch_statistics else self.modules():
             if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
                 module.eval()
         return self
@@ -208,6 +209,7 @@ def build_encoder(config: CfgNode, pooled: bool = False) -> Encoder:
         load_pretrained(encoder.model, cfg.WEIGHTS)
         encoder.base_digest = digest_weights(encoder.model.state_dict())
     encoder.tuning = apply_tuning(encoder.model, cfg)
+    encoder.batch_statistics = cfg.BATCH_STATISTICS and encoder.tuning == "finetune"
     if encoder.base_digest and encoder.tuning != "finetune":
         encoder.base_keys = {key for key in encoder.state_dict() if "lora_" not in key}
     _freeze_unused(encoder, pooled, cfg.NAME)

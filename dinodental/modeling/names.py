@@ -26,6 +26,7 @@ SHORT_NAMES: dict[str, tuple[str, str | None]] = {
     "dinov2-s": ("vit_small_patch14_dinov2", "facebook/dinov2-small"),
     "dinov2-b": ("vit_base_patch14_dinov2", "facebook/dinov2-base"),
     "dinov2-l": ("vit_large_patch14_dinov2", "facebook/dinov2-large"),
+    "mobilenetv4-s": ("mobilenetv4_conv_small.e2400_r224_in1k", None),
     "resnet18": ("resnet18.a1_in1k", None),
     "resnet50": ("resnet50.a1_in1k", None),
     "resnet101": ("resnet101.a1_in1k", None),

@@ -125,3 +125,25 @@ class TokenFeaturePyramid(FeaturePyramid):
     def _project(self, maps: list[Tensor], images: Tensor) -> list[Tensor]:
         sizes = [[side // stride for side in images.shape[-2:]] for stride in STAGE_STRIDES[-len(maps) :]]
         return list(map(resized, super()._project(maps, images), sizes))
+
+
+class NarrowPyramid(nn.Module):
+    """A top-down path for a small encoder with stages. It has no norm that looks at the whole image, so a place gives
+    the same features in a training window as in the image, and no 3 x 3 convolution at stride 4, which is dear."""
+
+    def __init__(self, inputs: Sequence[int], channels: int, finest: int = 0) -> None:
+        super().__init__()
+        self.laterals = nn.ModuleList(nn.Conv2d(width, channels, 1) for width in inputs[finest:])
+        self.levels = nn.ModuleList(
+            nn.Identity() if stride == 4 else nn.Conv2d(channels, channels, 3, padding=1)
+            for stride in STAGE_STRIDES[finest:]
+        )
+
+    def forward(self, maps: list[Tensor], images: Tensor) -> list[Tensor]:
+        levels: list[Tensor] = []
+        for features, lateral, level in zip(reversed(maps), self.laterals[::-1], self.levels[::-1], strict=False):
+            merged = lateral(features)
+            if levels:
+                merged = merged.add_(F.interpolate(levels[0], scale_factor=2.0, mode="bilinear"))
+            levels.insert(0, level(merged).relu_())
+        return levels

@@ -1,10 +1,14 @@
 """The paper's three ways to adapt an encoder (section 3.3): frozen, fine-tuned and LoRA."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 from detectron2.config import CfgNode
+from timm.layers import BatchNormAct2d
+from timm.models import EfficientNet, MobileNetV3
 from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from dinodental.errors import UserError
 from dinodental.modeling.internals import add_adapter_in_place, set_qkv_as_layer
@@ -49,3 +53,20 @@ def merge_adapters(model: nn.Module) -> None:
         model.set_submodule(name, layer.get_base_layer())
     if adapted:
         set_qkv_as_layer(model, False)
+
+
+def _fold_batch_norms(model: nn.Module) -> None:
+    """In timm's MobileNets and EfficientNets, a norm is declared right after the convolution that it follows."""
+    for parent in list(model.modules()):
+        for (conv_name, conv), (name, norm) in pairwise(list(parent.named_children())):
+            if type(conv) is nn.Conv2d and isinstance(norm, BatchNormAct2d):
+                parent.add_module(conv_name, fuse_conv_bn_eval(conv, norm))
+                parent.add_module(name, norm.act)
+
+
+def for_prediction(network: nn.Module) -> nn.Module:
+    """Merges its adapters and its norms into the weights beside them, after which the network can only predict."""
+    merge_adapters(network.eval())
+    for encoder in [module for module in network.modules() if isinstance(module, MobileNetV3 | EfficientNet)]:
+        _fold_batch_norms(encoder)
+    return network

@@ -58,6 +58,16 @@ class UPerNetDecoder(nn.Module):
         return self.fuse(torch.cat([resized(output, merged.shape[-2:]) for output in outputs], 1))
 
 
+class ConvDecoder(nn.Sequential):
+    """One convolution on the finest level, for a neck that has brought the others down to it."""
+
+    def __init__(self, inputs: int, channels: int) -> None:
+        super().__init__(nn.Conv2d(inputs, channels, 3, padding=1), nn.ReLU(inplace=True))
+
+    def forward(self, levels: list[Tensor]) -> Tensor:
+        return super().forward(levels[0])
+
+
 def lesion_weights(labels: Tensor, ignore: int, area: int) -> Tensor:
     """For an (H, W) map of classes on the host: 0 where it is ignored, and above 1 in each region under ``area``
     pixels, which then weighs as much as one of that area."""
@@ -101,13 +111,14 @@ class UPerNet(nn.Module):
         aux_weight: float,
         dice_weight: float,
         lesion_area: int = 0,
+        decoder: str = "upernet",
     ) -> None:
         super().__init__()
         self.ignore, self.aux_weight, self.dice_weight = ignore, aux_weight, dice_weight
         self.lesion_area = lesion_area
         inputs = backbone.output_shape()["p2"].channels
         self.backbone = backbone
-        self.decoder = UPerNetDecoder(inputs, channels)
+        self.decoder = (UPerNetDecoder if decoder == "upernet" else ConvDecoder)(inputs, channels)
         self.aux_decoder = conv_block(inputs, aux_channels)
         self.dropout = nn.Dropout2d(0.1)
         self.classifier = nn.Conv2d(channels, class_count, 1)
@@ -125,6 +136,7 @@ class UPerNet(nn.Module):
             "aux_weight": head.AUX_WEIGHT,
             "dice_weight": head.DICE_WEIGHT,
             "lesion_area": head.LESION_AREA,
+            "decoder": head.DECODER,
         }
 
     def loss_count(self, sample: dict[str, Any]) -> int:

@@ -42,7 +42,14 @@ def _training(info: RunInfo) -> list[str]:
         f"at a peak learning rate of {recipe['rate']:g}, with seed {info.seed}. "
         f"Images were predicted at up to {recipe['size']} pixels."
     )
-    if (windows := info.spec.members[0].plan).zoom:
+    if recipe.get("teacher"):
+        sentences.append("It was distilled from another run.")
+    if info.unlabelled:
+        labeller = "that run" if recipe.get("teacher") else "the model itself after a first stage (self-training)"
+        sentences.append(f"It also trained on {info.unlabelled} unlabelled images, pseudo-labelled by {labeller}.")
+    if (windows := info.spec.members[0].plan).whole_zoom != 1:
+        sentences.append(f"That size was enlarged {windows.zoom:g} times, for the sake of small lesions.")
+    if windows.adds_windows:
         sentences.append(f"Windows of {windows.size} pixels, enlarged {windows.zoom:g} times, were fused in.")
     if recipe.get("flip"):
         sentences.append("Each image was also predicted mirrored, and the two results were fused.")

@@ -39,7 +39,7 @@ class Memory(BaseModel):
 
     salt: str
     images: tuple[SeenImage, ...]
-    inherited: tuple[SeenImage, ...] = ()  # the training images of the runs that it started from
+    inherited: tuple[SeenImage, ...] = ()  # its unlabelled images, and the training images of its teacher or start
 
     @property
     def trained_on(self) -> list[SeenImage]:

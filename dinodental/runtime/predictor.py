@@ -66,7 +66,7 @@ class Look:
     def in_full(self, is_mirror: bool) -> tuple[list[Vote], float]:
         """Adds the plan's windows to ``at_whole``, or tries another framing, in which the image may be familiar."""
         (whole, score), size = self.at_whole(), size_of(self.pixels)
-        if self.member.plan.zoom:
+        if self.member.plan.adds_windows:
             return whole + list(map(self._enlarged, placement.window_views(whole, self.member, size, is_mirror))), score
         if self.member.frame and score < np.inf and (view := placement.framed_view(whole, self.member, size)):
             votes = placement.surer_framing(whole, [self._enlarged(view)])

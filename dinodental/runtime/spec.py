@@ -47,6 +47,17 @@ class WindowPlan(Frozen):
     hosts: tuple[str, ...] = ()  # the lesions' parent classes; with any, windows follow the whole view's findings
     min_area: int = Field(default=0, ge=0)  # in a window's pixels; a smaller component of a mask scores under one half
     share: Fraction = 0.5  # of the training steps
+    one_pass: bool = False  # the whole view is shown at the zoom, and there are windows only in training
+
+    @property
+    def whole_zoom(self) -> float:
+        """How many times the whole view is enlarged."""
+        return self.zoom if self.one_pass and self.zoom else 1.0
+
+    @property
+    def adds_windows(self) -> bool:
+        """Whether a prediction has windows beside the whole view."""
+        return bool(self.zoom) and not self.one_pass
 
 
 class MemberSpec(Frozen):
@@ -60,13 +71,16 @@ class MemberSpec(Frozen):
 
     def whole_size(self, size: Size) -> Size:
         """The size at which the network sees a whole image of ``size``."""
-        sizes = self.preprocessing
-        return input_size(size, sizes.short_side, sizes.long_side, sizes.stretch)
+        return self._enlarged(size, self.plan.whole_zoom)
 
     def zoomed_size(self, size: Size, factor: float = 1.0) -> Size:
         """The size of the enlarged image that windows are cut from."""
-        width, height = (max(1, round(side * self.plan.zoom * factor)) for side in self.whole_size(size))
-        return width, height
+        return self._enlarged(size, self.plan.zoom * factor)
+
+    def _enlarged(self, size: Size, zoom: float) -> Size:
+        sizes = self.preprocessing
+        fitted = input_size(size, sizes.short_side, sizes.long_side, sizes.stretch)
+        return max(1, round(fitted[0] * zoom)), max(1, round(fitted[1] * zoom))
 
 
 class Calibration(Frozen):

@@ -114,6 +114,8 @@ class Dataset:
     title: str | None = None  # of the public set whose layout it has
     legend: str = ""  # for masks, the sentence that tells the user what their values were taken to mean
     unsplit: frozenset[Path] = frozenset()  # among joined sets, the training images of those that have no val
+    workspaces: tuple[Path, ...] = ()  # the folders of those that it was read from
+    unlabelled: tuple[Record, ...] = ()  # their images that nobody has reviewed, and that may be trained on
 
     @property
     def names(self) -> list[str]:

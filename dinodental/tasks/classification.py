@@ -21,6 +21,7 @@ from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Classification
 from dinodental.structures.records import Category, Dataset, Record, Size
 from dinodental.structures.task_names import CLASSIFY, MULTILABEL
+from dinodental.training.pseudo_labels import ClassLabeller
 from dinodental.training.task import Task
 
 if TYPE_CHECKING:
@@ -41,6 +42,9 @@ class Classifying(Task[Classification, Match]):
 
     def configure(self, cfg: CfgNode, class_count: int) -> None:
         cfg.MODEL.CLASSIFIER.NUM_CLASSES = class_count
+
+    def labeller(self) -> ClassLabeller:
+        return ClassLabeller()
 
     def targets(self, transformed: TransformedRecord, cfg: CfgNode) -> Sample:
         import torch

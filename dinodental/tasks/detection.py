@@ -21,6 +21,7 @@ from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Category, Dataset, Record, Size
 from dinodental.structures.task_names import DETECT, INSTANCE
+from dinodental.training.pseudo_labels import ObjectLabeller
 from dinodental.training.task import Task
 
 if TYPE_CHECKING:
@@ -49,6 +50,9 @@ class Detection(Task[Findings, Match]):
     def configure(self, cfg: CfgNode, class_count: int) -> None:
         cfg.MODEL.MASK_ON = self.masks
         cfg.MODEL.ROI_HEADS.NUM_CLASSES = cfg.MODEL.RETINANET.NUM_CLASSES = class_count
+
+    def labeller(self) -> ObjectLabeller:
+        return ObjectLabeller()
 
     def targets(self, transformed: TransformedRecord, cfg: CfgNode) -> Sample:
         from dinodental.data.loading.targets import objects_in

@@ -23,6 +23,7 @@ from dinodental.structures.names import name_key
 from dinodental.structures.predictions import Findings, Segmentation
 from dinodental.structures.records import Category, Dataset, Record, Size
 from dinodental.structures.task_names import SEMANTIC
+from dinodental.training.pseudo_labels import MaskLabeller
 from dinodental.training.task import Task
 
 if TYPE_CHECKING:
@@ -54,6 +55,9 @@ class Semantic(Task[Segmentation, MaskMatch]):
 
     def configure(self, cfg: CfgNode, class_count: int) -> None:
         cfg.MODEL.SEM_SEG_HEAD.NUM_CLASSES = class_count + 1
+
+    def labeller(self) -> MaskLabeller:
+        return MaskLabeller()
 
     def targets(self, transformed: TransformedRecord, cfg: CfgNode) -> Sample:
         import torch

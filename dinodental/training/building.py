@@ -17,7 +17,7 @@ from dinodental.modeling.encoder import Encoder
 from dinodental.modeling.names import weights_for
 from dinodental.modeling.precision import choose_device
 from dinodental.modeling.saved import find_encoder, load_weights
-from dinodental.modeling.tuning import merge_adapters
+from dinodental.modeling.tuning import for_prediction
 from dinodental.modeling.weight_files import Weights, read_weights
 from dinodental.run import Run, RunInfo
 from dinodental.runtime.spec import ModelSpec
@@ -101,7 +101,7 @@ def open_model(
     network = _on_its_base(run, info, cfg, backbones)
     load_weights(network, read_weights(weights), weights)
     if bases is None:
-        merge_adapters(network)
+        for_prediction(network)
     else:
         _share_base(find_encoder(network)[1], bases)
     spec, is_best = _as_configured(run, info.spec, cfg), (info.best or {}).get("step") == info.steps

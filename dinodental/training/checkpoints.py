@@ -21,9 +21,10 @@ from dinodental.training.trainer import Trainer
 
 
 def is_due(trainer: Trainer, *periods: int) -> bool:
-    """Whether the step that just ended is the last, or completes one of the periods. A period of 0 is never."""
+    """Whether the step that just ended is a stage's last, or completes one of the periods. A period of 0 is never."""
     done = trainer.iter + 1
-    return done == trainer.max_iter or any(period and done % period == 0 for period in periods)
+    ends = (trainer.schedule.second_stage, trainer.max_iter)
+    return done in ends or any(period and done % period == 0 for period in periods)
 
 
 class Checkpoints(HookBase):
@@ -66,6 +67,7 @@ class Checkpoints(HookBase):
         state = {
             "model": own_weights(self.trainer.model),
             "optimizer": self.trainer.optimizer.state_dict()["state"],
+            "method": self.trainer.method.state(),
             "steps": self.info.steps,
             "training_seconds": self.info.training_seconds,
         }
@@ -89,6 +91,7 @@ def restore(trainer: Trainer, run: Run, info: RunInfo) -> int:
         state: dict[str, Any] = torch.load(run.checkpoint, map_location="cpu", weights_only=True)
         load_weights(trainer.model, state["model"], run.checkpoint)
         trainer.optimizer.load_state_dict({**trainer.optimizer.state_dict(), "state": state["optimizer"]})
+        trainer.method.restore(state.get("method", {}))
         info.steps, info.training_seconds = state["steps"], state["training_seconds"]
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, TypeError, ValueError):
         raise UserError(f"{run.checkpoint}: is damaged. Start a new run with --init {run.folder}.") from None

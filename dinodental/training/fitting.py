@@ -4,18 +4,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from detectron2.config import CfgNode
 from detectron2.engine import HookBase
 from detectron2.utils import comm
+from torch import nn
 
 from dinodental.config import load_project
-from dinodental.console import duration, recorded_warnings, recording_warnings, say, track
+from dinodental.console import duration, recorded_warnings, recording_warnings, say, warn
 from dinodental.data.loading.batches import Batches
 from dinodental.data.loading.cache import ImageCache, is_large
 from dinodental.data.splits.grouping import Grouping
 from dinodental.data.splits.recall import seen_by
+from dinodental.data.unlabelled import Pool
 from dinodental.errors import UserError
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.bootstrap import point_scores
@@ -24,25 +25,25 @@ from dinodental.evaluation.evaluator import THRESHOLDS, Scores
 from dinodental.evaluation.summary import chosen_thresholds, threshold_array
 from dinodental.evaluation.thresholds import OperatingPoint
 from dinodental.files import write_json
-from dinodental.images.reading import read_pixels
 from dinodental.inference.dataset import assessment_of, match_all
 from dinodental.inference.model import Model
 from dinodental.modeling.abilities import ExpectsPretraining, HandlesUnknown
 from dinodental.modeling.saved import find_encoder, load_weights
-from dinodental.modeling.tuning import merge_adapters
+from dinodental.modeling.tuning import for_prediction
 from dinodental.modeling.weight_files import read_weights
 from dinodental.reporting.report import report
 from dinodental.run import Run, RunInfo
 from dinodental.runtime.familiarity import MAX_IMAGES, MIN_IMAGES, Familiarity
 from dinodental.runtime.placement import largest_size
-from dinodental.runtime.predictor import features_of
 from dinodental.runtime.spec import Calibration, ModelSpec
 from dinodental.structures.records import Dataset
 from dinodental.teeth.laterality import flipped_classes
-from dinodental.threads import ahead
 from dinodental.training.building import as_model, build_network, require_same_base
 from dinodental.training.checkpoints import Checkpoints, restore, trim_metrics
+from dinodental.training.distillation import Distillation, open_teacher
 from dinodental.training.hooks import Logging, Progress, Validation
+from dinodental.training.methods import Method
+from dinodental.training.self_training import SelfTraining, summarise_images
 from dinodental.training.task import Task
 from dinodental.training.trainer import Trainer
 from dinodental.training.warm_start import start_from_run
@@ -59,6 +60,7 @@ class Job:
     cpu_advice: str | None  # said, with the time that it will take, if the training is on a CPU
     grouping: Grouping
     private: dict[str, Any]  # the names and paths that the run keeps apart
+    pool: Pool
     warnings: list[str] = field(default_factory=recorded_warnings)  # so far, for a report that another process writes
 
 
@@ -89,8 +91,9 @@ def _fit(job: Job) -> None:
         elif isinstance(network, ExpectsPretraining) and network.fresh_start_note:
             say(network.fresh_start_note)
 
-    batches = Batches(cfg, job.dataset.splits["train"], info.classes, task.targets, job.grouping.require_unchanged)
-    trainer = Trainer(cfg, network, batches)
+    records, unchanged = job.dataset.splits["train"], job.grouping.require_unchanged
+    batches = Batches(cfg, records, info.classes, task.targets, unchanged, len(job.pool.records))
+    trainer = Trainer(cfg, network, batches, _method(job, network))
     start = restore(trainer, run, info) if job.resume else 0
     if job.resume:
         say(f"Resuming at step {start}")
@@ -113,8 +116,20 @@ def _fit(job: Job) -> None:
         trainer.fit(start)
     if comm.is_main_process() and not run.report.exists():
         load_weights(network, read_weights(run.best_weights), run.best_weights)
-        merge_adapters(network)
-        _finish(job, task, as_model(network.eval(), cfg, info))
+        _warn_of_harm(job, trainer)
+        _finish(job, task, as_model(for_prediction(network), cfg, info))
+
+
+def _method(job: Job, network: nn.Module) -> Method:
+    if job.cfg.TEACHER.RUN:
+        return Distillation(job.cfg, network, job.info, job.pool, open_teacher(job.cfg))
+    return SelfTraining(job.cfg, network, job.info, job.pool) if job.pool.records else Method()
+
+
+def _warn_of_harm(job: Job, trainer: Trainer) -> None:
+    """If the best weights are from before the second stage, they have not learnt from the unlabelled images."""
+    if (step := (job.info.best or {})["step"]) <= trainer.schedule.second_stage:
+        warn(f"the unlabelled images did not raise the score on val, so the run keeps the weights of step {step}.")
 
 
 def _recipe(cfg: CfgNode) -> dict[str, Any]:
@@ -132,6 +147,7 @@ def _recipe(cfg: CfgNode) -> dict[str, Any]:
         "flip": cfg.TEST.FLIP,
         "final": not cfg.TEST.KEEP_BEST,
         "init": bool(cfg.MODEL.WEIGHTS),
+        "teacher": bool(cfg.TEACHER.RUN),
     }
 
 
@@ -141,9 +157,7 @@ def _summarise_images(job: Job, model: Model) -> Familiarity | None:
     count = min(len(records), MAX_IMAGES, job.info.steps * job.cfg.SOLVER.IMS_PER_BATCH // 6)
     if count < MIN_IMAGES or not job.info.classes:
         return None
-    chosen = [records[index].path for index in np.linspace(0, len(records) - 1, count).astype(int)]
-    images = ahead(read_pixels, track(chosen, "Summarising the training images"))
-    return Familiarity.of(np.array([features_of(model.predictor.glance(image)[0]) for image in images]))
+    return summarise_images(model, records, count)
 
 
 def _calibrated(spec: ModelSpec, thresholds: dict[str, float]) -> ModelSpec:

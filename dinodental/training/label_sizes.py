@@ -31,10 +31,11 @@ class Objects:
     def of(cls, records: Sequence[Record], member: MemberSpec) -> Self:
         """Masks are measured by their connected regions, in a sample of the images."""
         records = records[:: sum(bool(record.mask) for record in records) // MEASURED_IMAGES + 1]
+        unzoomed = member.model_copy(update={"plan": WindowPlan()})
         rows = [
             (index, a.label, *np.divide(a.box, record.size * 2), *frame, np.sqrt(np.divide(frame, record.size).prod()))
             for index, record in enumerate(map(with_objects, records))
-            for frame in [member.whole_size(record.size)]
+            for frame in [unzoomed.whole_size(record.size)]
             for a in record.annotations
         ]
         table = np.reshape(rows, (-1, 9))
@@ -61,7 +62,7 @@ class Objects:
     def window_count(self, plan: WindowPlan) -> int:
         """How many of the plan's windows a typical image takes."""
         counts = []
-        for image in np.unique(self.images)[:MEASURED_IMAGES] if plan.zoom else ():
+        for image in np.unique(self.images)[:MEASURED_IMAGES] if plan.adds_windows else ():
             own = self.images == image
             width, height = np.rint(self.frames[own][0] * plan.zoom).astype(int).tolist()
             boxes = self.boxes[own] if plan.hosts else np.array([plan.region])

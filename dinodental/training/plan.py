@@ -28,6 +28,7 @@ MAX_ENLARGEMENT = 1.5  # of the image's own pixels
 EXTRA_ZOOM = 4 / 3  # multiplies the zoom when every class is small, since no large object has to fit into a window
 LOOSE_MATCH = {"MODEL.ROI_HEADS.IOU_THRESHOLDS": [0.3]}  # a box that is a few pixels off a lesion is no background
 MAX_WINDOWS = 24  # in a typical image
+MAX_PIXELS, MAX_PIXELS_TRAINED = 3e6, 1.2e6  # of an image in one pass, and of one that is also trained on whole
 MARGIN = 0.04  # of the image, round the region of the labels
 
 
@@ -57,10 +58,11 @@ def plan_of(run: Run) -> Keys:
 
 def _windows_for(cfg: CfgNode, objects: Objects, names: Sequence[str]) -> tuple[WindowPlan, bool]:
     """The windows that the labels call for, and whether they serve a set in which every class is small."""
-    medians, target = objects.medians(), TOKENS_WIDE * TOKEN_STRIDE / cfg.MODEL.ENCODER.SCALE
+    medians, one_pass = objects.medians(), cfg.INPUT.WINDOWS.ONE_PASS
+    target = cfg.INPUT.LESION_SIZE or TOKENS_WIDE * TOKEN_STRIDE / cfg.MODEL.ENCODER.SCALE
     small = [label for label, size in medians.items() if size < SMALL * target]
     if not small:
-        return WindowPlan(), False
+        return WindowPlan(one_pass=one_pass), False
     is_small, has_large = np.isin(objects.labels, small), bool(medians.keys() - small)
     rare = [label for label in medians if (objects.labels == label).sum() <= is_small.sum()]  # or they would crowd in
     is_lesion = np.isin(objects.labels, small + [i for i in rare if objects.lie_on_others(objects.labels == i)])
@@ -77,9 +79,22 @@ def _windows_for(cfg: CfgNode, objects: Objects, names: Sequence[str]) -> tuple[
         hosts=tuple(names[label] for label in parents),
         share=(0.5 if zoom < FAR_ZOOM else 0.75) if has_large else 0.875,
     )
+    if one_pass:
+        windows = _in_one_pass(windows, wanted, objects, has_large)
     while objects.window_count(windows) > MAX_WINDOWS:
         windows = windows.model_copy(update={"zoom": round(windows.zoom - 0.1, 1)})
-    return (windows, not has_large) if windows.zoom >= MIN_ZOOM else (WindowPlan(), False)
+    return (windows, not has_large) if windows.zoom >= MIN_ZOOM else (WindowPlan(one_pass=one_pass), False)
+
+
+def _in_one_pass(windows: WindowPlan, zoom: float, objects: Objects, has_large: bool) -> WindowPlan:
+    """The whole image at up to ``zoom``. As all of it is then seen enlarged, training windows may lie anywhere, and
+    it is trained on whole only for the sake of large classes."""
+    pixels = (MAX_PIXELS_TRAINED if has_large else MAX_PIXELS) / np.median(objects.frames.prod(1))
+    zoom = round(float(min(zoom, 1 / np.median(objects.scales), np.sqrt(pixels))), 1)
+    size, share = windows.size // 32 * 32, 0.6 if has_large else 1.0
+    return windows.model_copy(
+        update={"zoom": zoom, "size": size, "region": (0.0, 0.0, 1.0, 1.0), "share": share, "one_pass": True}
+    )
 
 
 def _planned_anew(settings: Settings, objects: Objects, names: Sequence[str]) -> Settings:
@@ -141,7 +156,11 @@ def _summary(spec: ModelSpec, objects: Objects, is_derived: bool, cure: str) -> 
     scale = f"No class has {MIN_OBJECTS} objects to measure."
     if smallest := min(medians, key=medians.__getitem__, default=None):
         scale = f"Fitted into {frame}, the smallest class, {smallest}, has a median size of {medians[smallest]:.0f} px."
-    if windows.zoom:
+    if windows.zoom and windows.one_pass:
+        scale += f" The image is shown {zoom:g} times as large{'' if is_derived else ', as was set'}."
+        window = f"Windows of {windows.size} px on the lesions take {windows.share:.0%} of the training steps."
+        region = "The whole image is looked at once."
+    elif windows.zoom:
         scale += f" Windows show it {zoom:g} times as large{'' if is_derived else ', as was set'}."
         window = (
             f"Windows of {windows.size} px are run beside the whole image, and take {windows.share:.0%} of the steps."

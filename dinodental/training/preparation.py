@@ -1,7 +1,7 @@
 """From a set and a recipe to a training job. All that can be checked is, before the run folder is written."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from dinodental.data.splits.assignment import make_splits, splits_to_make, with_
 from dinodental.data.splits.grouping import Grouping
 from dinodental.data.splits.leaks import held_out, leaking, remembering
 from dinodental.data.splits.recall import seen_by, splits_in_run, with_remembered_patients
+from dinodental.data.unlabelled import Pool, choose_pool, left_out_text
 from dinodental.defaults import default_config
 from dinodental.errors import UserError, some
 from dinodental.images.class_maps import class_map
@@ -28,12 +29,16 @@ from dinodental.runtime.predictor import flipped_order
 from dinodental.structures.records import Dataset, Record
 from dinodental.structures.task_names import PRETRAIN
 from dinodental.training.devices import Devices, join_torchrun
+from dinodental.training.distillation import require_fitting_teacher
 from dinodental.training.fitting import Job, fit
-from dinodental.training.plan import make_plan
+from dinodental.training.plan import Plan, make_plan
 from dinodental.training.recipes import build_settings, settings_of, unplanned_config
 from dinodental.training.resuming import resumed_config
 from dinodental.training.settings import Settings
+from dinodental.training.snapshot import labels_as_begun, pool_as_begun, snapshot_of
 from dinodental.training.task import get_task
+
+SHOWINGS = 6  # of a training's samples for each unlabelled image, at least; about half of them are of such images
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Data:
     metadata: Path | None = None  # --metadata, which has been joined to the set already
     splits: Mapping[Path, str] | None = None  # of one fold of a cross-validation, which has dealt the images
     keep_leaks: bool = False
+    unlabelled: Sequence[Path] = ()  # --unlabelled
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class Start:
     dataset: Dataset  # as its task reads it
     grouping: Grouping
     earlier: Run | None  # the run that gives the first weights
+    teacher: Run | None
     known: dict[Path, str]  # the splits that the earlier run had; train for new images of the patients it trained on
     refold: bool  # whether a fold is dealt anew, and is not just that of the earlier run
 
@@ -63,17 +70,21 @@ class Start:
         previous = unplanned_config(saved_weights(recipe.init)[0]) if recipe.init else None
         settings = build_settings(recipe, data.dataset, previous)
         earlier = saved_weights(settings.cfg.MODEL.WEIGHTS)[0] if settings.cfg.MODEL.WEIGHTS else None
-        info = earlier.info() if earlier else None
-        dataset, grouping = _examined(data.dataset, settings.cfg, data.patient, _supervised(earlier))
-        known = splits_in_run(grouping, dataset.records, _supervised(earlier))
+        teacher = saved_weights(settings.cfg.TEACHER.RUN)[0] if settings.cfg.TEACHER.RUN else None
+        if teacher:
+            require_fitting_teacher(teacher, settings.cfg.TASK, data.dataset.names)
+        info, seen = earlier.info() if earlier else None, _all_seen(earlier, teacher)
+        dataset, grouping = _examined(data.dataset, settings.cfg, data.patient, seen)
+        known = splits_in_run(grouping, dataset.records, seen)
         is_other_set = info and 2 * len(known) <= min(len(dataset.records), len(info.images))
-        known = dict.fromkeys(seen_by(_supervised(earlier), dataset.records, grouping), "train") | {
+        known = dict.fromkeys(seen_by(seen, dataset.records, grouping), "train") | {
             path: split for path, split in known.items() if split != LEFT_OUT
         }
         if is_other_set and previous and not recipe.config and settings.cfg.TASK != PRETRAIN:
             settings = replace(settings, recipe=_for_another_set(settings.recipe))
         names_fold = bool({"SPLIT.FOLD", "SPLIT.FOLDS"} & settings.user_keys)
-        return cls(settings, dataset, grouping, earlier, known, bool(names_fold or recipe.config or not previous))
+        refold = names_fold or not (teacher or (previous and not recipe.config))
+        return cls(settings, dataset, grouping, earlier, teacher, known, refold)
 
     def split(self, fold: int | None = None) -> Dataset:
         """Makes the splits that the set lacks. ``fold`` takes the place of SPLIT.FOLD."""
@@ -99,9 +110,11 @@ def start_training(data: Data, run: Run, recipe: Recipe, devices: Devices, resum
         devices.launch(fit, job)
 
 
-def _supervised(run: Run | None) -> RunInfo | None:
-    """A pre-training has seen no labels, so its images may be held out."""
-    return info if run and (info := run.info()).task != PRETRAIN else None
+def _all_seen(*runs: Run | None) -> RunInfo | None:
+    """With the memories of all these runs. A pre-training has seen no labels, so its images may be held out."""
+    infos = [info for run in runs if run and (info := run.info()).task != PRETRAIN]
+    seen = tuple(memory for info in infos for memory in info.spec.seen)
+    return replace(infos[0], spec=infos[0].spec.model_copy(update={"seen": seen})) if infos else None
 
 
 def _examined(dataset: Dataset, cfg: CfgNode, patient: str | None, earlier: RunInfo | None) -> tuple[Dataset, Grouping]:
@@ -145,15 +158,19 @@ def _new_job(data: Data, run: Run, recipe: Recipe, resume: bool) -> Job:
             warn(message)
     if plan.spec.flip:
         flipped_order(dataset.names, "TEST.FLIP")
-    cfg, earlier = plan.settings.cfg, _supervised(start.earlier)
-    if start.earlier and (seen := seen_by(start.earlier.info(), held_out(dataset), grouping)):
-        names = some(record.name for record in dataset.records if record.path in seen)
-        warn(f"{start.earlier.folder} was trained on {len(seen)} val or test images or on their patients: {names}.")
+    cfg, earlier = plan.settings.cfg, _all_seen(start.earlier, start.teacher)
+    for other in filter(None, (start.earlier, start.teacher)):
+        if seen := seen_by(other.info(), held_out(dataset), grouping):
+            names = some(record.name for record in dataset.records if record.path in seen)
+            warn(f"{other.folder} was trained on {len(seen)} val or test images or on their patients: {names}.")
+    pool = _pool(data, whole, grouping, plan)
     info = RunInfo(
-        remembering(plan.spec, whole, grouping, earlier.spec.seen[0] if earlier and earlier.spec.seen else None),
+        remembering(plan.spec, whole, grouping, earlier.spec.seen if earlier else (), pool),
         seed=cfg.SEED,
         base_weights={"name": cfg.MODEL.ENCODER.WEIGHTS, "digest": None},
         left_out=len(whole.splits.get(LEFT_OUT, ())),
+        unlabelled=len(pool.records),
+        unlabelled_left_out=pool.left_out,
         keeps_leaks=keeps_leaks,
         labels_digest=_digest_labels(dataset),
         outlines_digest=_digest_outlines(dataset),
@@ -165,11 +182,32 @@ def _new_job(data: Data, run: Run, recipe: Recipe, resume: bool) -> Job:
         versions=installed_versions(),
     )
     advice = None if recipe.config or recipe.init else "On a CPU, --config quick is far faster."
-    return Job(get_task(cfg.TASK), cfg, dataset, run, info, resume, advice, grouping, _private(data, whole))
+    private = _private(data, whole) | snapshot_of(dataset, pool)
+    return Job(get_task(cfg.TASK), cfg, dataset, run, info, resume, advice, grouping, private, pool)
+
+
+def _pool(data: Data, dataset: Dataset, grouping: Grouping, plan: Plan) -> Pool:
+    """No more unlabelled images than can be labelled in good time, or than the steps would show."""
+    cfg, limits = plan.settings.cfg, plan.settings.cfg.UNLABELLED
+    if not (limits.MAX_IMAGES and (data.unlabelled or dataset.unlabelled)):
+        return Pool()
+    windows = plan.summary["cost"]["windows"] if plan.summary else 0
+    if cfg.TEACHER.RUN:
+        windows = (saved_weights(cfg.TEACHER.RUN)[0].info().plan_summary or {}).get("cost", {}).get("windows", 0)
+    shown = cfg.SOLVER.MAX_ITER * cfg.SOLVER.IMS_PER_BATCH // SHOWINGS or limits.MAX_IMAGES
+    count = max(1, min(limits.MAX_IMAGES, shown, limits.MAX_VIEWS // (2 * (1 + windows))))
+    pool = choose_pool(data.unlabelled, dataset, grouping, count, cfg.SEED, data.patient, data.metadata)
+    text = f"Of {pool.offered} unlabelled images, {len(pool.records)} are learnt from.{left_out_text(pool.left_out)}"
+    (say if pool.records else warn)(text)
+    return pool
 
 
 def _resumed_job(data: Data, run: Run, recipe: Recipe) -> Job:
-    saved, cfg = run.info(), resumed_config(recipe, data.dataset, run)
+    begun = labels_as_begun(run, data.dataset)
+    saved, cfg = run.info(), resumed_config(recipe, begun or data.dataset, run)
+    if begun:
+        dataset, grouping = _examined(begun, cfg, None, saved)
+        return Job(get_task(cfg.TASK), cfg, dataset, run, saved, True, None, grouping, {}, pool_as_begun(run))
     whole, grouping = _examined(align(data.dataset, saved.categories), cfg, data.patient, saved)
     known = splits_in_run(grouping, whole.records, saved)
     if splits_to_make(whole, cfg.SPLIT):
@@ -185,7 +223,10 @@ def _resumed_job(data: Data, run: Run, recipe: Recipe) -> Job:
             f"{dataset.source}: its images or labels are not those that {run.folder} was started on. "
             f"Restore them, or start a new run with --init {run.folder}."
         )
-    return Job(get_task(cfg.TASK), cfg, dataset, run, saved, True, None, grouping, _private(data, whole))
+    pool = pool_as_begun(run)
+    if data.unlabelled and not run.private().get("unlabelled") and not saved.unlabelled_left_out:
+        raise UserError(f"--unlabelled: {run.folder} began without any. Start a new run with --init {run.folder}.")
+    return Job(get_task(cfg.TASK), cfg, dataset, run, saved, True, None, grouping, _private(data, whole), pool)
 
 
 def _set_aside(dataset: Dataset, records: list[Record]) -> Dataset:

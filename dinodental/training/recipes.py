@@ -12,7 +12,7 @@ from dinodental.arguments.training import Recipe, TrainArguments
 from dinodental.config import find_config, flatten, load_config, override, user_keys_in
 from dinodental.defaults import default_config
 from dinodental.errors import UserError
-from dinodental.run import Run
+from dinodental.run import Run, find_run
 from dinodental.structures.records import Dataset
 from dinodental.structures.task_names import PRETRAIN
 from dinodental.training.settings import Keys, Settings, with_resets
@@ -27,9 +27,10 @@ def settings_of(recipe: Recipe) -> dict[str, Any]:
 
 
 def unplanned_config(run: Run) -> CfgNode:
-    """The run's config as it would be without its plan."""
+    """The run's config as it would be without its plan, and without its teacher."""
     cfg = run.config()
     override(cfg, run.info().unplanned, str(run.info_file))
+    cfg.TEACHER.RUN = ""  # which goes with that training only
     if cfg.INPUT.PLAN:
         cfg.INPUT.WINDOWS = default_config().INPUT.WINDOWS
     return cfg
@@ -109,6 +110,7 @@ def recipe_of(arguments: TrainArguments) -> Recipe:
     settings: dict[str, Any] = {
         "SPLIT.TEST_FRACTION": arguments.test_fraction,
         "TEST.SENSITIVITY": arguments.sensitivity,
+        "TEACHER.RUN": arguments.teacher and str(find_run(arguments.teacher).absolute()),
     }
     if fold := arguments.fold:
         if not (match := re.fullmatch(r"(\d+)\s*/\s*(\d+)", fold.strip())):

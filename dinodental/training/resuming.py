@@ -32,6 +32,7 @@ INCIDENTAL_KEYS = (
     "SOLVER.COMPILE",
     "SOLVER.RECOMPUTE",
     "TASKS",
+    "TEACHER.RUN",
 )
 # Keys that a training can go on under: its length, rate and precision.
 SCHEDULE_KEYS = ("SOLVER.ACCUMULATE", "SOLVER.AMP.", "SOLVER.BASE_LR", "SOLVER.EPOCH", "SOLVER.MAX_ITER", "TEST.EVAL_")

@@ -49,12 +49,14 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
 
 @dataclass(frozen=True)
 class Schedule:
-    """A linear warm-up, then a cosine or polynomial fall to zero, or drops at given epochs."""
+    """A linear warm-up, then a cosine or polynomial fall to zero, or drops at given epochs. A training in two stages
+    goes through that in each."""
 
     steps: int
     steps_per_epoch: int
     base_lr: float
     factor: ParamScheduler  # of the share of the steps that is done
+    second_stage: int = 0  # the step at which it begins
 
     @classmethod
     def from_config(cls, cfg: CfgNode, steps_per_epoch: int) -> "Schedule":
@@ -73,7 +75,8 @@ class Schedule:
         return cls(steps, steps_per_epoch, solver.BASE_LR, factor)
 
     def learning_rate(self, step: int) -> float:
-        return self.base_lr * self.factor(step / self.steps)
+        start, end = (0, self.second_stage) if step < self.second_stage else (self.second_stage, self.steps)
+        return self.base_lr * self.factor((step - start) / (end - start))
 
 
 def _drops(drops: list[int], gamma: float, steps: int) -> ParamScheduler:

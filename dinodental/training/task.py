@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # the tasks also predict from ONNX files, where neither PyTor
     from dinodental.data.loading.batches import Sample
     from dinodental.data.loading.transforms import TransformedRecord
     from dinodental.modeling.weight_files import Weights
+    from dinodental.training.pseudo_labels import Labeller
 
 
 class Task[P, M](PredictionTask[P, M]):
@@ -46,6 +47,10 @@ class Task[P, M](PredictionTask[P, M]):
         prefix, inner = find_encoder(model)[0] + "model.", "encoder.model."
         given = {prefix + key.partition(inner)[2]: value for key, value in weights.items() if inner in key}
         return given, [key for key in own_weights(model) if not key.startswith(prefix)]
+
+    def labeller(self) -> Labeller[P]:
+        """What makes labels of this task's predictions, for the unlabelled images."""
+        raise UserError(f"--unlabelled: {self.name} cannot learn from such images. Leave it out.")
 
     @abstractmethod
     def configure(self, cfg: CfgNode, class_count: int) -> None:

@@ -5,6 +5,7 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from dinodental.modeling.private_runtime import stop_workers
 from dinodental.modeling.saved import find_encoder
 from dinodental.training.cpu import tuned_cpu
 from dinodental.training.memory import MemorySaver, is_out_of_memory
+from dinodental.training.methods import Method
 from dinodental.training.sharing import Share, add_up_gradients, copy_first_weights
 from dinodental.training.solver import Schedule, build_optimizer
 
@@ -36,20 +38,21 @@ class Trainer(TrainerBase):
     No step is skipped: one that runs out of memory, or overflows in fp16, is taken again on all devices.
     """
 
-    def __init__(self, cfg: CfgNode, model: nn.Module, batches: Batches) -> None:
+    def __init__(self, cfg: CfgNode, model: nn.Module, batches: Batches, method: Method | None = None) -> None:
         super().__init__()
-        self.cfg, self.model, self.batches = cfg, model, batches
+        self.cfg, self.model, self.batches, self.method = cfg, model, batches, method or Method()
         self.device = next(model.parameters()).device
         self.memory = MemorySaver(cfg, find_encoder(model)[1])
         self.scaler = torch.GradScaler(enabled=trains_in_fp16(cfg, self.device))
         self.optimizer = build_optimizer(cfg, model)
-        self.schedule = Schedule.from_config(cfg, batches.steps_per_epoch)
+        schedule = Schedule.from_config(cfg, batches.steps_per_epoch)
+        self.schedule = replace(schedule, second_stage=self.method.second_stage(schedule.steps))
         self.loader: Iterator[list[Sample] | UserError] = iter(())
         copy_first_weights(model)
 
     def fit(self, start: int = 0) -> None:
-        steps, workers = range(start, self.schedule.steps), self.cfg.DATALOADER.NUM_WORKERS
-        self.loader = self.batches.load(steps, workers, pinned=self.device.type == "cuda")
+        self.method.prepare(start, self.schedule.steps, self.batches)
+        self._load_from(start)
         self.model.train()
         try:
             with tuned_cpu():
@@ -61,7 +64,14 @@ class Trainer(TrainerBase):
         finally:
             stop_workers(self.loader)
 
+    def _load_from(self, step: int) -> None:
+        stop_workers(self.loader)
+        steps, workers = range(step, self.schedule.steps), self.cfg.DATALOADER.NUM_WORKERS
+        self.loader = self.batches.load(steps, workers, pinned=self.device.type == "cuda")
+
     def run_step(self) -> None:
+        if self.method.prepare(self.iter, self.schedule.steps, self.batches):
+            self._load_from(self.iter)
         batch = next(self.loader)
         if isinstance(batch, UserError):
             raise batch
@@ -142,7 +152,7 @@ class Trainer(TrainerBase):
 
     def _losses(self, samples: list[Sample]) -> dict[str, Tensor]:
         with torch.autocast("cuda", torch.float16) if self.scaler.is_enabled() else autocast(self.cfg, self.device):
-            return self.model(samples)
+            return self.method.losses(self.model, samples)
 
     def _seed(self, rank: int) -> int:
         return int(np.random.SeedSequence([self.cfg.SEED, self.iter, rank]).generate_state(1)[0])

@@ -35,6 +35,11 @@ def _parse[M: Checked](kind: type[M], path: Path) -> M:
         raise UserError(f"{path}: is damaged ({where}: {first['msg']}). Restore or remove it.") from None
 
 
+def is_workspace(folder: Path) -> bool:
+    """Other programs have a ``workspace.json`` too, but no ``reviews`` beside it."""
+    return (folder / DESCRIPTION).is_file() and (folder / REVIEWS).is_dir()
+
+
 def read_description(folder: Path) -> Description:
     path = folder / DESCRIPTION
     content = read_json(path)

@@ -2,6 +2,7 @@
 
 import hmac
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
 
 from dinodental.errors import UserError
@@ -29,3 +30,8 @@ class PatientCodes:
         """Case and spacing do not matter. No id has no code."""
         text = name_key(patient or "").encode(errors="replace")
         return hmac.new(self._key, text, "sha256").hexdigest()[:CODE_LENGTH] if text else ""
+
+
+def codes_of(folders: Iterable[Path]) -> list[PatientCodes]:
+    """Of those of the workspaces that have a key. Nothing is written."""
+    return [PatientCodes(folder, is_in_use=True) for folder in folders if (folder / KEY).exists()]

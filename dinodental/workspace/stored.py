@@ -38,6 +38,7 @@ class StoredImage(Checked):
     patient_orientation: tuple[str, str] | None = None  # DICOM's, of the image before any turn
     spacing: Spacing | None = None  # likewise
     header_code: str = ""  # of the patient that its DICOM header named
+    yardstick: bool = False  # it judges models, so it is never trained on, and is read without proposals
     class_changes: int = Field(default=0, ge=0)  # how many of the workspace's it has had
 
     model: str  # the run that made the proposals; empty if none has examined it
@@ -80,6 +81,11 @@ class StoredImage(Checked):
         """What the page shows and edits."""
         own, facts = self.reading, {"revision": self.revision, "turn": self.turn, "patient": self.patient}
         return Review.model_validate({"teeth": own.teeth, "findings": own.findings, "reviewed": own.reviewed} | facts)
+
+    @property
+    def patient_keys(self) -> set[str]:
+        """What its patient is known by: the name that was typed, and the header's code."""
+        return {name_key(self.patient), self.header_code} - {""}
 
     def known_as(self, reader: str) -> str:
         """The name under which that reader's reading is kept, whatever its case and spacing."""
@@ -127,6 +133,11 @@ class StoredImage(Checked):
         unsigned = "has regions to ignore, which a workspace cannot hold, so its labels wait for a review"
         revised = revised.model_copy(update={"current": name, "revision": self.revision + 1})
         return revised, f"has labels signed by {name}" if reading.reviewed else unsigned
+
+    @property
+    def labels(self) -> dict[str, Reading]:
+        """The reading that trains, under its reader's name, if there is one."""
+        return {name: reading for name, reading in self.standing_readings().items() if name == self.current}
 
     def standing_readings(self) -> dict[str, Reading]:
         """The signed readings of the picture as it is turned now, which nobody has gone on from."""

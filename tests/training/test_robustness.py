@@ -16,6 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import dinodental
 from dinodental import run as run_module
+from dinodental.data.drawn import write_mouths
 from dinodental.errors import Stopped
 from dinodental.training.trainer import Trainer
 
@@ -32,6 +33,7 @@ def test_two_ranks_train_every_model_to_equal_weights_and_score_as_one(tmp_path,
         "--rdzv-endpoint=localhost:0",
         "--local-addr=127.0.0.1",
     ]
+    write_mouths(tmp_path / "bare", {"train": 3}, seed=5)
     script = [REPOSITORY / "tests/training/two_ranks.py", mouths().parent, tmp_path]
     done = subprocess.run([*torchrun, *script], capture_output=True, text=True, env=ENVIRONMENT, timeout=300)
     assert done.returncode != 0 and "rank 1 gives up" in done.stderr, (

@@ -24,7 +24,8 @@ for name in (*TASKS, "detr"):
     train_tiny(
         data / ("folders" if name == "classify" else "polygons"),
         out / name,
-        SETTINGS | (DETR if name == "detr" else {}),
+        SETTINGS | {"TEST.KEEP_BEST": name != "multilabel"} | (DETR if name == "detr" else {}),
+        unlabelled=out / "bare" if name == "multilabel" else None,
         **options,
     )
 

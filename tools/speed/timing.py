@@ -12,7 +12,7 @@ import dinodental.tasks  # noqa: F401
 from dinodental.arguments.training import Recipe
 from dinodental.config import spec_of
 from dinodental.inference.model import Model
-from dinodental.modeling.tuning import merge_adapters
+from dinodental.modeling.tuning import for_prediction
 from dinodental.run import RunInfo
 from dinodental.structures.records import Category, Dataset
 from dinodental.training.building import as_model
@@ -53,5 +53,5 @@ def recipe(name: str, task: str, classes: int, **overrides: object) -> CfgNode:
 
 def predicting(cfg: CfgNode, network: nn.Module, classes: list[str]) -> Model:
     """The network as ``load`` would give it."""
-    merge_adapters(network)
-    return as_model(network.eval(), cfg, RunInfo(spec_of(cfg, list(map(Category, classes, range(len(classes)))))))
+    spec = spec_of(cfg, list(map(Category, classes, range(len(classes)))))
+    return as_model(for_prediction(network), cfg, RunInfo(spec))

@@ -16,6 +16,7 @@ from dinodental.errors import UserError, some
 from dinodental.structures.names import name_key
 from dinodental.structures.problems import by_kind, summarise
 from dinodental.structures.records import Category, Dataset, Problem, Record
+from dinodental.workspace.patients import codes_of
 
 LISTS_ALL = "`dinodental inspect --out DIR` lists them all."
 
@@ -87,9 +88,26 @@ def open_dataset(given: Sequence[str | Path] | str | Path | None, options: DataO
 def _joined(datasets: Sequence[Dataset], rules: ClassRules) -> Dataset:
     rules = replace(rules, elsewhere=tuple(name for dataset in datasets for name in dataset.names))
     datasets = [_named_apart(rules.apply(dataset)) for dataset in datasets]
+    datasets = _with_patient_codes(datasets)
     unsplit = [() if "val" in dataset.splits else dataset.splits.get("train", ()) for dataset in datasets]
     datasets = [replace(d, unsplit=frozenset(r.path for r in own)) for d, own in zip(datasets, unsplit, strict=True)]
     return join_datasets(datasets, with_later_labels)
+
+
+def _with_patient_codes(datasets: list[Dataset]) -> list[Dataset]:
+    """Gives the DICOM files of the other sets the codes that their patients have in a workspace among them."""
+    codes = next(iter(codes_of(folder for dataset in datasets for folder in dataset.workspaces)), None)
+    if not codes:
+        return datasets
+
+    def coded(dataset: Dataset) -> Dataset:
+        splits = {
+            split: [replace(own, header_patient=codes.of(own.header_patient) or None) for own in records]
+            for split, records in dataset.splits.items()
+        }
+        return replace(dataset, splits=splits)
+
+    return [dataset if dataset.workspaces else coded(dataset) for dataset in datasets]
 
 
 def _named_apart(dataset: Dataset) -> Dataset:
@@ -132,4 +150,6 @@ def join_datasets(datasets: Sequence[Dataset], join: Callable[[Dataset, Dataset]
     rules = first.class_rules
     if rules and "named" in rules:
         rules = {**rules, "named": {k: v for d in datasets for k, v in (d.class_rules or {})["named"].items()}}
+    workspaces = tuple(folder for dataset in datasets for folder in dataset.workspaces)
+    first = replace(first, workspaces=workspaces, unlabelled=tuple(r for own in datasets for r in own.unlabelled))
     return replace(first, source=source, classes=classes, tasks=tuple(tasks), class_rules=rules)

@@ -29,6 +29,19 @@ from dinodental.structures.task_names import FOR_BOXES, FOR_OUTLINES
 type Placed = tuple[str | None, Record]  # with its split, if the set names one
 
 
+def bare_record(image: Path, name: str) -> Record:
+    """What the image's header tells, with no labels."""
+    facts = read_header(image)
+    return Record(
+        image,
+        name,
+        facts.size,
+        orientation=facts.exif_orientation,
+        header_patient=facts.patient,
+        patient_orientation=facts.patient_orientation,
+    )
+
+
 class Part(NamedTuple):
     """A folder of images, for a set whose layout does not speak for itself."""
 
@@ -90,19 +103,10 @@ class Source:
     def record(self, image: Path) -> Record | None:
         """The image's record, as yet without labels; or None, and an error, if it is unreadable."""
         try:
-            facts = read_header(image)
+            return bare_record(image, name_within(image, self.image_folder or self.root))
         except UserError as error:
             self.fail(image, error)
             return None
-        name = name_within(image, self.image_folder or self.root)
-        return Record(
-            image,
-            name,
-            facts.size,
-            orientation=facts.exif_orientation,
-            header_patient=facts.patient,
-            patient_orientation=facts.patient_orientation,
-        )
 
     def frame(self, record: Record, declared: tuple[float, float]) -> Size:
         """The size of the frame that the labels are in: the upright image, or the stored one where only that fits.

@@ -1,4 +1,4 @@
-"""The workspace of ``serve`` as a data set. It has the reviewed images, and no others."""
+"""The workspace of ``serve`` as a data set. The reviewed images are its records, and its yardstick is val."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from dinodental.structures.reviews import Mark
 from dinodental.structures.task_names import CLASSIFY, DETECT, FOR_ONE_CLASS, MULTILABEL
 from dinodental.teeth.numbers import fdi_numbers, plain_teeth
 from dinodental.workspace.classes import Description
-from dinodental.workspace.format import DESCRIPTION, IMAGES, REVIEWS, read_description, read_stored, review_files
+from dinodental.workspace.format import DESCRIPTION, IMAGES, is_workspace, read_description, read_stored, review_files
 from dinodental.workspace.stored import Reading, StoredImage
 from dinodental.workspace.turning import turn_directions
 
@@ -24,8 +24,7 @@ WHOLE_IMAGE_TASKS = {CLASSIFY: FOR_ONE_CLASS, MULTILABEL: (MULTILABEL,)}
 
 
 def find(top: Path, files: list[Path]) -> list[Source]:
-    """Other programs have a ``workspace.json`` too, but no ``reviews`` beside it."""
-    ours = [file for file in files if file.name == DESCRIPTION and (file.parent / REVIEWS).is_dir()]
+    ours = [file for file in files if file.name == DESCRIPTION and is_workspace(file.parent)]
     return [Source(read, file.parent, [file]) for file in ours]
 
 
@@ -62,6 +61,17 @@ def _proposals(reading: Reading, marks: Sequence[tuple[int, Mark]]) -> tuple[Pro
     )
 
 
+def _bare(folder: Path, stored: StoredImage) -> Record:
+    return Record(
+        folder / IMAGES / stored.file,
+        stored.name,
+        stored.size,
+        patient=name_key(stored.patient) or None,
+        header_patient=stored.header_code or None,
+        patient_orientation=turn_directions(stored.patient_orientation, stored.turn),
+    )
+
+
 def _record(
     source: Source, path: Path, stored: StoredImage, reading: Reading, description: Description
 ) -> Record | None:
@@ -71,13 +81,8 @@ def _record(
     if record.size != stored.size:
         source.error(record.path, f"is not the image that {path.name} describes, as its size differs. Restore it.")
         return None
-    marks, patient = _labelled(reading, description.names), name_key(stored.patient) or None
-    record = replace(record, name=stored.name, patient=patient, proposals=_proposals(reading, marks))
-    record = replace(
-        record,
-        header_patient=stored.header_code or None,
-        patient_orientation=turn_directions(stored.patient_orientation, stored.turn),
-    )
+    marks = _labelled(reading, description.names)
+    record = replace(_bare(source.root, stored), orientation=record.orientation, proposals=_proposals(reading, marks))
     unknown = frozenset(label for label, name in enumerate(description.names) if name in reading.unknown)
     record = replace(record, unknown=unknown)
     if description.task in WHOLE_IMAGE_TASKS:
@@ -98,28 +103,41 @@ def _tasks(task: str, records: Sequence[Record], source: Source) -> tuple[str, .
     return (task, *(other for other in tasks if other != task))
 
 
+def _is_of(record: Record, patients: set[str]) -> bool:
+    return bool({record.patient, record.header_patient} & patients)
+
+
 def read(source: Source) -> Dataset:
-    description, records, waiting = read_description(source.root), [], 0
+    description, placed, bare, waiting = read_description(source.root), [], [], 0
+    set_aside: set[str] = set()  # the yardstick's patients, whose names may have been typed on other images later
     for path in review_files(source.root):
         try:
             stored = read_stored(path, description)
         except UserError as error:
             source.fail(path, error)
             continue
-        readings = stored.standing_readings()
-        if not source.annotators.wanted:  # the current reading gives the labels, so the others dispute nothing
-            readings = {name: reading for name, reading in readings.items() if name == stored.current}
+        set_aside |= stored.patient_keys if stored.yardstick else set()
+        readings = stored.standing_readings() if source.annotators.wanted else stored.labels
         if not readings:
             waiting += 1
+            bare += [] if stored.yardstick else [_bare(source.root, stored)]
             continue
         reading = source.annotators.choose(source.root / IMAGES / stored.file, readings)
         if reading and (record := _record(source, path, stored, reading, description)):
-            records.append(record)
-    if not records:
+            placed.append(("val" if stored.yardstick else "train", record))
+    if not source.annotators.wanted:
+        placed = [(split, record) for split, record in placed if split == "val" or not _is_of(record, set_aside)]
+    if not placed:
         source.error(source.root, "has no reviewed image. In `dinodental serve`, mark some as reviewed.")
     elif waiting:
-        source.warn(source.root, f"{waiting} of its images are not marked as reviewed, and were left out.")
-    uses = Counter(name_key(record.name) for record in records)
-    records = [r if uses[name_key(r.name)] == 1 else replace(r, name=f"{r.path.stem}/{r.name}") for r in records]
-    tasks = _tasks(description.task or DETECT, records, source)
-    return source.dataset("workspace", description.classes, [("train", record) for record in records], tasks)
+        source.warn(source.root, f"{waiting} of its images are not marked as reviewed, so they give no labels.")
+    uses = Counter(name_key(record.name) for _, record in placed)
+    placed = [(s, r if uses[name_key(r.name)] == 1 else replace(r, name=f"{r.path.stem}/{r.name}")) for s, r in placed]
+    tasks = _tasks(description.task or DETECT, [record for _, record in placed], source)
+    unlabelled = tuple(record for record in bare if not _is_of(record, set_aside))
+    dataset = source.dataset("workspace", description.classes, placed, tasks)
+    return replace(dataset, workspaces=(source.root,), unlabelled=unlabelled)
+
+
+def unlabelled_in(folder: Path) -> tuple[Record, ...]:
+    return read(Source(read, folder)).unlabelled

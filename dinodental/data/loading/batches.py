@@ -20,9 +20,11 @@ from dinodental.data.loading.cache import ImageCache, is_large
 from dinodental.data.loading.targets import Sample
 from dinodental.data.loading.transforms import (
     TransformedRecord,
+    random_degradation,
     random_exposure,
     random_flip,
     random_transform,
+    whole_zoom,
     zoomed_size,
 )
 from dinodental.data.loading.windows import ZOOM_RANGE, WindowSampler, mosaic
@@ -34,6 +36,7 @@ from dinodental.teeth.laterality import flipped_classes
 from dinodental.threads import ahead
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+HARSH_SCALE = 0.7  # the smallest factor on the size of a harsh view
 
 
 def repeat_factors(records: Sequence[Record], threshold: float) -> np.ndarray:
@@ -44,7 +47,10 @@ def repeat_factors(records: Sequence[Record], threshold: float) -> np.ndarray:
 
 
 class Batches(Dataset[list[Sample] | UserError]):
-    """Item ``step`` is this device's share of that step's batch."""
+    """Item ``step`` is this device's share of that step's batch.
+
+    ``unlabelled`` is the number of images that ``mix_in`` will add later. They count for the length of an epoch.
+    """
 
     def __init__(
         self,
@@ -53,24 +59,36 @@ class Batches(Dataset[list[Sample] | UserError]):
         names: Sequence[str],
         targets: Callable[[TransformedRecord, CfgNode], Sample],
         require_unchanged: Callable[[Path], None] = lambda path: None,
+        unlabelled: int = 0,
     ) -> None:
-        self.cfg, self.require_unchanged = cfg, require_unchanged
+        self.cfg, self.names, self.require_unchanged = cfg, names, require_unchanged
+        self.pool: Batches | None = None
+        self.pool_start, self.degrades = 0, False
         self.records = [record for record in records if record.labels or not cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS]
         self.targets = targets
         self.mirror = flipped_classes(names)
         self.weights = repeat_factors(self.records, cfg.DATALOADER.REPEAT_THRESHOLD)
         self.batch_size = cfg.SOLVER.IMS_PER_BATCH
-        self.steps_per_epoch = math.ceil(len(self.records) / self.batch_size)
+        self.steps_per_epoch = math.ceil((len(self.records) + unlabelled) / self.batch_size)
         self.share = range(comm.get_rank(), self.batch_size, comm.get_world_size())
         self.windows = WindowSampler(cfg, self.records, names) if cfg.INPUT.WINDOWS.ZOOM else None
         large = {r.path: self._largest_use(r) for r in self.records if is_large(r)}
         self.cache = ImageCache(large, cfg.DATALOADER.CACHE_MEGABYTES // comm.get_world_size())
 
+    def mix_in(self, records: Sequence[Record], require_unchanged: Callable[[Path], None], start: int) -> None:
+        """From step ``start`` on, a share of the samples are harsh views of these images, which a model labelled."""
+        cfg = self.cfg.clone()
+        cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS = False
+        cfg.INPUT.INTENSITY = max(cfg.INPUT.INTENSITY, cfg.UNLABELLED.INTENSITY)
+        if not cfg.INPUT.STRETCH:
+            cfg.INPUT.SCALE_RANGE = (min(*cfg.INPUT.SCALE_RANGE, HARSH_SCALE), max(cfg.INPUT.SCALE_RANGE))
+        self.pool, self.pool_start = Batches(cfg, records, self.names, self.targets, require_unchanged), start
+        self.pool.degrades = True
+
     def _largest_use(self, record: Record) -> Size:
         sizes = self.cfg.INPUT
-        whole = input_size(
-            record.size, max(sizes.MIN_SIZE_TRAIN), sizes.MAX_SIZE_TRAIN, sizes.STRETCH, max(sizes.SCALE_RANGE)
-        )
+        factor = max(sizes.SCALE_RANGE) * whole_zoom(sizes)
+        whole = input_size(record.size, max(sizes.MIN_SIZE_TRAIN), sizes.MAX_SIZE_TRAIN, sizes.STRETCH, factor)
         width, height = np.minimum(record.size, np.maximum(whole, zoomed_size(record.size, self.cfg, max(ZOOM_RANGE))))
         return int(width), int(height)
 
@@ -86,16 +104,23 @@ class Batches(Dataset[list[Sample] | UserError]):
     def __getitem__(self, step: int) -> list[Sample] | UserError:
         """An error is returned, since PyTorch would put a worker's traceback into its message."""
         try:
-            return self._batch(step)
+            return [self._source(step, slot)._slot(step, slot) for slot in self.share]
         except UserError as error:
             return error
 
-    def _batch(self, step: int) -> list[Sample]:
-        epoch, position = divmod(step, self.steps_per_epoch)
-        indices, share = self.order(epoch)[position * self.batch_size :], self.cfg.INPUT.WINDOWS.SHARE
+    def _source(self, step: int, slot: int) -> "Batches":
+        if self.pool is None or step < self.pool_start:
+            return self
+        count = len(self.pool.records)
+        share = min(self.cfg.UNLABELLED.SHARE, count / (count + len(self.records)))
+        return self.pool if np.random.default_rng([self.cfg.SEED, 2, step, slot]).random() < share else self
+
+    def _slot(self, step: int, slot: int) -> Sample:
+        (epoch, position), share = divmod(step, self.steps_per_epoch), self.cfg.INPUT.WINDOWS.SHARE
         # A step is all of one kind, so that no sample is padded to another's size.
         sample = self.window_sample if self.windows and int((step + 1) * share) > int(step * share) else self.sample
-        return [sample(self.records[indices[slot]], [self.cfg.SEED, 1, step, slot]) for slot in self.share]
+        record = self.records[self.order(epoch)[position * self.batch_size + slot]]
+        return sample(record, [self.cfg.SEED, 1, step, slot])
 
     def sample(self, record: Record, seed: list[int]) -> Sample:
         rng = np.random.default_rng(seed)
@@ -122,6 +147,8 @@ class Batches(Dataset[list[Sample] | UserError]):
         image = random_exposure(
             transformed.image(self._read(record, transformed.resized)), self.cfg.INPUT.INTENSITY, rng
         )
+        if self.degrades:
+            image = random_degradation(image, rng)
         return {
             "file_name": str(record.path),
             "image": torch.from_numpy(image).permute(2, 0, 1),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import cv2
 import numpy as np
 from detectron2.config import CfgNode
 from detectron2.data import transforms as T
@@ -15,6 +16,7 @@ from dinodental.structures.records import Annotation, Record, Size
 from dinodental.teeth.sides import orientation_in_header
 
 SMALL_CROP = 3  # times its own area, from which a crop is cut before it is resized
+TINT, SATURATION, BLUR, NOISE = 0.1, 0.3, 1.2, 6.0  # at most; the last two are in pixels and in grey levels
 
 
 def zoomed_size(size: Size, cfg: CfgNode, factor: float = 1.0) -> Size:
@@ -22,6 +24,11 @@ def zoomed_size(size: Size, cfg: CfgNode, factor: float = 1.0) -> Size:
     whole = input_size(size, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, cfg.INPUT.STRETCH)
     width, height = (max(1, round(side * cfg.INPUT.WINDOWS.ZOOM * factor)) for side in whole)
     return width, height
+
+
+def whole_zoom(cfg: CfgNode) -> float:
+    """How many times a plan of one pass enlarges the whole image. ``cfg`` is the config's INPUT node."""
+    return cfg.WINDOWS.ZOOM if cfg.WINDOWS.ONE_PASS and cfg.WINDOWS.ZOOM else 1.0
 
 
 @dataclass(frozen=True)
@@ -72,7 +79,7 @@ def random_transform(
     record: Record, cfg: CfgNode, mirror: dict[int, int], rng: np.random.Generator
 ) -> TransformedRecord:
     """``cfg`` is the config's INPUT node, and ``mirror`` comes from ``flipped_classes``."""
-    short, factor = int(rng.choice(cfg.MIN_SIZE_TRAIN)), rng.uniform(*sorted(cfg.SCALE_RANGE))
+    short, factor = int(rng.choice(cfg.MIN_SIZE_TRAIN)), rng.uniform(*sorted(cfg.SCALE_RANGE)) * whole_zoom(cfg)
     size = resized = input_size(record.size, short, cfg.MAX_SIZE_TRAIN, cfg.STRETCH, factor)
     x = y = 0
     if cfg.CROP.ENABLED:
@@ -112,3 +119,16 @@ def random_exposure(image: np.ndarray, strength: float, rng: np.random.Generator
     gamma, contrast, brightness = 1 + rng.uniform(-strength, strength, 3)
     curve = ((np.linspace(0, 1, 256) ** gamma - 0.5) * contrast + 0.5) * brightness
     return np.rint(curve.clip(0, 1) * 255).astype(np.uint8)[image]
+
+
+def random_degradation(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Changes the colours of a photo, and blurs some images or adds noise, as another camera or sensor would."""
+    colours = image.astype(np.float32)
+    if np.ptp(image[::8, ::8], axis=2).any():
+        saturation, tint = 1 + rng.uniform(-SATURATION, SATURATION), 1 + rng.uniform(-TINT, TINT, (3, 1))
+        colours = cv2.transform(colours, tint * (saturation * np.eye(3) + (1 - saturation) / 3))
+    if rng.random() < 1 / 3:
+        colours = cv2.GaussianBlur(colours, (0, 0), rng.uniform(0.3, BLUR))
+    if rng.random() < 1 / 3:
+        colours += rng.uniform(0, NOISE) * rng.standard_normal((*image.shape[:2], 1), np.float32)
+    return np.rint(colours).clip(0, 255).astype(np.uint8)

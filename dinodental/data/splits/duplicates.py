@@ -49,6 +49,17 @@ def file_stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
+def require_unchanged(path: Path, known: Fingerprint) -> None:
+    """Refuses an image that is no longer the one that was checked. Usually that costs one ``stat``."""
+    try:
+        if file_stamp(path) == known.stamp or file_digest(path) == known.digest:
+            return
+        fault = "has changed since the training began"
+    except OSError as error:
+        fault = f"can no longer be read ({error.strerror})"
+    raise UserError(f"{path}: {fault}. Put it back as it was, and go on with --resume.")
+
+
 def _grey(path: Path, side: int) -> np.ndarray:
     return cv2.cvtColor(read_pixels(path, at_least=(side, side)), cv2.COLOR_RGB2GRAY)
 

@@ -9,16 +9,14 @@ import numpy as np
 from dinodental.data.splits.duplicates import (
     Fingerprints,
     duplicate_groups,
-    file_stamp,
     fingerprint_images,
+    require_unchanged,
     with_pairs,
     with_patients,
     with_small_chains,
 )
 from dinodental.data.splits.overlaps import find_overlaps
 from dinodental.data.splits.patients import patients_of
-from dinodental.errors import UserError
-from dinodental.files import file_digest
 from dinodental.structures.records import Problem, Record
 
 WHOLE = 0.5  # two images that each show this share of the other are copies of one photo
@@ -67,15 +65,7 @@ class Grouping:
         )
 
     def require_unchanged(self, path: Path) -> None:
-        """Refuses an image that is no longer the one that was checked. Usually that costs one ``stat``."""
-        known = self.fingerprints[path]
-        try:
-            if file_stamp(path) == known.stamp or file_digest(path) == known.digest:
-                return
-            fault = "has changed since the training began"
-        except OSError as error:
-            fault = f"can no longer be read ({error.strerror})"
-        raise UserError(f"{path}: {fault}. Put it back as it was, and go on with --resume.")
+        require_unchanged(path, self.fingerprints[path])
 
     def overlapping(self, paths: Collection[Path]) -> set[Path]:
         """The images that share a part of their picture with any of these."""

@@ -1,0 +1,1 @@
+_BASE_: instance.yaml

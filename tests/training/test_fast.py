@@ -1,0 +1,60 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from helpers import TINY_HEADS, refused, write
+from training.test_training import info_of
+
+import dinodental
+from dinodental.data.drawn import write_mouths
+from dinodental.images.reading import read_pixels
+from dinodental.modeling.saved import load_weights
+from dinodental.modeling.weight_files import read_weights
+from dinodental.run import Run
+from dinodental.training.building import as_model, build_network
+from dinodental.training.distillation import affinities
+
+# At 96 pixels the drawn caries is 6 wide, so the plan enlarges the image.
+SIZES = {"MIN_SIZE_TRAIN": [96], "MIN_SIZE_TEST": 96, "MAX_SIZE_TRAIN": 96, "MAX_SIZE_TEST": 96, "LESION_SIZE": 11}
+SMALL = {**TINY_HEADS, "INPUT": SIZES, "MODEL.ENCODER.WEIGHTS": "random", "SOLVER.MAX_ITER": 3}
+
+
+def train_fast(data, out, **options):
+    return dinodental.train(data, out, config="fast", batch=2, device="cpu", overrides=SMALL, **options)
+
+
+@pytest.mark.parametrize("task", ["instance", "semantic"])
+def test_it_learns_from_a_teacher_and_looks_once_at_the_enlarged_image(tmp_path, mouths, runs, task):
+    write_mouths(tmp_path / "bare", {"train": 2}, seed=5)
+    run = train_fast(mouths(), tmp_path / "run", task=task, teacher=runs(task), unlabelled=tmp_path / "bare")
+    info, last = info_of(run), json.loads((run / "metrics.json").read_text().splitlines()[-1])
+    assert last["loss_teacher"] > 0 and info["unlabelled"] + sum(info["unlabelled_left_out"].values()) == 1
+    assert str(runs(task)) not in (run / "config.yaml").read_text()
+
+    model, shapes, image = dinodental.load(run), [], read_pixels(mouths() / "val/images/mouth000.jpg")
+    model.backends[0].network.backbone.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape))
+    model.predict(image)
+    zoom = info["plan"]["zoom"]
+    assert zoom > 1.5 and [shape[-1] for shape in shapes] == [-(-round(96 * zoom) // 32) * 32]
+
+    # Loading folds the norms into the convolutions, which must change nothing.
+    unfolded = build_network(cfg := Run(run).config())
+    load_weights(unfolded, read_weights(run / "model.safetensors"), run)
+    expected = as_model(unfolded.eval(), cfg, model.info).backends[0](image)["features"]
+    assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in model.backends[0].network.modules())
+    np.testing.assert_allclose(model.backends[0](image)["features"], expected, atol=1e-3)
+
+
+def test_a_teacher_must_have_the_task_and_the_classes(tmp_path, mouths, runs):
+    with refused("is a run for semantic, and cannot teach instance"):
+        train_fast(mouths(), tmp_path / "run", teacher=runs("semantic"))
+    with refused("has the classes Tooth, Caries, and the data has Caries"):
+        train_fast(mouths(), tmp_path / "run", teacher=runs(), classes=write(tmp_path / "c.yaml", "drop: [Tooth]"))
+
+
+def test_affinities_are_the_same_for_features_in_another_basis():
+    torch.manual_seed(0)
+    features, turn = torch.randn(8, 3, 4), torch.linalg.qr(torch.randn(20, 8))[0]
+    torch.testing.assert_close(affinities(3 * torch.einsum("dc,chw->dhw", turn, features) + 1), affinities(features))
+    assert not torch.allclose(affinities(features.flip(1)), affinities(features), atol=0.1)
