@@ -11,6 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 FIRST_LINE, PLAIN_PERIOD = 2.0, 20.0  # seconds until and between progress lines, where there is no terminal
 _recordings: list[list[str]] = []  # the warnings of each `recording_warnings` block that is open
+_reporters: list[Callable[[str, int, int, float], None]] = []
 
 
 def _speaks() -> bool:
@@ -74,12 +75,24 @@ def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[[int, 
     def update(done: int, note: str) -> None:
         nonlocal shown
         now = time.monotonic()
+        left = (now - began) / max(1, done - start) * (total - done)
+        for report in _reporters:
+            report(title, done, total, left)
         if now - shown >= PLAIN_PERIOD and _speaks():
             shown = now
-            left = (now - began) / (done - start) * (total - done)
             print(f"{title} {done}/{total}, {duration(left)} left  {note}".rstrip(), file=sys.stderr, flush=True)
 
     yield update
+
+
+@contextmanager
+def reporting_progress(report: Callable[[str, int, int, float], None]) -> Iterator[None]:
+    """Where there is no terminal, ``report`` gets each step's title, count, total and the seconds left."""
+    _reporters.append(report)
+    try:
+        yield
+    finally:
+        _reporters.remove(report)
 
 
 def track[T](items: Collection[T], title: str) -> Iterator[T]:

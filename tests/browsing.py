@@ -155,7 +155,7 @@ class Window:
         self.press("r")
 
     def answer(self, text):
-        self["dialog.question"].get_by_role("button", name=text).click()
+        self["dialog.question[open]"].get_by_role("button", name=text).click()
 
     def at(self, x, y):
         """Where a pixel of the image is on the screen, going by the picture and not by the page's own sums."""

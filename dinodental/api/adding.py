@@ -109,14 +109,14 @@ def _class_names(workspace: Workspace, dataset: Dataset, asked: str | None) -> l
     return [workspace.description.now_called(name) or name for name in dataset.names]
 
 
-def _add_labelled(workspace: Workspace, record: Record, names: list[str], reader: str) -> Added:
+def _add_labelled(workspace: Workspace, record: Record, names: list[str], reader: str, patient: str) -> Added:
     description, image = workspace.description, read_exact(record.path, record.name)
     marks = marks_of(record, names, description.task or "", reader)
     if record.unreviewed:
         proposals = Proposals("the model that wrote its label file", "", 0, Review(findings=marks))
-        entry, is_new = workspace.add(image, lambda _: proposals)
+        entry, is_new = workspace.add(image, lambda _: proposals, patient)
         return Added(record.name, entry["id"], is_new, "has a model's labels, which wait for a review" * is_new)
-    entry, is_new = workspace.add(image, unexamined)
+    entry, is_new = workspace.add(image, unexamined, patient)
     ignores = bool(record.ignored) or bool(record.mask and IGNORED in record.mask.labels.values())
     known = {name for label, name in enumerate(names) if label not in record.unknown}
     reading = Reading(
@@ -135,12 +135,13 @@ def add_to(workspace: Workspace, incoming: Incoming, arguments: AddArguments, pr
     work = [(record, True) for record in incoming.dataset.records] + [(record, False) for record in incoming.bare]
     for record, is_labelled in track(work, "Adding images"):
         try:
+            patient = (arguments.patient and patient_in(record.name, arguments.patient)) or record.patient or ""
             if is_labelled:
-                added = _add_labelled(workspace, record, names, reader)
+                added = _add_labelled(workspace, record, names, reader, patient)
             else:
-                entry, is_new = workspace.add(read_exact(record.path, record.name), propose)
+                entry, is_new = workspace.add(read_exact(record.path, record.name), propose, patient)
                 added = Added(record.name, entry["id"], is_new)
-            if patient := (arguments.patient and patient_in(record.name, arguments.patient)) or record.patient:
+            if patient:
                 workspace.give_patient(added.id, patient)
         except UserError as error:
             added = Added(record.name, note=str(error))

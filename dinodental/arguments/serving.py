@@ -22,6 +22,10 @@ class ServeArguments:
         str | Path | None,
         Option(metavar="DIR", help="Where images and corrections are kept; by default workspaces/ and the run's name."),
     ] = None
+    config: Annotated[
+        str | Path | None,
+        Option(metavar="NAME|FILE", help="The recipe that the page trains with; by default the model's own, or quick."),
+    ] = None
     teeth: Teeth = None
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free one.")] = 8000
     host: Annotated[

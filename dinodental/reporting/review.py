@@ -44,10 +44,9 @@ class PageSettings:
         entries: Sequence[Entry] = (),
         failures: Sequence[str] = (),
         universal: bool = False,
-        megabytes: int = 0,
-        class_changes: int = 0,
+        app: Mapping[str, object] | None = None,
     ) -> str:
-        """With a limit of ``megabytes`` for an upload, it is the page of ``serve``, which asks for its entries."""
+        """With the values in ``app``, it is the page of ``serve``, which asks for its entries."""
         rows = [ARCHES[index] for index in (0, 2, 3, 1) if set(ARCHES[index]) & set(self.numbers)]
         classes = [
             {"name": name, "colour": f"rgb{class_colour(label)}", "threshold": self.thresholds.get(name, 0)}
@@ -66,10 +65,9 @@ class PageSettings:
             "scored": bool(self.thresholds),
             "shapes": self.shapes,
             "images": entries,
-            "megabytes": megabytes,
-            "classChanges": class_changes,
+            **(app or {}),
         }
-        return render_page(model, served=bool(megabytes), floor=FLOOR, note=note, failures=failures)
+        return render_page(model, served=bool(app), floor=FLOOR, note=note, failures=failures)
 
 
 def model_name(run: str | Path) -> str:

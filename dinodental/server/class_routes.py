@@ -6,6 +6,7 @@ from fastapi import APIRouter
 
 from dinodental.reporting.review import PageSettings
 from dinodental.server.examining import Examiner
+from dinodental.server.loop.models import Models
 from dinodental.structures.records import Category
 from dinodental.structures.reviews import Checked
 from dinodental.teeth.numbers import fdi_numbers, plain_teeth
@@ -47,19 +48,24 @@ def page_settings(examiner: Examiner | None, workspace: Workspace, description: 
     )
 
 
-def class_routes(examiner: Examiner | None, workspace: Workspace) -> APIRouter:
+def class_routes(models: Models, workspace: Workspace) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     @router.post("/classes", status_code=204)
     def add(new: NewClasses) -> None:
+        is_from_nothing = workspace.description.task is None
         workspace.add_classes(new.task, [Category(name, 0) for name in new.names])
+        if is_from_nothing:
+            workspace.start_yardstick()
 
     @router.post("/classes/rename", status_code=204)
     def rename(renaming: Renaming) -> None:
-        if examiner and renaming.old in examiner.description.names:
+        examiner = models.serving.examiner
+        if examiner and renaming.old in examiner.description.names and not models.is_own_in_use():
             raise Invalid(f"{renaming.old} is a class of the model. To change it, start `serve` without the run.")
         if renaming.old in _tooth_classes(workspace, workspace.description.names):
             raise Invalid(f"{renaming.old} keeps its name, by which the teeth are its labels.")
         workspace.rename_class(renaming.old, renaming.new, renaming.merge)
+        models.drop_if_unfit()
 
     return router

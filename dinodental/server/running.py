@@ -9,15 +9,14 @@ from pathlib import Path
 
 import uvicorn
 
-from dinodental.api.loading import load
 from dinodental.arguments.serving import ServeArguments
 from dinodental.console import say, warn
-from dinodental.errors import UserError
-from dinodental.inference.charting import require_teeth
+from dinodental.errors import UserError, require_detectron2
 from dinodental.server.clinic.service import check_options
 from dinodental.server.examining import Examiner
 from dinodental.server.routes import make_app
-from dinodental.teeth.numbers import fdi_numbers
+from dinodental.server.serving import open_examiner
+from dinodental.structures.task_names import DETECT
 from dinodental.workspace.storage import Workspace
 
 LOOPBACK = "127.0.0.1"
@@ -25,26 +24,23 @@ TOKEN_VARIABLE = "DINODENTAL_TOKEN"
 SHUTDOWN_SECONDS = 10  # for the requests in hand
 
 
-def open_examiner(arguments: ServeArguments) -> Examiner | None:
-    if not arguments.run:
-        if not arguments.workspace:
-            raise UserError("Give a RUN to serve, or --workspace DIR to label images by hand.")
-        if arguments.teeth or arguments.send:
-            raise UserError(
-                f"{'--teeth' if arguments.teeth else '--send'}: needs a RUN to serve. Give one, or leave it out."
-            )
-        return None
-    model = load(arguments.run, device=arguments.device, backbone=arguments.backbone)
-    if not model.classes:
-        raise UserError(f"{arguments.run}: is a pre-training, which finds nothing. Train from it, and serve that run.")
-    model = model.with_views(arguments.tiles, arguments.flip)
-    teeth = model if model.finds_teeth else None
-    if arguments.teeth:
-        teeth = load(arguments.teeth, device=arguments.device, backbone=arguments.backbone)
-    require_teeth(model, teeth, arguments.run, arguments.teeth)
-    if teeth and teeth is not model and fdi_numbers(model.classes):
-        raise UserError(f"--teeth: {arguments.run} numbers the teeth itself. Leave --teeth out.")
-    return Examiner(model, teeth, arguments)
+def _given_examiner(arguments: ServeArguments) -> Examiner | None:
+    if arguments.run:
+        return open_examiner(arguments)
+    if not arguments.workspace:
+        raise UserError("Give a RUN to serve, or --workspace DIR to label images by hand.")
+    if arguments.teeth or arguments.send:
+        raise UserError(
+            f"{'--teeth' if arguments.teeth else '--send'}: needs a RUN to serve. Give one, or leave it out."
+        )
+    return None
+
+
+def _require_recipe(name: str | Path) -> None:
+    require_detectron2("--config: training needs PyTorch")
+    from dinodental.config import find_config, load_config
+
+    load_config(find_config(name, DETECT))
 
 
 def _token() -> str:
@@ -75,12 +71,15 @@ def run_server(arguments: ServeArguments) -> None:
     """Returns when the user stops it."""
     token = _token()
     with _listen(arguments.host or LOOPBACK, arguments.port) as listener:
-        examiner = open_examiner(arguments)
+        examiner = _given_examiner(arguments)
+        if arguments.config:
+            _require_recipe(arguments.config)
         folder = Path(arguments.workspace or Path("workspaces", examiner.name if examiner else ""))
         check_options(arguments, folder)
-        with Workspace.opened(folder, examiner.description if examiner else None) as workspace, ExitStack() as clinic:
-            app = make_app(examiner, workspace, token, is_local=not arguments.host)
-            clinic.enter_context(app.state.clinic.running(arguments))
+        with Workspace.opened(folder, examiner.description if examiner else None) as workspace, ExitStack() as parts:
+            app = make_app(examiner, workspace, token, not arguments.host, arguments)
+            parts.enter_context(app.state.clinic.running(arguments))
+            parts.enter_context(app.state.loop.running())
             config = uvicorn.Config(
                 app,
                 log_level="warning",  # the access log would hold the token

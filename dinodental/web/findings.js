@@ -54,7 +54,7 @@ export function nothingFound(image, review) {
   if (withheld(review).length) return withheldNote(review);
   if (!CLASS_NAMES.length && MODEL.hasTeeth) return "This model looks for teeth only";
   if (review.reviewed) return "Nothing marked";
-  if (image.model === "") return "Not labelled yet";
+  if (image.model === "" || image.yardstick || image.blind) return "Not labelled yet";
   if (image.message) return "Not assessed";
   if (!CLASS_NAMES.length) return image.summary ?? "";
   return review.findings.some((finding) => finding.passes) ? "None left" : "No findings";

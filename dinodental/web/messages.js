@@ -20,12 +20,13 @@ export const causeOf = (error) => (error instanceof Error ? error.message : Stri
  * @param {string} title
  * @param {(Node | string)[]} content
  * @param {string[]} answers
+ * @param {string} [className]
  * @returns {Promise<string>}
  */
-export function ask(title, content, answers) {
+export function ask(title, content, answers, className = "") {
   const buttons = answers.map((answer, place) => button(answer, () => (chosen = answer), place ? "" : "primary"));
   const form = make("form", { method: "dialog" }, make("h1", {}, title), make("p", {}, ...content));
-  const dialog = make("dialog", { className: "question", ariaLabel: title }, form);
+  const dialog = make("dialog", { className: `question ${className}`, ariaLabel: title }, form);
   let chosen = "";
   for (const other of buttons.slice(1)) other.formNoValidate = true;
   form.append(make("div", { className: "row" }, ...buttons));

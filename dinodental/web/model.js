@@ -6,7 +6,7 @@
  *   name: string, task: string, classes: {name: string, colour: string, threshold: number}[], toothClass: string,
  *   hasTeeth: boolean, arches: string[][] | null, numbers: string[], universal: Record<string, string>,
  *   scored: boolean, shapes: boolean, images: PackedEntry[], showUniversal: boolean, megabytes: number,
- *   classChanges: number
+ *   edition: string, trains: boolean
  * }}
  */
 export const MODEL = JSON.parse(document.getElementById("model")?.textContent ?? "");

@@ -36,8 +36,10 @@ export const state = {
   reader: "",
   /** Rises with each answer of the server, so that what failed can be tried again. */
   heard: 0,
-  /** How often the workspace's classes have changed. */
-  classChanges: 0,
+  /** Changes with the workspace's classes, and with the model in use. */
+  edition: "",
+  /** Each waiting image's place in the order that the server suggests. */
+  suggested: /** @type {Map<string, number>} */ (new Map()),
   /** Why the server cannot be reached, and why it cannot save. */
   away: "",
   refusal: "",

@@ -51,6 +51,11 @@
  * @property {string} [header_code] Stands for the patient that its DICOM header named.
  * @property {string[]} [unknown] The classes that its signed reading says nothing about.
  * @property {string} [model] Empty if none has examined it.
+ * @property {boolean} [yardstick] Whether it judges the models, and so shows no proposals.
+ * @property {boolean} [touched] Whether anyone has a reading of it.
+ * @property {string[]} [signed_by]
+ * @property {boolean} [to_settle] Whether several readers have signed it, each without the others' marks.
+ * @property {boolean} [blind] Whether its findings are kept from this window.
  * @property {string} [added]
  * @property {number} [doubt]
  * @property {{cause: string, restorable: boolean}} [damage] Why its review cannot be read.

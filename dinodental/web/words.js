@@ -21,7 +21,10 @@ export const toothName = (name) => (state.universal && MODEL.universal[name]) ||
 export const scoredName = (finding) => `${finding.class} ${percent(finding.score)}`.trim();
 
 /** @param {Mark} finding */
-export const findingName = (finding) => scoredName(finding) + (finding.tooth ? ` on ${toothName(finding.tooth)}` : "");
+export const findingName = (finding) =>
+  scoredName(finding) +
+  (finding.tooth ? ` on ${toothName(finding.tooth)}` : "") +
+  (finding.state === "proposed" && finding.by ? `, only by ${finding.by}` : "");
 
 /** Sorts T2 before T10. */
 export const byName = new Intl.Collator(undefined, { numeric: true }).compare;

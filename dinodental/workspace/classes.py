@@ -35,6 +35,7 @@ class Description(Checked):
     task: Task | None = None  # none until someone says what is to be marked
     classes: list[Category] = Field(default_factory=list)
     class_changes: list[ClassChange] = Field(default_factory=list)
+    trains: bool = False  # whether it keeps a yardstick
 
     @property
     def names(self) -> list[str]:

@@ -13,7 +13,7 @@ from dinodental.workspace.classes import FORMAT_VERSION, Description, catch_up
 from dinodental.workspace.stored import StoredImage
 
 DESCRIPTION, IMAGES, REVIEWS, THUMBNAILS = "workspace.json", "images", "reviews", ".thumbnails"
-BACKUPS, DAMAGED, CACHE = ".backups", "damaged", ".index"
+BACKUPS, DAMAGED, CACHE, MODELS = ".backups", "damaged", ".index", "models"
 NAME_LENGTH = 200
 
 
@@ -26,7 +26,7 @@ def plain_name(name: str) -> str:
     return "/".join(part for part in parts if part.strip(". ")) or "image"
 
 
-def _parse[M: Checked](kind: type[M], path: Path) -> M:
+def read_checked[M: Checked](kind: type[M], path: Path) -> M:
     try:
         return kind.model_validate_json(read_text(path))
     except ValidationError as error:
@@ -48,7 +48,7 @@ def read_description(folder: Path) -> Description:
         raise UserError(f"{path}: has no format_version, so is not from `dinodental serve`.")
     if version > FORMAT_VERSION:
         raise UserError(f"{path}: was written by a newer dinodental. Upgrade to open it.")
-    return _parse(Description, path)
+    return read_checked(Description, path)
 
 
 def review_files(folder: Path) -> list[Path]:
@@ -56,7 +56,7 @@ def review_files(folder: Path) -> list[Path]:
 
 
 def read_stored(path: Path, description: Description) -> StoredImage:
-    stored = _parse(StoredImage, path)
+    stored = read_checked(StoredImage, path)
     stored.name = plain_name(stored.name)
     catch_up(stored, description)
     try:
@@ -64,7 +64,7 @@ def read_stored(path: Path, description: Description) -> StoredImage:
             stored,
             *(
                 stored.model_copy(update={"current": name})
-                for name in stored.standing_readings().keys() - {stored.current}
+                for name in stored.signed_readings().keys() - {stored.current}
             ),
         ):
             own.review.require_fit(description.task, description.names, stored.size)

@@ -28,6 +28,9 @@ class Index:
                 self._clock += 1
                 self._entries[key] = self._clock, entry
 
+    def cursor(self) -> str:
+        return f"{self._name}-{self._clock}"
+
     def changes(self, cursor: str = "") -> Changes:
         name, _, time = cursor.partition("-")
         is_ours = name == self._name and time.isdecimal() and len(time) < 20
@@ -35,7 +38,7 @@ class Index:
         with self._lock:
             newer = {key: entry for key, (changed, entry) in self._entries.items() if changed > since}
             return Changes(
-                cursor=f"{self._name}-{self._clock}",
+                cursor=self.cursor(),
                 whole=not is_ours,
                 changed=[entry for entry in newer.values() if entry],
                 removed=[key for key, entry in newer.items() if not entry],

@@ -16,7 +16,7 @@ from dinodental.workspace.classes import Description
 from dinodental.workspace.format import BACKUPS, CACHE, DAMAGED, REVIEWS, read_stored, review_files
 from dinodental.workspace.index import Index
 from dinodental.workspace.pictures import first_copy
-from dinodental.workspace.stored import StoredImage
+from dinodental.workspace.stored import SETTLED, StoredImage
 
 
 class Missing(UserError):
@@ -31,7 +31,9 @@ def _entry_of(key: str, stored: StoredImage) -> Entry:
     facts = stored.model_dump(
         mode="json", exclude={"patient_orientation", "proposals", "readings", "current", "history"}
     )
-    facts["unknown"] = stored.reading.unknown
+    facts["unknown"], facts["touched"] = stored.reading.unknown, bool(stored.readings)
+    facts["signed_by"] = list(stored.signed_readings())
+    facts["to_settle"] = len(stored.independent_readings()) > 1 and SETTLED not in stored.labels
     return {"id": key, **facts, "spacing": spacing_for_page(stored.spacing), **stored.review.summary()}
 
 

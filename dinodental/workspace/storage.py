@@ -30,8 +30,10 @@ from dinodental.workspace.format import (
 from dinodental.workspace.patients import PatientCodes
 from dinodental.workspace.pictures import Pictures, digest_of, first_copy
 from dinodental.workspace.review_files import Missing, ReviewFiles
-from dinodental.workspace.stored import Marks, Reading, StoredImage
-from dinodental.workspace.turning import turn_image, with_new_ids, with_new_proposals
+from dinodental.workspace.settling import draft_of
+from dinodental.workspace.stored import ANYONE, SETTLED, Marks, Reading, StoredImage, Viewer
+from dinodental.workspace.turning import turn_directions, turn_image, with_new_ids, with_new_proposals
+from dinodental.workspace.yardstick import Yardstick, patient_keys
 
 
 class Proposals(NamedTuple):
@@ -75,9 +77,10 @@ class Workspace:
     def __init__(self, folder: Path, description: Description) -> None:
         self.folder, self.description = folder, description
         self._reviews, self._lock = ReviewFiles(folder, description), threading.Lock()
-        self.changes = self._reviews.index.changes
+        self.changes, self.cursor = self._reviews.index.changes, self._reviews.index.cursor
         self._pictures, entries = Pictures(folder), self.entries()
         self.codes = PatientCodes(folder, is_in_use=any(entry.get("header_code") for entry in entries))
+        self._yardstick = Yardstick(entries if description.trains else ())
         for entry in entries:
             if "damage" in entry:
                 warn(f"{entry['damage']['cause']} The page offers both.")
@@ -115,8 +118,8 @@ class Workspace:
     def thumbnail(self, key: str) -> Path:
         return self._pictures.thumbnail(self._copy(key))
 
-    def add(self, image: ExactImage, propose: Propose) -> tuple[Entry, bool]:
-        """The image's entry, and whether it is new.
+    def add(self, image: ExactImage, propose: Propose, patient: str = "") -> tuple[Entry, bool]:
+        """The image's entry, and whether it is new. ``patient`` is a code for it, if it is.
 
         The review is written last, so an image is either in the workspace whole or not at all.
         """
@@ -128,21 +131,67 @@ class Workspace:
         proposals = propose(image)
         self._pictures.remove(key)  # what a crash may have left
         stored = self._new(image, proposals, self._pictures.save(image, key))
+        stored.patient = patient[-NAME_LENGTH:]
         with self._lock:
+            known = {"id": key, "patient": stored.patient, "header_code": stored.header_code}
+            stored.yardstick = self.description.trains and self._yardstick.takes(known)
             return self._reviews.write(key, stored), True
 
-    def save(self, key: str, review: Review, reader: str = "") -> int:
+    def propose_anew(self, key: str, propose: Propose) -> None:
+        """Gives an image new proposals, unless someone has worked on it by the time that they are made."""
+        before = self.stored(key)
+        image = read_image(self._copy(key), before.name)
+        directions = turn_directions(before.patient_orientation, before.turn)
+        proposals = propose(replace(image, facts=replace(image.facts, patient_orientation=directions)))
+        with self._lock:
+            if not (stored := self._reviews.read(key)).readings and stored.turn == before.turn:
+                proposals = proposals._replace(review=with_new_ids(proposals.review, stored.revision + 1))
+                changes = proposals.as_stored() | {"revision": stored.revision + 1}
+                self._reviews.write(key, stored.model_copy(update=changes))
+
+    def start_yardstick(self) -> None:
+        """Makes it a workspace that trains. No patient is set aside who has labels that began as proposals."""
+        with self._lock:
+            if self.description.trains:
+                return
+            entries = sorted((own for own in self.entries() if "damage" not in own), key=lambda own: own["id"])
+            self._yardstick = Yardstick()
+            prompted = (own for own in entries if own["touched"] and self._reviews.read(own["id"]).reading.model)
+            barred = {key for entry in prompted for key in patient_keys(entry)}
+            for entry in sorted(entries, key=lambda own: not own["reviewed"]):  # so that a fifth of the labels is in it
+                if barred.intersection(patient_keys(entry)):
+                    self._yardstick.note(entry, is_aside=False)
+                elif self._yardstick.takes(entry):
+                    changes = {"yardstick": True, "revision": entry["revision"] + 1}
+                    self._reviews.write(entry["id"], self._reviews.read(entry["id"]).model_copy(update=changes))
+        self._describe(lambda own: own.model_copy(update={"trains": True}))
+
+    def settle(self, key: str, revision: int) -> None:
+        """Joins the readers' readings into a draft of the settled one, which takes the place of any earlier draft."""
+        with self._lock:
+            self._require_newest(key, revision)
+            if len(readings := (stored := self._reviews.read(key)).independent_readings()) < 2:
+                raise Invalid(f"{stored.name}: has no two signed readings to settle.")
+            review = Review(**dict(draft_of(readings, self.description.task)))
+            model = next((own.model for own in readings.values() if own.model), "")
+            draft = Reading(teeth=review.teeth, findings=review.findings, turn=stored.turn, model=model)
+            changes = {"current": SETTLED, "revision": revision + 1}
+            self._reviews.write(key, stored.with_reading(SETTLED, draft).model_copy(update=changes))
+
+    def save(self, key: str, review: Review, viewer: Viewer = ANYONE) -> int:
         """``review`` has the revision that it was made from. Returns the new revision."""
         with self._lock:
             stored = self._reviews.read(key)
             revised = review.model_copy(update={"revision": review.revision + 1})
-            if revised == stored.review:  # it is sent again, since the answer was lost
+            if revised == stored.review_for(viewer):  # it is sent again, since the answer was lost
                 return revised.revision
             self._require_newest(key, review.revision)
             with _refusing(stored):
                 review.require_fit(self.description.task, self.description.names, stored.size)
-                review.require_edit_of(stored.review)
-            self._reviews.write(key, stored.with_review(revised, reader))
+                review.require_edit_of(stored.review_for(viewer))
+            entry = self._reviews.write(key, stored.with_review(revised, viewer))
+            if review.reviewed and self.description.trains:  # by then, a typed patient code is whole
+                self._yardstick.note(entry, stored.yardstick)
             return revised.revision
 
     def take_reading(self, key: str, image: ExactImage, reader: str, reading: Reading) -> str:
@@ -186,10 +235,12 @@ class Workspace:
                 self._reviews.describe_as(description)
                 self.description = description
 
-    def turn(self, key: str, review: Review, propose: Propose, reader: str = "") -> Review:
+    def turn(self, key: str, review: Review, propose: Propose, viewer: Viewer = ANYONE) -> Review:
         """Examines the image again as ``review.turn`` has it. The marks of ``review`` are turned already."""
         stored = self.stored(key)
         self._require_newest(key, review.revision)
+        if viewer.blind and stored.readings.keys() - {stored.known_as(viewer.reader)}:
+            raise Invalid(f"{stored.name}: others have read it as it is, so it cannot be turned while reading blind.")
         path = first_copy(self.folder, key)
         first = read_exact(path, stored.name)
         first = replace(first, facts=replace(first.facts, patient_orientation=stored.patient_orientation))
@@ -199,12 +250,14 @@ class Workspace:
         proposals = propose(image)
         proposals = proposals._replace(review=with_new_ids(proposals.review, review.revision + 1))
         file = self._pictures.save(image, f"{key}_{review.turn}") if review.turn else path.name
-        review = with_new_proposals(review, proposals.review, self.description.task)
+        review = with_new_proposals(
+            review, Review() if viewer.blind or stored.yardstick else proposals.review, self.description.task
+        )
         copies = sorted({*(stored.copies or ()), digest_of(image.pixels)} - {key})
         changes = proposals.as_stored() | {"file": file, "size": image.facts.size, "copies": copies}
         with self._lock:
             self._require_newest(key, review.revision - 1)
-            self._reviews.write(key, stored.model_copy(update=changes).with_review(review, reader))
+            self._reviews.write(key, stored.model_copy(update=changes).with_review(review, viewer))
         self._pictures.remove(key, keep=(key, Path(file).stem))
         return review
 

@@ -1,7 +1,7 @@
 """All that a workspace knows of one image: its facts, the model's proposals, and each reader's reading."""
 
 from statistics import fmean
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import AwareDatetime, Field, PositiveInt, model_validator
 
@@ -10,6 +10,18 @@ from dinodental.structures.names import name_key
 from dinodental.structures.orientation import Orientation
 from dinodental.structures.reviews import Checked, Mark, Review, Signature, Text
 from dinodental.teeth.sides import Sides
+
+SETTLED = "(settled)"  # in place of a reader's name, for the reading that joins several others
+
+
+class Viewer(NamedTuple):
+    """Who looks at an image. A blind reader sees neither proposals nor anybody else's marks."""
+
+    reader: str = ""
+    blind: bool = False
+
+
+ANYONE = Viewer()
 
 
 class Marks(Checked):
@@ -24,6 +36,7 @@ class Reading(Marks):
     turn: int = Field(default=0, ge=0, lt=8)  # of the picture that the marks lie on
     model: str = ""  # whose proposals it began with
     corrects: list[str] = Field(default_factory=list)  # the other readers whose marks it began with
+    blind: bool = False  # whether it was begun without proposals and other readers' marks in view
     unknown: list[str] = Field(default_factory=list)  # the classes that it says nothing about
 
 
@@ -71,16 +84,30 @@ class StoredImage(Checked):
 
     @property
     def reading(self) -> Reading:
-        """The current one, or until someone edits the image, the proposals."""
-        if self.current is None:
-            return Reading(**dict(self.proposals), turn=self.turn, model=self.model)
-        return self.readings[self.current]
+        """The current one. Until someone edits the image, it has the proposals, or on the yardstick nothing."""
+        if self.current is not None:
+            return self.readings[self.current]
+        if self.yardstick:
+            return Reading(turn=self.turn, blind=True)
+        return Reading(**dict(self.proposals), turn=self.turn, model=self.model)
+
+    def _reading_for(self, viewer: Viewer) -> Reading:
+        if not viewer.blind:
+            return self.reading
+        own = self.readings.get(self.known_as(viewer.reader))
+        if not own or own.turn != self.turn:
+            return Reading(turn=self.turn, blind=True)
+        teeth, findings = ([m for m in marks if m.state != "proposed"] for marks in (own.teeth, own.findings))
+        return own.model_copy(update={"teeth": teeth, "findings": findings})
+
+    def review_for(self, viewer: Viewer) -> Review:
+        """What the page shows and edits."""
+        own, facts = self._reading_for(viewer), {"revision": self.revision, "turn": self.turn, "patient": self.patient}
+        return Review.model_validate({"teeth": own.teeth, "findings": own.findings, "reviewed": own.reviewed} | facts)
 
     @property
     def review(self) -> Review:
-        """What the page shows and edits."""
-        own, facts = self.reading, {"revision": self.revision, "turn": self.turn, "patient": self.patient}
-        return Review.model_validate({"teeth": own.teeth, "findings": own.findings, "reviewed": own.reviewed} | facts)
+        return self.review_for(ANYONE)
 
     @property
     def patient_keys(self) -> set[str]:
@@ -97,19 +124,34 @@ class StoredImage(Checked):
         readings = self.readings | {self.known_as(reader): reading}
         return self.model_copy(update={"readings": readings, "history": history})
 
-    def with_review(self, review: Review, reader: str = "") -> Self:
-        """Changed marks become the reading of whoever signed them, or else of ``reader``, or else of the last one."""
+    def with_review(self, review: Review, viewer: Viewer = ANYONE) -> Self:
+        """Changed marks become the reading of whoever signed them, or else of the viewer, or else of the last one.
+
+        Where there are several readers' readings, they stay as they are, and the marks become the settled reading.
+        A blind reading does not displace another reader's, unless it is signed and that one is not.
+        """
         revised = self.model_copy(update={key: getattr(review, key) for key in ("revision", "turn", "patient")})
-        if revised.review == review and revised.reading.turn == review.turn:
+        if revised.review_for(viewer) == review and revised.reading.turn == review.turn:
             return revised
-        name = self.known_as(review.reviewed.by if review.reviewed else reader or self.current or "")
-        earlier = [*self.reading.corrects, *([] if self.current is None else [self.current])]
+        shown, own = self._reading_for(viewer), self.readings.get(self.known_as(viewer.reader))
+        if viewer.blind:
+            name, corrects = self.known_as(viewer.reader), shown.corrects
+        elif (
+            self.current == SETTLED or len(self.independent_readings()) > 1 or (own and own.blind and own is not shown)
+        ):
+            name, corrects = SETTLED, []
+        else:
+            name = self.known_as(review.reviewed.by if review.reviewed else viewer.reader or self.current or "")
+            corrects = [*shown.corrects, *([] if self.current is None else [self.current])]
+        corrects = [other for other in dict.fromkeys(corrects) if other != name]
         reading = Reading(
             **{key: getattr(review, key) for key in ("teeth", "findings", "reviewed", "turn")},
-            model=self.reading.model if self.reading.turn == review.turn else self.model,
-            corrects=[other for other in dict.fromkeys(earlier) if other != name],
+            model=shown.model if shown.turn == review.turn or shown.blind else self.model,
+            corrects=corrects,
+            blind=shown.blind and not corrects and name != SETTLED,
         )
-        return revised.with_reading(name, reading).model_copy(update={"current": name})
+        leads = not viewer.blind or self.current is None or (review.reviewed and not self.reading.reviewed)
+        return revised.with_reading(name, reading).model_copy(update={"current": name if leads else self.current})
 
     def has_had(self, reader: str, reading: Reading) -> bool:
         """Whether that reader has those very labels, or signed them at some time."""
@@ -134,19 +176,19 @@ class StoredImage(Checked):
         revised = revised.model_copy(update={"current": name, "revision": self.revision + 1})
         return revised, f"has labels signed by {name}" if reading.reviewed else unsigned
 
+    def signed_readings(self) -> dict[str, Reading]:
+        """Those of the picture as it is turned now."""
+        return {name: own for name, own in self.readings.items() if own.reviewed and own.turn == self.turn}
+
     @property
     def labels(self) -> dict[str, Reading]:
         """The reading that trains, under its reader's name, if there is one."""
-        return {name: reading for name, reading in self.standing_readings().items() if name == self.current}
+        return {name: own for name, own in self.signed_readings().items() if name == self.current}
 
-    def standing_readings(self) -> dict[str, Reading]:
-        """The signed readings of the picture as it is turned now, which nobody has gone on from."""
+    def independent_readings(self) -> dict[str, Reading]:
+        """The readers' signed readings that nobody has gone on from."""
         corrected = {name for reading in self.readings.values() for name in reading.corrects} - {self.current}
-        return {
-            name: reading
-            for name, reading in self.readings.items()
-            if reading.reviewed and reading.turn == self.turn and name not in corrected
-        }
+        return {name: own for name, own in self.signed_readings().items() if name not in {SETTLED, *corrected}}
 
 
 def _assumed_sides(review: Review) -> Sides | None:
@@ -167,4 +209,4 @@ def _upgraded(facts: dict[str, Any], review: Review) -> dict[str, Any]:
     reader = next((mark.by for mark in reversed([*review.teeth, *review.findings]) if mark.by), "")
     if (teeth, findings, None) != (review.teeth, review.findings, review.reviewed):
         stored.proposals = Marks()  # on their own, the teeth that are left may repeat a number
-    return dict(stored.with_review(review, reader)) | {"proposals": proposals}
+    return dict(stored.with_review(review, Viewer(reader))) | {"proposals": proposals}

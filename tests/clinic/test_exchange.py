@@ -29,12 +29,13 @@ from serving import scripted
 from dinodental.arguments.serving import ServeArguments
 from dinodental.errors import UserError
 from dinodental.images.reading import read_pixels
+from dinodental.server.background import Problems
 from dinodental.server.clinic import receiving
-from dinodental.server.clinic.background import Problems
 from dinodental.server.clinic.inbox import Inbox
 from dinodental.server.clinic.outbox import Archive
 from dinodental.server.clinic.sending import Sender
 from dinodental.server.clinic.service import Clinic
+from dinodental.server.serving import Serving
 from dinodental.server.worker import Worker
 from dinodental.workspace.storage import Workspace
 
@@ -63,7 +64,7 @@ def echoes(port):
 def clinic_in(folder, monkeypatch, **options):
     examiner = scripted(monkeypatch)
     with Workspace.opened(folder, examiner.description) as workspace:
-        clinic = Clinic(examiner, workspace, Worker())
+        clinic = Clinic(Serving(examiner), workspace, Worker())
         with clinic.running(ServeArguments(TINY_MODEL, **options)):
             yield clinic
 

@@ -12,8 +12,8 @@ from serving import png
 
 from dinodental.errors import UserError
 from dinodental.images.reading import read_pixels
+from dinodental.server.background import Problems
 from dinodental.server.clinic import watching
-from dinodental.server.clinic.background import Problems
 
 
 class Watched:

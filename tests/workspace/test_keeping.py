@@ -17,6 +17,7 @@ from dinodental.structures.reviews import Review
 from dinodental.workspace.classes import Description
 from dinodental.workspace.format import read_description
 from dinodental.workspace.storage import Proposals, Workspace
+from dinodental.workspace.stored import Viewer
 
 RELEASED = REPOSITORY / "tests/released/172de7d"
 DESCRIPTION = Description(task="detect", classes=[{"name": "Caries", "id": 1}])
@@ -43,7 +44,7 @@ def edit(workspace, key, reader, is_signed=False, box=None, **more):
     if box:
         review["findings"][0] |= {"box": box, "state": "accepted", "origin": "corrected", "by": reader}
     review["reviewed"] = {"by": reader, "at": "2026-01-02T03:04:05Z"} if is_signed else None
-    workspace.save(key, Review.model_validate(review), reader)
+    workspace.save(key, Review.model_validate(review), Viewer(reader))
 
 
 def kept_copy(workspace, source):

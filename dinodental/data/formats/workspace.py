@@ -109,6 +109,7 @@ def _is_of(record: Record, patients: set[str]) -> bool:
 
 def read(source: Source) -> Dataset:
     description, placed, bare, waiting = read_description(source.root), [], [], 0
+    followers: list[Path] = []
     set_aside: set[str] = set()  # the yardstick's patients, whose names may have been typed on other images later
     for path in review_files(source.root):
         try:
@@ -117,16 +118,20 @@ def read(source: Source) -> Dataset:
             source.fail(path, error)
             continue
         set_aside |= stored.patient_keys if stored.yardstick else set()
-        readings = stored.standing_readings() if source.annotators.wanted else stored.labels
+        readings = stored.signed_readings() if source.annotators.wanted else stored.labels
         if not readings:
             waiting += 1
             bare += [] if stored.yardstick else [_bare(source.root, stored)]
             continue
         reading = source.annotators.choose(source.root / IMAGES / stored.file, readings)
         if reading and (record := _record(source, path, stored, reading, description)):
+            followers += [record.path] if source.annotators.wanted and reading.corrects else []
             placed.append(("val" if stored.yardstick else "train", record))
     if not source.annotators.wanted:
-        placed = [(split, record) for split, record in placed if split == "val" or not _is_of(record, set_aside)]
+        tied = [record.path for split, record in placed if split == "train" and _is_of(record, set_aside)]
+        source.warn_of(tied, "images are not trained on, as their patients have other images in the yardstick")
+        placed = [(split, record) for split, record in placed if record.path not in tied]
+    source.warn_of(followers, "images were read from another reader's marks, not blind, which flatters their agreement")
     if not placed:
         source.error(source.root, "has no reviewed image. In `dinodental serve`, mark some as reviewed.")
     elif waiting:

@@ -10,7 +10,7 @@ from dinodental.errors import UserError
 from dinodental.files import replacing
 from dinodental.images.reading import read_image
 from dinodental.outputs.dicom.source import is_own_result, read_source
-from dinodental.server.clinic.background import Problems, explain
+from dinodental.server.background import Problems, explain
 from dinodental.server.clinic.spool import Spool
 
 type Examine = Callable[[Path, str], None]  # takes a file and the name to show it by; doing it twice does no harm

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from fastapi import APIRouter
@@ -14,13 +15,14 @@ from dinodental.images.exact import read_exact
 from dinodental.inference.dicom_results import DicomResults
 from dinodental.outputs.dicom.source import read_source
 from dinodental.reporting.canvas import Picture
-from dinodental.server.clinic.background import Problems, repeating
+from dinodental.server.background import Problems, repeating
 from dinodental.server.clinic.inbox import Inbox
 from dinodental.server.clinic.outbox import TITLE, Archive, Outbox
 from dinodental.server.clinic.watching import Watcher
 from dinodental.server.examining import Examiner
+from dinodental.server.serving import Serving
 from dinodental.server.worker import Worker
-from dinodental.workspace.storage import Workspace, unexamined
+from dinodental.workspace.storage import Workspace
 
 FOLDER = ".clinic"
 
@@ -45,26 +47,31 @@ def check_options(arguments: ServeArguments, workspace: Path) -> None:
             raise UserError(f"--watch {arguments.watch}: overlaps the workspace {workspace}. Keep the two apart.")
 
 
+@lru_cache(1)
+def _results_of(examiner: Examiner) -> DicomResults:
+    return DicomResults(examiner.charting, examiner.run, examiner.arguments.teeth)
+
+
 class Clinic:
-    def __init__(self, examiner: Examiner | None, workspace: Workspace, worker: Worker) -> None:
-        self.examiner, self.workspace, self.worker = examiner, workspace, worker
+    def __init__(self, serving: Serving, workspace: Workspace, worker: Worker) -> None:
+        self.serving, self.workspace, self.worker = serving, workspace, worker
         self.folder, self.problems = workspace.folder / FOLDER, Problems()
         self.inbox = Inbox(self.folder / "inbox", self.examine, self.problems)
         self.outbox = Outbox(self.folder / "outbox")
-        self.results: DicomResults | None = None  # while there is an archive to send them to
+        self.sends = False  # whether there is an archive to send results to
 
     def examine(self, path: Path, name: str) -> None:
         """Adds the image to the workspace and its results to the outbox, in turn with the page's own work."""
         self.worker.thread.submit(self._examine, path, name).result()
 
     def _examine(self, path: Path, name: str) -> None:
-        image, examiner = read_exact(path, name), self.examiner
-        if not (examiner and self.results and image.facts.dicom):
-            self.workspace.add(image, examiner.proposals if examiner else unexamined)
+        image, examiner = read_exact(path, name), self.serving.examiner
+        if not (examiner and self.sends and image.facts.dicom):
+            self.workspace.add(image, self.serving.proposals)
             return
         predicted = examiner.charting.predict(image)  # also for pixels that the workspace has, in another study
         self.workspace.add(image, lambda image: examiner.proposals(image, predicted))
-        self.outbox.put(self.results.of(read_source(path, image.facts), Picture.of(image.pixels), *predicted))
+        self.outbox.put(_results_of(examiner).of(read_source(path, image.facts), Picture.of(image.pixels), *predicted))
 
     def routes(self) -> APIRouter:
         """``web/app/clinic.js`` is the other side."""
@@ -80,8 +87,8 @@ class Clinic:
     def running(self, arguments: ServeArguments) -> Iterator[None]:
         """Starts what the arguments ask for. Images that were received before a restart are examined in any case."""
         with ExitStack() as parts:
-            if arguments.send and self.examiner:
-                self.results = DicomResults(self.examiner.charting, self.examiner.run, arguments.teeth)
+            if arguments.send and self.serving.examiner:
+                self.sends = bool(_results_of(self.serving.examiner))  # which refuses a model that it cannot report
                 self._send(parts, Archive.parse(arguments.send))
             else:
                 self.outbox.obstacle = "The server was started without --send."

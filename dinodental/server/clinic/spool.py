@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dinodental.server.clinic.background import RETRY_SECONDS
+from dinodental.server.background import RETRY_SECONDS
 
 FIRST_PAUSE = 0.5  # seconds
 

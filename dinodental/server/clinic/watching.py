@@ -9,7 +9,7 @@ from pathlib import Path
 from dinodental.errors import UserError
 from dinodental.images.reading import OTHER_PICTURE_SUFFIXES, is_image
 from dinodental.outputs.dicom.source import is_own_result
-from dinodental.server.clinic.background import MOST_PROBLEMS, RETRY_SECONDS, Problems, explain
+from dinodental.server.background import MOST_PROBLEMS, RETRY_SECONDS, Problems, explain
 from dinodental.server.clinic.inbox import Examine
 from dinodental.server.clinic.scanning import Scanner, Stamp, stamp_of
 from dinodental.server.guards import MEGABYTES

@@ -2,7 +2,7 @@
 import { refresh, request } from "web/app/server.js";
 import { isUploading, keepAccounts } from "web/app/uploads.js";
 import { addCommand } from "web/commands.js";
-import { isDialogOpen, make } from "web/dom.js";
+import { isDialogOpen, isTyping, make } from "web/dom.js";
 import { ask, causeOf, notify } from "web/messages.js";
 import { CLASS_NAMES, MODEL } from "web/model.js";
 import { state, watch } from "web/store.js";
@@ -67,10 +67,11 @@ async function change(
   }
 }
 
-/** The classes may have changed in any window. Nothing is taken from under the reader's hands. */
+/** The classes or the model may have changed in any window. Nothing is taken from under the reader's hands. */
 function reloadIfBehind() {
-  if (!state.heard || state.classChanges === MODEL.classChanges) return;
-  if (state.unsaved || state.dragging || isUploading() || isDialogOpen() || activeTool().work?.exists()) return;
+  if (!state.heard || state.edition === MODEL.edition) return;
+  if (state.unsaved || state.dragging || isUploading() || isDialogOpen() || activeTool().work?.exists() || isTyping())
+    return;
   keepAccounts();
   location.reload();
 }

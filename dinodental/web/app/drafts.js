@@ -61,7 +61,7 @@ function receive(id, draft, theirs) {
 async function exchange(id, draft, isBehind = false) {
   for (let mustFetch = isBehind && !draft.sent; mustFetch || isUnsaved(draft); publish()) {
     if (mustFetch) {
-      receive(id, draft, (await request("GET", `images/${id}`)).content);
+      receive(id, draft, (await request("GET", `images/${id}?${byReader()}`)).content);
       mustFetch = false;
       continue;
     }
@@ -102,7 +102,7 @@ export function loadReview(id) {
   return inTurn(id, async () => {
     const known = drafts.get(id);
     if (known) return exchange(id, known, true).then(() => known.mine);
-    const base = /** @type {Review} */ ((await request("GET", `images/${id}`)).content);
+    const base = /** @type {Review} */ ((await request("GET", `images/${id}?${byReader()}`)).content);
     drafts.set(id, { added: state.images.get(id)?.added, base, mine: base, sent: null, conflicts: [] });
     return base;
   });

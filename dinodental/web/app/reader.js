@@ -1,4 +1,5 @@
 // The name under which this window edits and signs.
+import { BLIND_READER } from "web/app/server.js";
 import { input, make } from "web/dom.js";
 import { ask } from "web/messages.js";
 import { state, update, watch } from "web/store.js";
@@ -34,7 +35,7 @@ export async function askForName() {
 
 export function startReader() {
   const field = input("reviewer");
-  update({ reader: localStorage.getItem(STORAGE) ?? "" });
+  update({ reader: BLIND_READER || (localStorage.getItem(STORAGE) ?? "") });
   field.oninput = () => setReader(field.value);
   watch(
     () => [state.reader],

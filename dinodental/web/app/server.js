@@ -2,10 +2,15 @@
 /** @import { PackedEntry } from "web/types.js" */
 import { changeImages } from "web/navigation.js";
 import { state, update } from "web/store.js";
+import { nameKey } from "web/words.js";
 
 const FOLLOW_MS = 1000;
 const PATIENCE_MS = 30_000; // for any answer but those that wait for the model
 const AWAY = "The server is away. Is `dinodental serve` still running?";
+
+export const BLIND_STORAGE = "dinodental blind reader";
+/** Who reads blind in this window, if anyone. */
+export const BLIND_READER = sessionStorage.getItem(BLIND_STORAGE) ?? "";
 
 /** The statuses that the page acts on. A server that is away has none. */
 export const STATUS = { away: 0, created: 201, missing: 404, stale: 409, invalid: 422, damaged: 424, busy: 503 };
@@ -22,7 +27,13 @@ class Refusal extends Error {
 export const hasStatus = (error, ...statuses) => error instanceof Refusal && statuses.includes(error.status);
 
 /** The part of an address that says whose reading an edit belongs to. */
-export const byReader = () => new URLSearchParams({ reader: state.reader });
+export const byReader = () => new URLSearchParams({ reader: state.reader, blind: String(Boolean(BLIND_READER)) });
+
+/** What a blind reader may know of an image. @param {PackedEntry} image @returns {PackedEntry} */
+function blinded(image) {
+  const reviewed = (image.signed_by ?? []).map(nameKey).includes(nameKey(BLIND_READER));
+  return { ...image, blind: true, reviewed, findings: [], teeth: 0, doubt: 0, to_settle: false };
+}
 
 /** @param {string} why */
 function beAway(why) {
@@ -63,12 +74,15 @@ let cursor = "";
 let refreshing = Promise.resolve();
 
 async function fetchChanges() {
-  /** @type {{content: {cursor: string, whole: boolean, changed: PackedEntry[], removed: string[], class_changes: number}}} */
-  const { content } = await request("GET", `images?since=${cursor}`);
+  /** @type {{content: {cursor: string, whole: boolean, changed: PackedEntry[], removed: string[], edition: string}}} */
+  const { content } = await request("GET", `images?since=${cursor}&shown=${state.id ?? ""}`);
   if (content.cursor !== cursor)
-    changeImages(content.changed, content.whole ? [...state.images.keys()] : content.removed);
+    changeImages(
+      BLIND_READER ? content.changed.map(blinded) : content.changed,
+      content.whole ? [...state.images.keys()] : content.removed,
+    );
   cursor = content.cursor;
-  update({ away: "", heard: state.heard + 1, classChanges: content.class_changes });
+  update({ away: "", heard: state.heard + 1, edition: content.edition });
 }
 
 /** Brings the list of images up to date, if the server answers. The next call makes up for one that failed. */

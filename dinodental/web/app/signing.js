@@ -3,7 +3,7 @@
 import { actOnShown, changeDraft } from "web/app/drafts.js";
 import { asReader, record } from "web/app/history.js";
 import { askForName } from "web/app/reader.js";
-import { request } from "web/app/server.js";
+import { byReader, request } from "web/app/server.js";
 import { addCommand } from "web/commands.js";
 import { element } from "web/dom.js";
 import { standing, teethOf, visible, withheld } from "web/findings.js";
@@ -82,7 +82,7 @@ async function sign() {
   const after = signed(before);
   const put = async (/** @type {number} */ revision) => ({
     ...after,
-    ...(await request("PUT", `images/${id}`, { ...after, revision })).content,
+    ...(await request("PUT", `images/${id}?${byReader()}`, { ...after, revision })).content,
   });
   if (before !== openReview() || !(await actOnShown(put))) {
     return lookAgain("The image has changed meanwhile. Look at it, and then mark it again.");
@@ -94,7 +94,7 @@ async function sign() {
 function goToNextWaiting() {
   const place = state.order.indexOf(state.id ?? "");
   const others = [...state.order.slice(place + 1), ...state.order.slice(0, Math.max(0, place))];
-  const next = others.find((id) => !state.images.get(id)?.reviewed);
+  const next = others.find((id) => !state.images.get(id)?.reviewed || state.images.get(id)?.to_settle);
   notify(next ? "" : "Every image in the list has been reviewed.");
   return goTo(next);
 }

@@ -1,4 +1,5 @@
 // The tools for correcting, and the help of the one in use.
+import { ASSISTED } from "web/app/tools/assisted.js";
 import { BOX } from "web/app/tools/box.js";
 import { BRUSH, ERASER } from "web/app/tools/brush.js";
 import { OUTLINE } from "web/app/tools/outline.js";
@@ -15,7 +16,8 @@ import { look } from "web/view/viewport.js";
 export function startToolbar() {
   addCommand({ button: "actual", keys: ["1"], run: () => look([state.view.x, state.view.y], 1) });
   if (!MODEL.shapes) return;
-  for (const tool of [SELECT, BOX, OUTLINE, POINTS, BRUSH, ERASER]) addTool(tool, element("tool-buttons"));
+  const assisted = MODEL.task === "detect" ? [] : [ASSISTED];
+  for (const tool of [SELECT, BOX, ...assisted, OUTLINE, POINTS, BRUSH, ERASER]) addTool(tool, element("tool-buttons"));
   fillSelect("drawn", [...CLASS_NAMES.map((name) => [name]), ...(MODEL.hasTeeth ? [["", MODEL.toothClass]] : [])]);
   onChoice("drawn", redrawTool);
   const help = () => activeTool().help?.() ?? [];

@@ -18,6 +18,9 @@ let rows = new Map();
 /** @param {Entry} image */
 function caption(image) {
   if (image.damage) return "Damaged";
+  if (image.blind) return image.reviewed ? "✓ You have read it" : "You have not read it";
+  if (image.to_settle) return "Readings to settle";
+  if (image.yardstick && !image.touched) return "Yardstick";
   const shown = visible(image);
   const hidden = image.reviewed ? 0 : withheld(image).length;
   let text = [...new Set(shown.map((finding) => finding.class))].join(", ");
@@ -105,7 +108,7 @@ export function startList() {
   watch(() => [state.id, state.query], scrollToOpenImage);
   watch(() => [openImage(), state.order], drawPosition);
   watch(
-    () => [state.images, state.order, state.threshold],
+    () => [state.images, state.order, state.threshold, state.suggested],
     () => element("rearrange").toggleAttribute("disabled", !isOutdated()),
   );
 }

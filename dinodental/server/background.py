@@ -1,4 +1,4 @@
-"""What the clinic's parts share: a thread that repeats a step, and a list of problems."""
+"""What the server's background parts share: a thread that repeats a step, and a list of problems."""
 
 import threading
 import traceback

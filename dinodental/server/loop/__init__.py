@@ -1,0 +1,1 @@
+"""The loop in the app: what to label next, training from the page, and which model is in use."""
