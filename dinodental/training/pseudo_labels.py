@@ -14,7 +14,7 @@ from dinodental.structures.records import IGNORED, Annotation, Record
 
 # A class's findings are ranked over the pool, and counted in units of the number that the labels would suggest.
 # The limits on the scores keep a pool that is healthier, or sicker, than those images from being labelled like them.
-SURE_COUNT, SURE_SCORES = 1.0, (0.3, 0.6)
+SURE_COUNT, SURE_SCORES = 0.5, (0.45, 0.6)
 UNSURE_COUNT, UNSURE_SCORES = 2.5, (0.05, 0.3)
 SAME_OBJECT = 0.6  # the IoU from which a finding of any class is a second guess at a surer one
 SURE_PIXEL, UNSURE_PIXEL = 0.6, 0.2

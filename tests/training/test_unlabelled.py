@@ -76,12 +76,12 @@ def test_a_large_folder_is_sampled_in_little_memory(tmp_path, mouths):
     assert pool.offered == 5000 and pool.left_out["unreadable"] < 50 and peak < 1_500_000  # all their paths take 2.5 MB
 
 
-def test_each_class_gets_as_many_objects_as_the_labels_lead_one_to_expect():
+def test_each_class_gets_thresholds_from_how_often_it_is_labelled():
     boxes = np.array([[x, 0, x + 9, 9] for x in (0, 10, 20, 30, 40, 41, 60)], float)
     found = Findings(
-        ["Caries", "Tooth"], boxes, np.array([0.45, 0.4, 0.2, 0.04, 0.9, 0.8, 0.7]), np.repeat([0, 1], [4, 3])
+        ["Caries", "Tooth"], boxes, np.array([0.58, 0.55, 0.5, 0.04, 0.9, 0.8, 0.7]), np.repeat([0, 1], [4, 3])
     )
-    labelled = [replace(BLANK, annotations=(Annotation(0, (0, 0, 5, 5)),)), BLANK]  # half a lesion an image, no tooth
+    labelled = [replace(BLANK, annotations=(Annotation(0, (0, 0, 5, 5)),))]  # a lesion an image, and no tooth
     labeller = ObjectLabeller()
     weak = replace(found, scores=found.scores / 4)
     first, second = labeller.label([labeller.keep(BLANK, found), labeller.keep(BLANK, weak)], labelled)

@@ -54,7 +54,7 @@ def test_proposals_that_the_slider_hides_are_counted_and_asked_about(app, server
     expect(app["#findings"]).to_have_text("2 proposals hidden by the threshold")
     expect(app.rows.locator(".caption")).to_have_text(["2 hidden", "2 hidden"])
     app.sign()
-    expect(app["dialog.question"]).to_contain_text("hides 2 proposals")
+    expect(app["dialog.question[open]"]).to_contain_text("hides 2 proposals")
     app.press("r", "Enter")
     expect(app.listed).to_have_count(2)
     assert not signers(server)

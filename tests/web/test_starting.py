@@ -22,7 +22,7 @@ def test_from_nothing_to_labels(serve, window):
     expect(app["#reopen"]).to_be_visible()
 
     app["#change-classes"].click()
-    app["dialog select"].select_option("Karies")
+    app["dialog[open] select"].select_option("Karies")
     app["dialog input"].fill("Caries")
     app.answer("Save")
     expect(app.listed).to_have_text(["Caries"])

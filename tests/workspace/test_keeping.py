@@ -157,8 +157,8 @@ def test_an_edit_changes_no_proposal_no_other_reading_and_no_history(own):
     assert {name: reading.findings[0].box[0] for name, reading in stored.readings.items()} == {"Ana": 3, "Ben": 4}
     assert [(old.reviewed.by, old.findings[0].box[0]) for old in stored.history] == [("Ana", 2), ("ANA", 3), ("Ben", 4)]
     assert read(own.folder).records[0].annotations[0].box == (4, 4, 9, 9)
-    with refused("the readers in .* are Ben"):  # Ben went on from her marks, so the two are no independent readings
-        read(own.folder, reader="Ana")
+    assert read(own.folder, reader="Ana").records[0].annotations[0].box == (3, 3, 9, 9)
+    assert "not blind" in read(own.folder, reader="Ben").problems[0].message  # he went on from her marks
 
 
 def test_the_released_workspace_opens_whole(tmp_path):

@@ -1,8 +1,8 @@
 #!/usr/bin/env python
 """Measures the app's outlines against a set's own: tools/speed/outlining.py DATA [--class NAME] [--labels 100]
 
-Each label's box is the prompt. It prints the median IoU of the outline, of the inscribed ellipse and of the box, and the
-median seconds. The labels are drawn at random from val.
+Each label's box is the prompt. It prints the median IoU of the outline, of the inscribed ellipse and of the box,
+and the median seconds. The labels are drawn at random from val.
 """
 
 import argparse

@@ -1,6 +1,7 @@
 // A box becomes an outline, by a model on the server. Clicks then add to it and take away from it.
 /** @import { Box, Point, Tool } from "web/types.js" */
 import { reshape } from "web/app/edits.js";
+import { same } from "web/app/merging.js";
 import { request } from "web/app/server.js";
 import { addDrawn, handle, inImage, leaveTool, preview, shapedMark, shaping } from "web/app/tools/common.js";
 import { button } from "web/dom.js";
@@ -31,7 +32,7 @@ async function getReady() {
 function promptOfChosen() {
   const mark = shapedMark();
   if (!mark) return null;
-  return last?.mark === mark.id && last.outline === mark.outline ? last.prompt : { box: mark.box, clicks: [] };
+  return last?.mark === mark.id && same(last.outline, mark.outline) ? last.prompt : { box: mark.box, clicks: [] };
 }
 
 /** @param {Prompt} prompt @param {boolean} isNew Whether it makes a mark, or reshapes the chosen one. */
