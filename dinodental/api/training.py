@@ -1,5 +1,6 @@
 """``train``: from labelled folders to a run."""
 
+import os
 from pathlib import Path
 
 from dinodental.arguments import takes
@@ -44,5 +45,7 @@ def _open_data(arguments: TrainArguments, resumed: Run | None) -> Data:
     dataset = open_dataset(arguments.data, options)
     given = [arguments.unlabelled] if isinstance(arguments.unlabelled, str | Path) else arguments.unlabelled or []
     folders = tuple(map(Path, given))
-    data = Data(dataset, arguments.patient, options.metadata, keep_leaks=arguments.keep_leaks, unlabelled=folders)
+    sources = [arguments.data] if isinstance(arguments.data, str | Path) else arguments.data or []
+    paths = [] if arguments.images or arguments.labels else [os.path.abspath(source) for source in sources]
+    data = Data(dataset, arguments.patient, options.metadata, None, arguments.keep_leaks, folders, paths)
     return with_remembered_options(data, earlier) if earlier else data

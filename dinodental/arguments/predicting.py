@@ -58,3 +58,7 @@ class ExportArguments:
     out: Annotated[str | Path, Option(metavar="FILE", help="The .onnx file to write.")]
     backbone: MovedBackbone = None
     int8: Annotated[bool, Option("--int8", help="Keep the encoder in 8 bits: smaller, and faster on a CPU.")] = False
+    data: Annotated[
+        Sequence[str | Path] | str | Path | None,
+        Option(metavar="SET", help="With --int8, the set to calibrate and score on, if the run's own has moved."),
+    ] = None

@@ -3,7 +3,8 @@
 import io
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dinodental.console import say
+from dinodental.console import say, track
 from dinodental.data.drawn import draw_mouth
 from dinodental.errors import UserError
 from dinodental.files import replacing
@@ -117,7 +118,26 @@ def _check(file: Path, expected: Sequence[list[Outputs]], subject: str, exact: b
                 raise UserError(f"{failure}. Nothing was written.")
 
 
-def write_onnx(model: Model, run: Path, out: Path, int8: bool) -> None:
+def _inputs_of(model: Model, member: int, images: Sequence[Path], run: Path) -> Iterator[np.ndarray]:
+    """What that member's network is shown of the images."""
+    if not images:
+        raise UserError(f"--int8: needs images like those that {run} was trained on. Give their set with --data.")
+    shown: list[np.ndarray] = []
+
+    def recording(pixels: np.ndarray) -> Outputs:
+        shown.append(pixels)
+        return model.backends[member](pixels)
+
+    spec = model.spec.model_copy(update={"members": model.spec.members[member : member + 1]})
+    alone = replace(model.with_spec(spec), backends=[recording])
+    for path in track(images, "Calibrating"):
+        alone.predict(path)
+        yield from shown
+        shown.clear()
+
+
+def write_onnx(model: Model, run: Path, out: Path, int8: bool, images: Sequence[Path] = ()) -> None:
+    """``images`` are training images, on which the int8 of a convolutional encoder is calibrated."""
     require("onnx"), require("onnxruntime")
     subject = f"{run}: {model.info.recipe['model']} on {model.info.recipe['encoder']}"
     graphs, expected = [], []
@@ -130,10 +150,9 @@ def write_onnx(model: Model, run: Path, out: Path, int8: bool) -> None:
         temporary.write_bytes(_content(model.spec, graphs, run))
         _check(temporary, expected, subject, exact=True)
         if int8:
-            if None in (graphs := list(map(quantised, graphs))):
-                raise UserError(f"--int8: is for transformers, and {run} has another encoder. Leave it out.")
+            graphs = [quantised(own, _inputs_of(model, member, images, run)) for member, own in enumerate(graphs)]
             temporary.write_bytes(_content(model.spec, graphs, run))
             _check(temporary, expected, subject, exact=False)
-    rounded = "Its int8 layers move the scores a little: `evaluate` tells what that costs on your images."
+    rounded = "Its int8 layers move the scores a little."
     exact = f"It gives PyTorch's fp32 results at {len(expected[0])} sizes."
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.0f} MB). {rounded if int8 else exact}")

@@ -2,8 +2,11 @@
 
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from dinodental.runtime.onnx_backend import GRAPH_PARTS, Graph, member_prefix, require
 
@@ -17,22 +20,47 @@ def side_by_side(members: Sequence[Graph]) -> Graph:
     return joined
 
 
-def quantised(graph: Graph) -> Graph | None:
-    """Rounds the linear layers of the encoder's blocks to int8, or gives None if it has no such layers.
+@dataclass
+class _Feed:
+    """ONNX Runtime's ``CalibrationDataReader``."""
 
-    Their inputs are scaled to 8 bits as they come.
-    """
+    images: Iterator[np.ndarray]
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(({"image": np.ascontiguousarray(image)} for image in self.images), None)
+
+
+def linear_layers(graph: Graph) -> list[str]:
+    """Those of a transformer encoder's blocks."""
     weights = {tensor.name for tensor in graph.graph.initializer}
     products = (node for node in graph.graph.node if node.op_type == "MatMul" and node.input[1] in weights)
-    if not (layers := [node.name for node in products if "/blocks." in node.name]):
-        return None
-    logging.disable(logging.WARNING)  # its advice to preprocess, which is for static quantisation
+    return [node.name for node in products if "/blocks." in node.name]
+
+
+def _convolutions(graph: Graph) -> list[str]:
+    """Those of the encoder and the neck, and the steps between them. The heads' scores and boxes stay exact."""
+    nodes = [node for node in graph.graph.node if node.name.startswith("/backbone/")] or list(graph.graph.node)
+    convolutions = [place for place, node in enumerate(nodes) if node.op_type == "Conv"]
+    between = nodes[convolutions[0] :] if convolutions else []
+    return [node.name for node in between if node.op_type in ("Conv", "Relu", "Add", "Resize")]
+
+
+def quantised(graph: Graph, inputs: Iterator[np.ndarray]) -> Graph:
+    """Rounds a transformer's linear layers to int8, whose inputs are then scaled to 8 bits as they come. Of any other
+    encoder it rounds the convolutions, with fixed scales that it takes from these inputs of the network."""
+    tools, onnx = require("onnxruntime.quantization"), require("onnx")
+    # With 7 bits for a weight, the sums cannot overflow on CPUs that lack VNNI.
+    options: dict[str, object] = {"per_channel": True, "reduce_range": True}
+    logging.disable(logging.WARNING)  # its advice to preprocess
     try:
         with tempfile.TemporaryDirectory() as folder:
-            # With 7 bits for a weight, the sums cannot overflow on CPUs that lack VNNI.
-            require("onnxruntime.quantization").quantize_dynamic(
-                graph, path := Path(folder, "model.onnx"), ["MatMul"], True, True, nodes_to_quantize=layers
-            )
-            return require("onnx").load(path)
+            path = Path(folder, "model.onnx")
+            if layers := linear_layers(graph):
+                tools.quantize_dynamic(graph, path, ["MatMul"], nodes_to_quantize=layers, **options)
+            else:
+                onnx.save(graph, source := Path(folder, "fp32.onnx"))
+                options |= {"activation_type": tools.QuantType.QUInt8, "nodes_to_quantize": _convolutions(graph)}
+                tools.quantize_static(source, path, _Feed(inputs), **options)
+            return onnx.load(path)
     finally:
         logging.disable(logging.NOTSET)

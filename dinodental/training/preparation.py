@@ -51,6 +51,7 @@ class Data:
     splits: Mapping[Path, str] | None = None  # of one fold of a cross-validation, which has dealt the images
     keep_leaks: bool = False
     unlabelled: Sequence[Path] = ()  # --unlabelled
+    paths: Sequence[str] = ()  # that the set was read from, where those alone tell how
 
 
 @dataclass(frozen=True)
@@ -252,7 +253,7 @@ def _used(dataset: Dataset) -> Dataset:
 def _private(data: Data, dataset: Dataset) -> dict[str, Any]:
     """What the run keeps in ``private.json``."""
     splits = {split: [record.name for record in records] for split, records in dataset.splits.items() if records}
-    return {"splits": splits, "metadata": data.metadata and str(data.metadata.absolute())}
+    return {"splits": splits, "data": list(data.paths), "metadata": data.metadata and str(data.metadata.absolute())}
 
 
 def _digest_labels(dataset: Dataset) -> str:

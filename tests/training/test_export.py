@@ -88,16 +88,12 @@ def test_an_ensemble_is_one_file_with_the_same_findings(tmp_path, mouths):
     assert theirs.boxes[0] == pytest.approx(ours.boxes[0], abs=1)
 
 
-def test_int8_rounds_the_encoder_alone_and_needs_a_transformer(tmp_path, mouths, runs, command):
+def test_int8_rounds_the_encoder_alone(tmp_path, runs, command):
     file = tmp_path / "model.onnx"
     assert command("export", runs("multilabel"), "--out", file, "--int8")[0] == 0
     assert [node.op_type for node in onnx.load(file).graph.node].count("MatMulInteger") == 4 * TINY_VIT["depth"]
     ours, theirs = (dinodental.load(one).predict(mouth((96, 72))).probabilities for one in (runs("multilabel"), file))
     assert theirs == pytest.approx(ours, abs=0.02)
-    run = train_tiny(mouths(), tmp_path / "run", {"MODEL.ENCODER.ARGS": {}}, task="multilabel", backbone="resnet10t")
-    with refused("--int8: is for transformers"):
-        exporting.export(run, tmp_path / "other.onnx", int8=True)
-    assert not (tmp_path / "other.onnx").exists()
 
 
 def test_a_file_that_is_wrong_at_another_size_is_not_written(tmp_path, runs, monkeypatch):

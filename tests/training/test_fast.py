@@ -46,6 +46,16 @@ def test_it_learns_from_a_teacher_and_looks_once_at_the_enlarged_image(tmp_path,
     np.testing.assert_allclose(model.backends[0](image)["features"], expected, atol=1e-3)
 
 
+def test_int8_is_calibrated_on_the_training_images_and_its_cost_is_measured(tmp_path, mouths, command):
+    run = train_fast(mouths(), tmp_path / "run", task="detect")
+    status, printed, _ = command("export", run, "--int8", "--out", tmp_path / "a.onnx")
+    assert status == 0 and "what int8 changes on val" in printed and "box AP" in printed
+    assert (tmp_path / "a.onnx").stat().st_size < (run / "model.safetensors").stat().st_size / 2
+    (run / "private.json").unlink()
+    status, _, error = command("export", run, "--int8", "--out", tmp_path / "b.onnx")
+    assert status == 2 and "--data" in error and not (tmp_path / "b.onnx").exists()
+
+
 def test_a_teacher_must_have_the_task_and_the_classes(tmp_path, mouths, runs):
     with refused("is a run for semantic, and cannot teach instance"):
         train_fast(mouths(), tmp_path / "run", teacher=runs("semantic"))

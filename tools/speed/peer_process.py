@@ -1,11 +1,12 @@
 """The peers' side of peers.py, which runs this with their environment's Python: ``peer_process.py CLASSES IMAGE...``.
 
-For each line ``NAME<tab>WORK`` on standard input it does that work once, and prints its CPU seconds and what it found.
+For each line ``NAME<tab>WORK`` on standard input it does that work once, and prints its seconds and what it found.
 Weights are random. With those, a tool's usual threshold would leave it no mask to make, so each gets the threshold that
 leaves it FINDINGS.
 """
 
 import json
+import os
 import sys
 import time
 from contextlib import redirect_stdout
@@ -17,6 +18,7 @@ import torch
 from PIL import Image
 
 FINDINGS, BATCH = 10, 2
+THREADS = int(os.environ.get("OMP_NUM_THREADS", "1"))
 
 
 def objects(side: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -62,6 +64,9 @@ class Yolo:
             self.tool.model.train()(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255)
         # A little lower, in case the best scores are all 1.
         self.thresholds = {image: 0.9999 * threshold_for(self._found(image, 1e-9, 30).boxes.conf) for image in images}
+        if folder := os.environ.get("PEER_ONNX_FOLDER"):
+            self.tool.model.pt_path = os.path.join(folder, f"yolo11{size}-seg.pt")  # which names the exported file
+            self.tool = YOLO(self.tool.export(format="onnx", imgsz=self.SIDE, simplify=False), task="segment")
 
     def _found(self, image: str, threshold: float, limit: int) -> Any:
         return self.tool.predict(image, conf=threshold, imgsz=self.SIDE, max_det=limit, verbose=False)[0]
@@ -121,7 +126,7 @@ if __name__ == "__main__":
         name, work = line.rstrip("\n").split("\t")
         with redirect_stdout(sys.stderr):
             tool = peer(name)
-            torch.set_num_threads(1)  # Ultralytics sets its own number
-            began = time.process_time()
+            torch.set_num_threads(THREADS)  # Ultralytics sets its own number
+            began = time.perf_counter()
             found = tool.step() if work == "step" else tool.predict(work)
-        print(json.dumps([time.process_time() - began, found]), flush=True)
+        print(json.dumps([time.perf_counter() - began, found]), flush=True)

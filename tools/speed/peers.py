@@ -1,10 +1,11 @@
 #!/usr/bin/env python
-"""Times the `quick` instance recipe beside its peers, in turns, by CPU time on one thread.
+"""Times an instance run, by default of the `quick` recipe, beside its peers: in turns, on an otherwise idle machine.
 
-tools/speed/peers.py PEERS_PYTHON DATA [--run RUN]
+tools/speed/peers.py PEERS_PYTHON DATA [--run RUN] [--threads N] [--peer NAME]...
 
 PEERS_PYTHON is the Python of an environment that has `ultralytics` and `rfdetr`. Keep that apart from ours: Ultralytics
-is under the AGPL. DATA is a set with polygons; its first val images are predicted.
+is under the AGPL. DATA is a set with polygons; its first val images are predicted. Beside an ONNX file, YOLO runs in
+ONNX Runtime too, in fp32, where it takes a thread for each core.
 """
 
 import argparse
@@ -40,11 +41,11 @@ from dinodental.training.recipes import build_settings
 from dinodental.training.task import get_task
 from dinodental.training.trainer import Trainer
 
-type Timed = Callable[[str], float]  # from an image's path, or "step", to CPU seconds
+type Timed = Callable[[str], float]  # from an image's path, or "step", to seconds
 
-# No telemetry, no downloads, and one thread.
+# No telemetry and no downloads.
 QUIET = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-QUIET |= {"NO_ALBUMENTATIONS_UPDATE": "1", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+QUIET |= {"NO_ALBUMENTATIONS_UPDATE": "1", "CUDA_VISIBLE_DEVICES": ""}
 
 
 def theirs(process: Any, name: str, work: str) -> float:
@@ -57,10 +58,10 @@ def theirs(process: Any, name: str, work: str) -> float:
     return seconds
 
 
-def cpu_seconds(work: Callable[[], object]) -> float:
-    began = time.process_time()
+def seconds_of(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
     work()
-    return time.process_time() - began
+    return time.perf_counter() - began
 
 
 def prediction(model: Model, images: list[str]) -> Timed:
@@ -71,7 +72,7 @@ def prediction(model: Model, images: list[str]) -> Timed:
         findings = model.predict(image, threshold=thresholds[image])
         return [findings.mask(index) for index in range(len(findings))]
 
-    return lambda image: cpu_seconds(partial(masks, image))
+    return lambda image: seconds_of(partial(masks, image))
 
 
 def our_predictions(dataset: Dataset, run: Path | None, images: list[str]) -> dict[str, Timed]:
@@ -82,6 +83,8 @@ def our_predictions(dataset: Dataset, run: Path | None, images: list[str]) -> di
         planned = make_plan(build_settings(Recipe(config="quick", device="cpu", overrides=overrides), dataset), dataset)
         cfg, count = planned.settings.cfg, (planned.summary or {})["cost"]["windows"]
         model, plan = predicting(cfg, build_network(cfg), dataset.names), f"Ours, with all {count} windows"
+    if not any(member.plan.adds_windows for member in model.spec.members):
+        return {"Ours": prediction(model, images)}
     members = tuple(member.model_copy(update={"plan": WindowPlan()}) for member in model.spec.members)
     one_view = model.with_spec(model.spec.model_copy(update={"members": members, "flip": False}))
     return {"Ours, one view": prediction(one_view, images), plan: prediction(model, images)}
@@ -98,13 +101,18 @@ def our_step(dataset: Dataset) -> Timed:
         with trainer.storage, tuned_cpu():
             trainer.run_step()
 
-    return lambda _: cpu_seconds(step)
+    return lambda _: seconds_of(step)
 
 
 def contest(title: str, ours: dict[str, Timed], peers: dict[str, Timed], rounds: list[str]) -> None:
     """Prints the median seconds of each, and the median of each peer's seconds over ours, after a round to warm up."""
     everyone = ours | peers
-    times = [{name: timed(work) for name, timed in everyone.items()} for work in (rounds[0], *rounds)][1:]
+
+    def rested(timed: Timed, work: str) -> float:
+        time.sleep(0.2)  # the other's threads spin for a while after their work
+        return timed(work)
+
+    times = [{name: rested(timed, work) for name, timed in everyone.items()} for work in (rounds[0], *rounds)][1:]
     seconds = {name: statistics.median(own[name] for own in times) for name in everyone}
     columns = [f"Times as fast as {name} ({seconds[name]:.3f} s)" for name in peers]
     print(f"\n| {title} | Seconds | {' | '.join(columns)} |\n{'|---' * (len(peers) + 2)}|")
@@ -120,8 +128,12 @@ def main() -> None:
     parser.add_argument("--run", type=Path, help="Predict with this run, whose windows follow what it finds.")
     parser.add_argument("--images", type=int, default=5)
     parser.add_argument("--steps", type=int, default=3, help="0 leaves training out.")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--peer", action="append", choices=PEERS, help="By default, all of them.")
     args = parser.parse_args()
-    torch.set_num_threads(1)
+    os.environ["OMP_NUM_THREADS"] = str(args.threads)
+    torch.set_num_threads(args.threads)
+    is_onnx = bool(args.run and args.run.suffix == ".onnx")
     torch.manual_seed(0)
     cv2.setNumThreads(0)
     dataset = open_dataset(args.data, DataOptions())
@@ -130,9 +142,13 @@ def main() -> None:
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
         tempfile.TemporaryDirectory() as settings,
-        subprocess.Popen(command, env=os.environ | QUIET | {"YOLO_CONFIG_DIR": settings}, **pipes) as process,
+        subprocess.Popen(
+            command,
+            env=os.environ | QUIET | {"YOLO_CONFIG_DIR": settings, "PEER_ONNX_FOLDER": settings * is_onnx},
+            **pipes,
+        ) as process,
     ):
-        peers: dict[str, Timed] = {name: partial(theirs, process, name) for name in PEERS}
+        peers: dict[str, Timed] = {name: partial(theirs, process, name) for name in args.peer or PEERS}
         contest("A prediction from the file", our_predictions(dataset, args.run, images), peers, images)
         if args.steps:
             contest(f"A training step of {BATCH} images", {"Ours": our_step(dataset)}, peers, ["step"] * args.steps)
