@@ -25,8 +25,10 @@ type Click = tuple[float, float, bool]  # x, y, and whether it is on the object
 
 
 def load_sam() -> Any:
-    from transformers import Sam2Config, Sam2Model
+    from transformers import Sam2Config, Sam2Model, logging
 
+    logging.set_verbosity_error()  # it would warn that the weights also have a part for videos
+    logging.disable_progress_bar()
     try:
         config: Any = Sam2Config.from_pretrained(REPOSITORY)
         config.prompt_encoder_config.image_size = SIDE
