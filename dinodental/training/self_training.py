@@ -33,6 +33,9 @@ from dinodental.training.methods import Method
 from dinodental.training.task import get_task
 
 FEWEST_IMAGES = 6  # that can tell another kind of image from theirs, though not yet a single odd one
+# A model that has hardly been trained finds little to label. So the first stage takes so many steps at least, or of a
+# short training this share.
+FIRST_STEPS, FIRST_SHARE = 400, 0.75
 DECODED_FROM = 0.1  # the score from which a tooth takes part in decoding the numbers
 
 
@@ -52,7 +55,9 @@ class SelfTraining(Method):
     labels: dict[str, Plain] | None = field(default=None, init=False)  # by each image's digest, once they are made
 
     def second_stage(self, steps: int) -> int:
-        return min(round(self.cfg.UNLABELLED.START * steps), steps - 1)
+        share = self.cfg.UNLABELLED.START
+        fewest = min(FIRST_STEPS, int(FIRST_SHARE * steps)) if share else 0
+        return min(max(round(share * steps), fewest), steps - 1)
 
     def prepare(self, step: int, steps: int, batches: Batches) -> bool:
         if step < self.second_stage(steps) or batches.pool or self.labels == {} or not self.pool.records:

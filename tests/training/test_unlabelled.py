@@ -25,7 +25,7 @@ from dinodental.training.pseudo_labels import ClassLabeller, MaskLabeller, Objec
 from dinodental.training.self_training import SelfTraining
 
 BLANK = Record(Path("a.png"), "a.png", (100, 100))
-SIX_STEPS = {"SOLVER.MAX_ITER": 6, "SOLVER.IMS_PER_BATCH": 4, "TEST.EVAL_PERIOD": 4}
+SIX_STEPS = {"SOLVER.MAX_ITER": 6, "SOLVER.IMS_PER_BATCH": 4, "TEST.EVAL_PERIOD": 5}
 
 
 @pytest.fixture(scope="module")
@@ -116,10 +116,10 @@ def test_every_task_learns_from_the_pool_in_its_second_stage_only(tmp_path, mout
     monkeypatch.setattr(Batches, "__getitem__", lambda self, step: shown.setdefault(step, getitem(self, step)))
     folder = shutil.copytree(bare, tmp_path / "pool")
     Image.new("RGB", (384, 288), "grey").save(folder / "blank.png")
-    settings = {"SOLVER.MAX_ITER": 4, "UNLABELLED.START": 0.5, "TEST.EVAL_PERIOD": 4}
-    run = train_tiny(mouths(task), tmp_path / "run", settings, task=task, unlabelled=folder, batch=8)
+    settings = {"SOLVER.MAX_ITER": 3, "TEST.EVAL_PERIOD": 3}
+    run = train_tiny(mouths(task), tmp_path / "run", settings, task=task, unlabelled=folder, batch=12)
     from_pool = {step: [s["file_name"] for s in own if str(folder) in s["file_name"]] for step, own in shown.items()}
-    assert not from_pool[0] + from_pool[1] and from_pool[2] + from_pool[3] and "blank" not in str(from_pool)
+    assert not from_pool[0] + from_pool[1] and from_pool[2] and "blank" not in str(from_pool)
     info = info_of(run)
     assert info["unlabelled"] + sum(info["unlabelled_left_out"].values()) == 5
     assert info["unlabelled_left_out"]["unfamiliar"] >= 1 and len(info["inherited"]) == 5
@@ -141,7 +141,7 @@ def test_the_labelled_stage_is_kept_where_it_scores_better(tmp_path, mouths, bar
     scores = iter([80.0, 10.0, 20.0])
     monkeypatch.setattr(fitting, "point_scores", lambda *_: {"bbox": {"AP": next(scores)}})
     run = train_tiny(mouths(), tmp_path / "run", SIX_STEPS, task="detect", unlabelled=bare)
-    assert info_of(run)["best"] == {"step": 2, "score": 80} and "did not raise the score" in capsys.readouterr().err
+    assert info_of(run)["best"] == {"step": 4, "score": 80} and "did not raise the score" in capsys.readouterr().err
     monkeypatch.undo()
     dinodental.evaluate(run, bare.parents[1], split="train")
     assert "training saw 4 of these images" in capsys.readouterr().out  # if only without their labels
