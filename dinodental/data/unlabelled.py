@@ -17,11 +17,12 @@ from dinodental.data.splits.patients import anonymised_records
 from dinodental.errors import UserError
 from dinodental.files import file_digest
 from dinodental.images.layout import LABEL_FOLDERS, walk_files
-from dinodental.images.reading import FORMAT_NAMES, is_image
+from dinodental.images.reading import FORMAT_NAMES, is_image, read_pixels
 from dinodental.structures.names import name_key
 from dinodental.structures.records import Dataset, Record
 from dinodental.workspace.format import is_workspace
 from dinodental.workspace.patients import PatientCodes, codes_of
+from dinodental.workspace.pictures import ID_LENGTH, digest_of
 
 # Why an image is left out, as run.json counts it, and in the words that the user reads.
 REASONS = {
@@ -97,6 +98,12 @@ def _not_trained_on(dataset: Dataset) -> list[Record]:
     return [record for split, records in dataset.splits.items() if split != "train" for record in records]
 
 
+def _sources_of_reserved(records: list[Record], dataset: Dataset) -> set[Path]:
+    """The files from which a workspace's unsigned yardstick images were added, whose ids are their pixels' digests."""
+    ids, inside = {record.path.name[:ID_LENGTH] for record in dataset.reserved}, {r.path for r in dataset.unlabelled}
+    return {r.path for r in records if ids and r.path not in inside and digest_of(read_pixels(r.path)) in ids}
+
+
 def _leaking(
     records: list[Record], dataset: Dataset, labelled: Grouping, own: Grouping, codes: list[PatientCodes]
 ) -> set[Path]:
@@ -108,9 +115,10 @@ def _leaking(
     held_out, anonymised = _not_trained_on(dataset), {record.path for record in anonymised_records(dataset.records)}
     patients = keys(*(labelled.patients[r.path] for r in held_out))
     patients |= keys(*(r.header_patient for r in held_out if r.path not in anonymised))
+    patients |= keys(*(patient for r in dataset.reserved for patient in (r.patient, r.header_patient)))
     paths = {record.path for record in held_out}
     of_patients = {r.path for r in records if keys(own.patients[r.path], r.header_patient) & patients}
-    groups = {own.groups[path] for path in paths | of_patients}
+    groups = {own.groups[path] for path in paths | of_patients | _sources_of_reserved(records, dataset)}
     return {path for path, group in own.groups.items() if group in groups} | own.overlapping(paths)
 
 

@@ -116,6 +116,7 @@ class Dataset:
     unsplit: frozenset[Path] = frozenset()  # among joined sets, the training images of those that have no val
     workspaces: tuple[Path, ...] = ()  # the folders of those that it was read from
     unlabelled: tuple[Record, ...] = ()  # their images that nobody has reviewed, and that may be trained on
+    reserved: tuple[Record, ...] = ()  # and those that may not, as they wait to be signed for the yardstick
 
     @property
     def names(self) -> list[str]:

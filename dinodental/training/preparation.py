@@ -208,6 +208,8 @@ def _resumed_job(data: Data, run: Run, recipe: Recipe) -> Job:
     saved, cfg = run.info(), resumed_config(recipe, begun or data.dataset, run)
     if begun:
         dataset, grouping = _examined(begun, cfg, None, saved)
+        if changed := {r.path for r in dataset.records} - splits_in_run(grouping, dataset.records, saved).keys():
+            raise UserError(f"{min(changed)}: has changed since the training began. Put it back as it was.")
         return Job(get_task(cfg.TASK), cfg, dataset, run, saved, True, None, grouping, {}, pool_as_begun(run))
     whole, grouping = _examined(align(data.dataset, saved.categories), cfg, data.patient, saved)
     known = splits_in_run(grouping, whole.records, saved)

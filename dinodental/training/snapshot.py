@@ -34,6 +34,8 @@ def labels_as_begun(run: Run, dataset: Dataset) -> Dataset | None:
     except (AttributeError, LookupError, TypeError, ValueError):
         raise _damaged(run) from None
     now = {record.path.name: record.path for record in (*dataset.records, *dataset.unlabelled)}  # it may have moved
+    if not any(record.path.name in now for records in splits.values() for record in records):
+        return None
     moved = {
         split: [own if own.path.exists() else replace(own, path=now.get(own.path.name, own.path)) for own in records]
         for split, records in splits.items()

@@ -1,20 +1,23 @@
 """Several readers, the yardstick, what to label next, and outlining."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 import transformers
 from fastapi.testclient import TestClient
-from helpers import downloaded, noise, read, train_tiny, write_dicom
+from helpers import downloaded, noise, read, train_tiny, write, write_dicom
 from serving import BEARER, TOKEN, png, scripted
 
 import dinodental
 from dinodental.api.agreeing import agreement
 from dinodental.data.drawn import draw_mouth
 from dinodental.data.formats.opening import DataOptions, open_dataset
+from dinodental.data.splits.grouping import Grouping
 from dinodental.data.splits.patients import patients_of
+from dinodental.data.unlabelled import choose_pool
 from dinodental.modeling import outlining
 from dinodental.server.loop.ordering import most_varied, suggested
 from dinodental.server.routes import make_app
@@ -108,6 +111,12 @@ def test_every_fifth_patient_is_set_aside_whole_and_is_never_trained_on(app, tmp
     assert {record.header_patient for record in dataset.splits["val"]} == aside
     assert len(dataset.unlabelled) == 20 - len(aside)
     assert not aside & {record.header_patient for record in (*dataset.splits["train"], *dataset.unlabelled)}
+
+    # Nor do its images come back through the folder that they were added from.
+    write(tmp_path / "archive/x.png", png(next(seed for seed in range(10) if add(client, seed)["yardstick"])))
+    dataset = replace(read(study), unlabelled=())
+    pool = choose_pool([tmp_path / "archive"], dataset, Grouping.of(dataset.records, None), 9, 0)
+    assert pool.left_out == {"held_out": 1}
 
     # The same patient's file outside the workspace is known for theirs.
     for name, patient in (("a", "P3"), ("b", "someone"), ("c", "else")):

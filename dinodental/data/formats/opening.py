@@ -151,5 +151,8 @@ def join_datasets(datasets: Sequence[Dataset], join: Callable[[Dataset, Dataset]
     if rules and "named" in rules:
         rules = {**rules, "named": {k: v for d in datasets for k, v in (d.class_rules or {})["named"].items()}}
     workspaces = tuple(folder for dataset in datasets for folder in dataset.workspaces)
-    first = replace(first, workspaces=workspaces, unlabelled=tuple(r for own in datasets for r in own.unlabelled))
+    unlabelled, reserved = (
+        tuple(r for own in datasets for r in getattr(own, key)) for key in ("unlabelled", "reserved")
+    )
+    first = replace(first, workspaces=workspaces, unlabelled=unlabelled, reserved=reserved)
     return replace(first, source=source, classes=classes, tasks=tuple(tasks), class_rules=rules)

@@ -108,7 +108,9 @@ def _is_of(record: Record, patients: set[str]) -> bool:
 
 
 def read(source: Source) -> Dataset:
-    description, placed, bare, waiting = read_description(source.root), [], [], 0
+    description, placed, waiting = read_description(source.root), [], 0
+    bare: list[Record] = []
+    reserved: list[Record] = []
     followers: list[Path] = []
     set_aside: set[str] = set()  # the yardstick's patients, whose names may have been typed on other images later
     for path in review_files(source.root):
@@ -121,7 +123,7 @@ def read(source: Source) -> Dataset:
         readings = stored.signed_readings() if source.annotators.wanted else stored.labels
         if not readings:
             waiting += 1
-            bare += [] if stored.yardstick else [_bare(source.root, stored)]
+            (reserved if stored.yardstick else bare).append(_bare(source.root, stored))
             continue
         reading = source.annotators.choose(source.root / IMAGES / stored.file, readings)
         if reading and (record := _record(source, path, stored, reading, description)):
@@ -141,7 +143,7 @@ def read(source: Source) -> Dataset:
     tasks = _tasks(description.task or DETECT, [record for _, record in placed], source)
     unlabelled = tuple(record for record in bare if not _is_of(record, set_aside))
     dataset = source.dataset("workspace", description.classes, placed, tasks)
-    return replace(dataset, workspaces=(source.root,), unlabelled=unlabelled)
+    return replace(dataset, workspaces=(source.root,), unlabelled=unlabelled, reserved=tuple(reserved))
 
 
 def unlabelled_in(folder: Path) -> tuple[Record, ...]:

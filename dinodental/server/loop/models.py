@@ -45,8 +45,11 @@ class Models:
             self.ledger.models, chosen = [*self.ledger.models, known], known
         self.ledger.in_use = known.name if known else ""
         if chosen and chosen is not known and not (chosen.path and given) and chosen.fits(self.workspace.description):
-            self.serving.examiner, self.ledger.in_use = self._opened(chosen), chosen.name
-            say(f"The model in use is {chosen.name}, as before. The page's Models can change that.")
+            try:
+                self.serving.examiner, self.ledger.in_use = self._opened(chosen), chosen.name
+                say(f"The model in use is {chosen.name}, as before. The page's Models can change that.")
+            except UserError as error:  # which must not keep people from their labels
+                warn(f"{chosen.name} was in use, and is not now. {error}")
 
     def _opened(self, model: KnownModel) -> Examiner:
         return open_examiner(replace(self.arguments, run=model.location(self.workspace.folder)))
@@ -177,7 +180,7 @@ class Models:
     def _start(self) -> None:
         given = self.arguments.backbone
         backbones = [given] if isinstance(given, str | Path) else given or []
-        command = [sys.executable, "-m", job.__name__, self.workspace.folder.absolute(), self.arguments.device]
+        command = [sys.executable, "-P", "-m", job.__name__, self.workspace.folder.absolute(), self.arguments.device]
         (self.folder / job.PROGRESS).unlink(missing_ok=True)
         with (self.folder / job.LOG).open("ab") as log:
             self._process = subprocess.Popen(

@@ -126,7 +126,7 @@ class Loop:
             "training": ledger.training and ledger.training.model_dump(),
             "progress": self.models.progress(),
             "waiting": self.waiting,
-            "problem": self.problem,
+            "problem": "" if self.serving.examiner else self.problem,
         }
 
     def routes(self) -> APIRouter:
