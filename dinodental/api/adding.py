@@ -26,7 +26,8 @@ from dinodental.structures.records import IGNORED, Dataset, Record
 from dinodental.structures.reviews import Review, Signature
 from dinodental.structures.task_names import CLASSIFY, DESCRIPTIONS, IN_WORDS
 from dinodental.workspace.classes import WHOLE_IMAGE, Task
-from dinodental.workspace.storage import Proposals, Propose, Workspace, unexamined
+from dinodental.workspace.proposals import Proposals, Propose, unexamined
+from dinodental.workspace.storage import Workspace
 from dinodental.workspace.stored import Reading
 
 NO_LABELS = "none"  # for --labels

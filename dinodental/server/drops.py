@@ -10,7 +10,8 @@ from dinodental.arguments.adding import AddArguments
 from dinodental.console import recorded_warnings, recording_warnings
 from dinodental.errors import UserError, require_detectron2
 from dinodental.workspace.format import plain_name
-from dinodental.workspace.storage import Invalid, Propose, Workspace
+from dinodental.workspace.proposals import Propose
+from dinodental.workspace.storage import Invalid, Workspace
 
 ABANDONED_SECONDS = 3600
 

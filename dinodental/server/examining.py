@@ -24,7 +24,7 @@ from dinodental.teeth.decoding import SAME_TOOTH
 from dinodental.teeth.odontogram import Odontogram, tooth_labels
 from dinodental.teeth.placing import place
 from dinodental.workspace.classes import Description
-from dinodental.workspace.storage import Proposals
+from dinodental.workspace.proposals import Proposals
 
 EVEN = 0.5  # the score of a toss-up, where no threshold applies
 

@@ -9,7 +9,7 @@ from dinodental.inference.charting import require_teeth
 from dinodental.server.examining import Examiner
 from dinodental.structures.images import DentalImage
 from dinodental.teeth.numbers import fdi_numbers
-from dinodental.workspace.storage import Proposals, unexamined
+from dinodental.workspace.proposals import Proposals, unexamined
 
 
 @dataclass

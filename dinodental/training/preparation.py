@@ -1,6 +1,5 @@
 """From a set and a recipe to a training job. All that can be checked is, before the run folder is written."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -22,7 +21,6 @@ from dinodental.data.splits.recall import seen_by, splits_in_run, with_remembere
 from dinodental.data.unlabelled import Pool, choose_pool, left_out_text
 from dinodental.defaults import default_config
 from dinodental.errors import UserError, some
-from dinodental.images.class_maps import class_map
 from dinodental.run import Run, RunInfo, installed_versions, saved_weights
 from dinodental.runtime.memory import LEFT_OUT, salted
 from dinodental.runtime.predictor import flipped_order
@@ -31,6 +29,7 @@ from dinodental.structures.task_names import PRETRAIN
 from dinodental.training.devices import Devices, join_torchrun
 from dinodental.training.distillation import require_fitting_teacher
 from dinodental.training.fitting import Job, fit
+from dinodental.training.label_digests import digest_labels, digest_outlines
 from dinodental.training.plan import Plan, make_plan
 from dinodental.training.recipes import build_settings, settings_of, unplanned_config
 from dinodental.training.resuming import resumed_config
@@ -173,8 +172,8 @@ def _new_job(data: Data, run: Run, recipe: Recipe, resume: bool) -> Job:
         unlabelled=len(pool.records),
         unlabelled_left_out=pool.left_out,
         keeps_leaks=keeps_leaks,
-        labels_digest=_digest_labels(dataset),
-        outlines_digest=_digest_outlines(dataset),
+        labels_digest=digest_labels(dataset),
+        outlines_digest=digest_outlines(dataset),
         class_rules=dataset.class_rules,
         patient=data.patient,
         made_splits=made,
@@ -220,8 +219,8 @@ def _resumed_job(data: Data, run: Run, recipe: Recipe) -> Job:
     dataset, salt = _used(whole), saved.spec.seen[0].salt
     images = [(s, salted(salt, grouping.fingerprints[r.path].digest)) for s, own in dataset.splits.items() for r in own]
     before = [(image["split"], image["digest"]) for image in saved.images if image["split"] != LEFT_OUT]
-    is_same = (dataset.names, images, _digest_labels(dataset)) == (saved.classes, before, saved.labels_digest)
-    if not is_same or saved.outlines_digest not in (None, _digest_outlines(dataset)):
+    is_same = (dataset.names, images, digest_labels(dataset)) == (saved.classes, before, saved.labels_digest)
+    if not is_same or saved.outlines_digest not in (None, digest_outlines(dataset)):
         raise UserError(
             f"{dataset.source}: its images or labels are not those that {run.folder} was started on. "
             f"Restore them, or start a new run with --init {run.folder}."
@@ -256,27 +255,3 @@ def _private(data: Data, dataset: Dataset) -> dict[str, Any]:
     """What the run keeps in ``private.json``."""
     splits = {split: [record.name for record in records] for split, records in dataset.splits.items() if records}
     return {"splits": splits, "data": list(data.paths), "metadata": data.metadata and str(data.metadata.absolute())}
-
-
-def _digest_labels(dataset: Dataset) -> str:
-    """A digest of the classes and boxes."""
-    labels = [
-        (
-            sorted(record.labels),
-            [(a.label, [round(value, 1) for value in a.box]) for a in (*record.annotations, *record.ignored)],
-        )
-        for record in dataset.records
-    ]
-    return hashlib.sha256(repr(labels).encode()).hexdigest()
-
-
-def _digest_outlines(dataset: Dataset) -> str:
-    """A digest of the polygons and of the masks' pixels, which saving a mask anew does not change."""
-    digest = hashlib.sha256()
-    for record in dataset.records:
-        if record.mask:
-            digest.update(class_map(record).tobytes())
-        for outline in (annotation.outline or [] for annotation in (*record.annotations, *record.ignored)):
-            shape = outline["counts"] if isinstance(outline, dict) else [part.round(1).tolist() for part in outline]
-            digest.update(repr(shape).encode())
-    return digest.hexdigest()

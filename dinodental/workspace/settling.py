@@ -6,9 +6,9 @@ from itertools import count
 import numpy as np
 
 from dinodental.structures.outlines import box_overlaps
-from dinodental.structures.reviews import Mark
+from dinodental.structures.reviews import Mark, Review
 from dinodental.structures.task_names import CLASSIFY
-from dinodental.workspace.stored import Marks, Reading
+from dinodental.workspace.stored import Reading
 
 SAME_MARK = 0.3  # the IoU from which two readers mean one thing; they draw a lesion's edge very differently
 
@@ -54,7 +54,9 @@ def _with_own_names(teeth: list[Mark]) -> list[Mark]:
     return teeth
 
 
-def draft_of(readings: Mapping[str, Reading], task: str | None) -> Marks:
+def draft_of(readings: Mapping[str, Reading], task: str | None) -> Reading:
     teeth = _with_own_names(_joined({name: own.teeth for name, own in readings.items()}, are_teeth=True))
     findings = _joined({name: own.findings for name, own in readings.items()}, are_teeth=False)
-    return Marks(teeth=teeth, findings=findings[:1] if task == CLASSIFY else findings)
+    review = Review(teeth=teeth, findings=findings[:1] if task == CLASSIFY else findings)  # which gives them ids
+    model, turn = next((own.model for own in readings.values() if own.model), ""), next(iter(readings.values())).turn
+    return Reading(teeth=review.teeth, findings=review.findings, turn=turn, model=model)

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from dinodental.images.reading import read_image, read_pixels
 from dinodental.structures.images import DentalImage
 from dinodental.structures.records import Category
 from dinodental.structures.reviews import Entry, Review
-from dinodental.teeth.sides import Sides
 from dinodental.workspace.classes import Description, Task
 from dinodental.workspace.folder import prepare
 from dinodental.workspace.format import (
@@ -29,35 +28,12 @@ from dinodental.workspace.format import (
 )
 from dinodental.workspace.patients import PatientCodes
 from dinodental.workspace.pictures import Pictures, digest_of, first_copy
+from dinodental.workspace.proposals import Proposals, Propose
 from dinodental.workspace.review_files import Missing, ReviewFiles
 from dinodental.workspace.settling import draft_of
-from dinodental.workspace.stored import ANYONE, SETTLED, Marks, Reading, StoredImage, Viewer
+from dinodental.workspace.stored import ANYONE, SETTLED, Reading, StoredImage, Viewer
 from dinodental.workspace.turning import turn_directions, turn_image, with_new_ids, with_new_proposals
-from dinodental.workspace.yardstick import Yardstick, patient_keys
-
-
-class Proposals(NamedTuple):
-    """What a model makes of an image, as ``StoredImage`` describes it."""
-
-    model: str
-    message: str
-    doubt: float
-    review: Review
-    teeth_message: str = ""
-    sides: Sides | None = None
-
-    def as_stored(self) -> dict[str, Any]:
-        facts = self._asdict()
-        review = facts.pop("review")
-        return facts | {"proposals": Marks(teeth=review.teeth, findings=review.findings)}
-
-
-type Propose = Callable[[DentalImage], Proposals]
-
-
-def unexamined(image: DentalImage) -> Proposals:
-    """Stands in where there is no model."""
-    return Proposals("", "", 0, Review())
+from dinodental.workspace.yardstick import Yardstick
 
 
 class Stale(UserError):
@@ -154,16 +130,11 @@ class Workspace:
         with self._lock:
             if self.description.trains:
                 return
-            entries = sorted((own for own in self.entries() if "damage" not in own), key=lambda own: own["id"])
-            self._yardstick = Yardstick()
-            prompted = (own for own in entries if own["touched"] and self._reviews.read(own["id"]).reading.model)
-            barred = {key for entry in prompted for key in patient_keys(entry)}
-            for entry in sorted(entries, key=lambda own: not own["reviewed"]):  # so that a fifth of the labels is in it
-                if barred.intersection(patient_keys(entry)):
-                    self._yardstick.note(entry, is_aside=False)
-                elif self._yardstick.takes(entry):
-                    changes = {"yardstick": True, "revision": entry["revision"] + 1}
-                    self._reviews.write(entry["id"], self._reviews.read(entry["id"]).model_copy(update=changes))
+            self._yardstick, entries = Yardstick(), [own for own in self.entries() if "damage" not in own]
+            prompted = [own for own in entries if own["touched"] and self._reviews.read(own["id"]).reading.model]
+            for entry in self._yardstick.deal(entries, barred=prompted):
+                changes = {"yardstick": True, "revision": entry["revision"] + 1}
+                self._reviews.write(entry["id"], self._reviews.read(entry["id"]).model_copy(update=changes))
         self._describe(lambda own: own.model_copy(update={"trains": True}))
 
     def settle(self, key: str, revision: int) -> None:
@@ -172,9 +143,7 @@ class Workspace:
             self._require_newest(key, revision)
             if len(readings := (stored := self._reviews.read(key)).independent_readings()) < 2:
                 raise Invalid(f"{stored.name}: has no two signed readings to settle.")
-            review = Review(**dict(draft_of(readings, self.description.task)))
-            model = next((own.model for own in readings.values() if own.model), "")
-            draft = Reading(teeth=review.teeth, findings=review.findings, turn=stored.turn, model=model)
+            draft = draft_of(readings, self.description.task)
             changes = {"current": SETTLED, "revision": revision + 1}
             self._reviews.write(key, stored.with_reading(SETTLED, draft).model_copy(update=changes))
 

@@ -1,7 +1,7 @@
 """The yardstick: about every fifth patient, whose images judge the models and are never trained on."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from dinodental.structures.names import name_key
 from dinodental.structures.reviews import Entry
@@ -40,3 +40,10 @@ class Yardstick:
             is_aside = (self._patients + 1) / EVERY - self._aside > margin
         self.note(entry, is_aside)
         return is_aside
+
+    def deal(self, entries: Sequence[Entry], barred: Sequence[Entry]) -> list[Entry]:
+        """Those that it takes of the images that are there, of other patients than the ``barred`` images'. The signed
+        ones go first, so that it gets its share of the labels."""
+        for entry in barred:
+            self.note(entry, is_aside=False)
+        return [own for own in sorted(entries, key=lambda own: (not own["reviewed"], own["id"])) if self.takes(own)]

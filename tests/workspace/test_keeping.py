@@ -16,7 +16,8 @@ from dinodental.images.reading import read_pixels
 from dinodental.structures.reviews import Review
 from dinodental.workspace.classes import Description
 from dinodental.workspace.format import read_description
-from dinodental.workspace.storage import Proposals, Workspace
+from dinodental.workspace.proposals import Proposals
+from dinodental.workspace.storage import Workspace
 from dinodental.workspace.stored import Viewer
 
 RELEASED = REPOSITORY / "tests/released/172de7d"

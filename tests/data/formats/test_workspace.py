@@ -14,7 +14,8 @@ from dinodental.structures.predictions import Findings
 from dinodental.structures.reviews import Review
 from dinodental.workspace.classes import Description
 from dinodental.workspace.format import plain_name, read_description
-from dinodental.workspace.storage import Proposals, Workspace
+from dinodental.workspace.proposals import Proposals
+from dinodental.workspace.storage import Workspace
 
 SIGNED = {"by": "Ada", "at": "2026-01-02T03:04:05Z"}
 
