@@ -34,7 +34,7 @@ def _tooth_classes(workspace: Workspace, names: list[str]) -> list[str]:
 def page_settings(examiner: Examiner | None, workspace: Workspace, description: Description) -> PageSettings:
     """The workspace may have classes that the model does not find."""
     if examiner:
-        settings = examiner.charting.settings
+        settings = examiner.settings
         others = [name for name in description.names if name not in examiner.description.names]
         return replace(settings, classes=[*settings.classes, *others])
     teeth = _tooth_classes(workspace, description.names)

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, Literal, cast
 
@@ -128,6 +129,13 @@ class Examiner:
         self.name = model_name(self.run)
         self.credit = f"{self.name}, with teeth by {model_name(arguments.teeth)}" if arguments.teeth else self.name
         self.description = Description.model_validate({"task": model.task, "classes": model.info.categories})
+        self.settings = self.charting.settings  # for the page and its proposals
+
+    def propose_only_from(self, floor: float) -> None:
+        """Raises a detector's thresholds on the page to ``floor``. Those of ``answer`` stay the run's own."""
+        if self.model.definition.prediction_type is Findings and not self.model.spec.sensitivity:
+            thresholds = {name: max(floor, own) for name, own in self.settings.thresholds.items()}
+            self.settings = replace(self.settings, thresholds=thresholds)
 
     def answer(self, image: DentalImage, threshold: float | None) -> Answer:
         """What reaches the run's thresholds, or ``threshold``."""
@@ -159,7 +167,7 @@ class Examiner:
 
     def proposals(self, image: DentalImage, predicted: tuple[Prediction, Findings | None] | None = None) -> Proposals:
         """``predicted`` is what ``Charting.predict`` gave, if the caller has it already."""
-        settings = self.charting.settings
+        settings = self.settings
         prediction, teeth = predicted or self.charting.predict(image)
         shown = self.charting.shown(prediction, teeth, image.facts.size)
         review = review_of(shown, settings.thresholds)

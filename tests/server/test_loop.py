@@ -59,6 +59,7 @@ def test_a_killed_training_goes_on_and_its_model_is_judged_used_and_had_back(tmp
         assert (state["in_use"] == "model-1") == (model["judgement"]["verdict"] == "b")
         client.post("/models/use", json={"name": "model-1"}).raise_for_status()
         assert client.get("/health").json()["model"] == "model-1"
+        assert client.app.state.loop.serving.examiner.settings.thresholds["Caries"] >= 0.4
         until(lambda: all(e["touched"] or e["model"] == "model-1" for e in client.get("/images").json()["changed"]))
 
     with Workspace.opened(study) as workspace:  # from here on, the job is run in this process

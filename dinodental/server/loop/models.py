@@ -25,6 +25,8 @@ RECIPE = "quick"  # unless --config, or the model in use, has another
 FEWEST_TRAINED, FEWEST_JUDGED = 2, 1  # signed images
 RESTARTS = 2  # of a process that was killed; one that runs out of memory would be killed for ever
 WATCH_SECONDS = 0.5
+# A few yardstick images can give a class a threshold near 0, and rejecting all that it finds is more work than drawing.
+PROPOSED_FROM = 0.4
 
 
 class Models:
@@ -52,7 +54,10 @@ class Models:
                 warn(f"{chosen.name} was in use, and is not now. {error}")
 
     def _opened(self, model: KnownModel) -> Examiner:
-        return open_examiner(replace(self.arguments, run=model.location(self.workspace.folder)))
+        examiner = open_examiner(replace(self.arguments, run=model.location(self.workspace.folder)))
+        if model.trained:
+            examiner.propose_only_from(PROPOSED_FROM)
+        return examiner
 
     def _save(self) -> None:
         self.ledger.write(self.workspace.folder)
