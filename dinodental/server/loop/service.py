@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -119,7 +120,7 @@ class Loop:
             "trains": description.trains,
             "counts": self.models.counts(),
             "obstacle": self.models.obstacle(),
-            "recipe": recipe,
+            "recipe": recipe and Path(recipe).name,
             "start": start and start.name,
             "in_use": ledger.in_use,
             "models": models,
