@@ -131,18 +131,23 @@ class Model[P: Prediction]:
         """
         keeps_all = self.definition.prediction_type is Findings
         model = self.with_views(tiles, flip, uses_thresholds=threshold is None and not keeps_all)
-        if isinstance(image, list | tuple):
-            return [model.finished(model.examine(own), threshold) for own in ahead(read_image, image)]
-        return model.finished(model.examine(read_image(cast(AnyImage, image))), threshold)
 
-    def examine(self, image: DentalImage, orientation: Orientation | None = None) -> P:
+        def predicted(own: DentalImage) -> P:
+            min_score = 0 if self.numbers_teeth else threshold or 0  # decoding the numbers takes weak teeth too
+            return model.finished(model.examine(own, min_score=min_score), threshold)
+
+        if isinstance(image, list | tuple):
+            return list(map(predicted, ahead(read_image, image)))
+        return predicted(read_image(cast(AnyImage, image)))
+
+    def examine(self, image: DentalImage, orientation: Orientation | None = None, min_score: float = 0) -> P:
         """The fused prediction, before any threshold, in the image's own coordinates.
 
         The model sees the image upright. Unless ``orientation`` says how to turn it, that follows from its header, and
         a model that numbers teeth also recognises an image that is turned.
         """
         pixels, size, told = image.pixels, image.facts.size, orientation_in_header(image.facts.patient_orientation)
-        prediction = self.predictor(pixels, orientation or told or UNCHANGED, size)
+        prediction = self.predictor(pixels, orientation or told or UNCHANGED, size, min_score)
         if self.numbers_teeth and not orientation:
             prediction = cast(P, upright_findings(cast(Predictor, self.predictor), image, cast(Findings, prediction)))
         return replace(prediction, sides_known=prediction.orientation == told, spacing=image.facts.spacing)

@@ -94,13 +94,20 @@ class Predictor[P: Prediction]:
     backends: Sequence[Backend]
     fuse: Fusion[P]
 
-    def __call__(self, image: np.ndarray, orientation: Orientation = UNCHANGED, size: Size | None = None) -> P:
+    def __call__(
+        self, image: np.ndarray, orientation: Orientation = UNCHANGED, size: Size | None = None, min_score: float = 0
+    ) -> P:
         """Predicts in the image's own pixels, or in those of the original of ``size`` that it is a reduced copy of.
 
-        ``orientation`` is the change that makes the image upright, which is how the networks see it.
+        ``orientation`` is the change that makes the image upright, which is how the networks see it. Findings
+        below ``min_score`` may be left out, which saves making their masks.
         """
         size = size or size_of(image)
         votes, score = self.votes(image, orientation, size)
+        if min_score and len(votes) == 1 and "scores" in votes[0].outputs:  # of several votes, a weak one counts too
+            outputs = votes[0].outputs
+            kept = {name: own[outputs["scores"] >= min_score] for name, own in outputs.items() if name != FEATURES}
+            votes = [replace(votes[0], outputs=outputs | kept)]
         prediction = self.fuse(votes, size, self.spec)
         return replace(prediction, message=warning_for(score), out_of_distribution=score, orientation=orientation)
 

@@ -35,8 +35,16 @@ def test_it_learns_from_a_teacher_and_looks_once_at_the_enlarged_image(tmp_path,
     model, shapes, image = dinodental.load(run), [], read_pixels(mouths() / "val/images/mouth000.jpg")
     model.backends[0].network.backbone.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape))
     model.predict(image)
+    assert len(shapes) == 1
+    if task == "instance":  # a threshold spares the others' masks, and changes nothing
+        found = model.predict(image)
+        expected, kept = (
+            found.above(float(np.median(found.scores))),
+            model.predict(image, threshold=float(np.median(found.scores))),
+        )
+        assert 0 < len(kept) < len(found) and (kept.rows(), kept.masks) == (expected.rows(), expected.masks)
     zoom = info["plan"]["zoom"]
-    assert zoom > 1.5 and [shape[-1] for shape in shapes] == [-(-round(96 * zoom) // 32) * 32]
+    assert zoom > 1.5 and shapes[0][-1] == -(-round(96 * zoom) // 32) * 32
 
     # Loading folds the norms into the convolutions, which must change nothing.
     unfolded = build_network(cfg := Run(run).config())
