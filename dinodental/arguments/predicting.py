@@ -57,7 +57,7 @@ class ExportArguments:
     run: Annotated[str | Path, Argument(metavar="RUN", help="A run folder, or a folder of runs.")]
     out: Annotated[str | Path, Option(metavar="FILE", help="The .onnx file to write.")]
     backbone: MovedBackbone = None
-    int8: Annotated[bool, Option("--int8", help="Keep the encoder in 8 bits: smaller, and faster on a CPU.")] = False
+    int8: Annotated[bool, Option("--int8", help="Keep the encoder in 8 bits: smaller, and for a ViT faster.")] = False
     data: Annotated[
         Sequence[str | Path] | str | Path | None,
         Option(metavar="SET", help="With --int8, the set to calibrate and score on, if the run's own has moved."),

@@ -63,6 +63,16 @@ def whole_life(name):
     return {"steps": steps}
 
 
+def distilled():
+    """The fast recipe, taught by the Mask R-CNN of an earlier scenario, with an unlabelled image."""
+    write_mouths(FOLDER / "bare", {"train": 1}, seed=5)
+    options, steps = {"teacher": FOLDER / "mask-rcnn", "unlabelled": FOLDER / "bare", "size": 64, "batch": 2}, []
+    settings = SETTINGS | {"MODEL.ENCODER.ARGS": {}}
+    with watching_steps(steps), mock.patch.object(fitting, "_finish"), device.pretend_gpu(has_bf16=True):
+        dinodental.train(DATA, FOLDER / "fast", config="fast", overrides=settings, **options)
+    return steps[0]
+
+
 def one_step(config, task, settings, change=None):
     """A step on whatever device there is, with no run folder. ``change`` is given the trainer first."""
     trainer, steps = tiny_trainer(read(DATA).splits["train"], task, config, settings), []
@@ -116,6 +126,7 @@ def faults_are_caught():
 
 SCENARIOS = {
     **{name: partial(whole_life, name) for name in MODELS},
+    "distilled": distilled,
     "waits": waits_of_detr,
     "faults": faults_are_caught,
     "large gradients": partial(in_fp16_and_fp32, "default", "multilabel", {}, overflow_the_gradients),

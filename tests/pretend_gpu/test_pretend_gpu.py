@@ -73,6 +73,10 @@ def test_a_model_trains_validates_resumes_and_predicts_as_on_a_cpu(outcome, name
         assert "torch.float16" in on_t4["types"] and on_t4["scale"] > 1
 
 
+def test_the_fast_recipe_learns_from_a_teacher(outcome):
+    assert outcome("distilled")["device"] == "cuda" and outcome("distilled")["grad_norm"] > 0
+
+
 def test_caries_detr_waits_fewer_than_30_times_a_step(outcome):
     for step in (outcome("waits"), outcome("caries-detr")["steps"][0]):
         assert 0 < sum(step["waits"].values()) < 30, step["waits"]

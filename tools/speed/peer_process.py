@@ -65,6 +65,7 @@ class Yolo:
         # A little lower, in case the best scores are all 1.
         self.thresholds = {image: 0.9999 * threshold_for(self._found(image, 1e-9, 30).boxes.conf) for image in images}
         if folder := os.environ.get("PEER_ONNX_FOLDER"):
+            self.tool.model.task = "segment"
             self.tool.model.pt_path = os.path.join(folder, f"yolo11{size}-seg.pt")  # which names the exported file
             self.tool = YOLO(self.tool.export(format="onnx", imgsz=self.SIDE, simplify=False), task="segment")
 
