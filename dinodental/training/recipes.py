@@ -32,7 +32,8 @@ def unplanned_config(run: Run) -> CfgNode:
     override(cfg, run.info().unplanned, str(run.info_file))
     cfg.TEACHER.RUN = ""  # which goes with that training only
     if cfg.INPUT.PLAN:
-        cfg.INPUT.WINDOWS = default_config().INPUT.WINDOWS
+        one_pass, cfg.INPUT.WINDOWS = cfg.INPUT.WINDOWS.ONE_PASS, default_config().INPUT.WINDOWS
+        cfg.INPUT.WINDOWS.ONE_PASS = one_pass  # which is the recipe's, and not the plan's
     return cfg
 
 

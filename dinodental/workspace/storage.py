@@ -107,7 +107,7 @@ class Workspace:
         proposals = propose(image)
         self._pictures.remove(key)  # what a crash may have left
         stored = self._new(image, proposals, self._pictures.save(image, key))
-        stored.patient = patient[-NAME_LENGTH:]
+        stored.patient = patient[-NAME_LENGTH:] or stored.patient
         with self._lock:
             known = {"id": key, "patient": stored.patient, "header_code": stored.header_code}
             stored.yardstick = self.description.trains and self._yardstick.takes(known)

@@ -67,7 +67,7 @@ def distilled():
     """The fast recipe, taught by the Mask R-CNN of an earlier scenario, with an unlabelled image."""
     write_mouths(FOLDER / "bare", {"train": 1}, seed=5)
     options, steps = {"teacher": FOLDER / "mask-rcnn", "unlabelled": FOLDER / "bare", "size": 64, "batch": 2}, []
-    settings = SETTINGS | {"MODEL.ENCODER.ARGS": {}}
+    settings = SETTINGS | {"MODEL.ENCODER.ARGS": {}, "MODEL.ENCODER.NAME": "test_efficientnet"}
     with watching_steps(steps), mock.patch.object(fitting, "_finish"), device.pretend_gpu(has_bf16=True):
         dinodental.train(DATA, FOLDER / "fast", config="fast", overrides=settings, **options)
     return steps[0]

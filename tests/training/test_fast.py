@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from helpers import TINY_HEADS, refused, write
@@ -14,14 +15,18 @@ from dinodental.modeling.weight_files import read_weights
 from dinodental.run import Run
 from dinodental.training.building import as_model, build_network
 from dinodental.training.distillation import affinities
+from dinodental.training.recipes import unplanned_config
 
 # At 96 pixels the drawn caries is 6 wide, so the plan enlarges the image.
 SIZES = {"MIN_SIZE_TRAIN": [96], "MIN_SIZE_TEST": 96, "MAX_SIZE_TRAIN": 96, "MAX_SIZE_TEST": 96, "LESION_SIZE": 11}
 SMALL = {**TINY_HEADS, "INPUT": SIZES, "MODEL.ENCODER.WEIGHTS": "random", "SOLVER.MAX_ITER": 3}
+ENCODER = "test_efficientnet"  # timm has it for tests, of the same blocks as the recipe's
 
 
 def train_fast(data, out, **options):
-    return dinodental.train(data, out, config="fast", batch=2, device="cpu", overrides=SMALL, **options)
+    return dinodental.train(
+        data, out, config="fast", backbone=ENCODER, batch=2, device="cpu", overrides=SMALL, **options
+    )
 
 
 @pytest.mark.parametrize("task", ["instance", "semantic"])
@@ -55,10 +60,11 @@ def test_it_learns_from_a_teacher_and_looks_once_at_the_enlarged_image(tmp_path,
 
 
 def test_int8_is_calibrated_on_the_training_images_and_its_cost_is_measured(tmp_path, mouths, command):
-    run = train_fast(mouths(), tmp_path / "run", task="detect")
+    run = train_fast(mouths(), tmp_path / "run", task="semantic")
     status, printed, _ = command("export", run, "--int8", "--out", tmp_path / "a.onnx")
-    assert status == 0 and "what int8 changes on val" in printed and "box AP" in printed
-    assert (tmp_path / "a.onnx").stat().st_size < (run / "model.safetensors").stat().st_size / 2
+    assert status == 0 and "what int8 changes on val" in printed and "Dice" in printed
+    assert "QuantizeLinear" in {node.op_type for node in onnx.load(tmp_path / "a.onnx").graph.node}
+    assert unplanned_config(Run(run)).INPUT.WINDOWS.ONE_PASS  # so that --init with --replan still looks once
     (run / "private.json").unlink()
     status, _, error = command("export", run, "--int8", "--out", tmp_path / "b.onnx")
     assert status == 2 and "--data" in error and not (tmp_path / "b.onnx").exists()

@@ -39,8 +39,8 @@ def test_two_ranks_train_every_model_to_equal_weights_and_score_as_one(tmp_path,
     assert done.returncode != 0 and "rank 1 gives up" in done.stderr, (
         done.stderr
     )  # its last act, which must stop rank 0 too
-    assert done.stdout.count("The run is in") == len(TASKS) + 1
-    for name in (*TASKS, "detr"):
+    assert done.stdout.count("The run is in") == len(TASKS)
+    for name in (*TASKS[1:], "detr"):
         torch.testing.assert_close(
             *(load_file(tmp_path / f"{name}{rank}.safetensors") for rank in (0, 1)), atol=0, rtol=0
         )

@@ -17,7 +17,7 @@ SETTINGS = {"SOLVER.AMP.ENABLED": False, "SOLVER.MAX_ITER": 3}
 if rank:
     Batches.sample = lambda self, record, seed: sample(self, replace(record, annotations=()), seed)
 
-for name in (*TASKS, "detr"):
+for name in (*TASKS[1:], "detr"):  # instance has all the parts of detect
     path = out / f"{name}{rank}.safetensors"
     Trainer.fit = lambda self, start, path=path: (fit(self, start), save_weights(self.model, path))
     options = {"config": "caries-detr-quick"} if name == "detr" else {"task": name}
