@@ -101,6 +101,7 @@ def _add_encoder(cfg: CfgNode) -> None:
     encoder.ARGS = CfgNode(new_allowed=True)  # arguments for timm.create_model
     encoder.TUNING = "auto"  # frozen, lora or finetune; auto: lora for transformers, finetune for CNNs
     encoder.BATCH_STATISTICS = False  # when fine-tuning, batch norm goes by the batch, not by its pretrained statistics
+    encoder.FROZEN_STAGES = 0  # when fine-tuning an encoder with stages, so many of the four stay as they were loaded
     encoder.LORA_RANK = 8
     encoder.LORA_ALPHA = 16.0
     encoder.LORA_BLOCKS = 0  # above 0, only so many last blocks get adapters, and the others need no backward pass

@@ -5,7 +5,7 @@ import io
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -188,6 +188,11 @@ def replacing(path: Path, private: bool = False) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise UserError(f"{path}: cannot be written ({error.strerror or error}).") from None
+
+
+def listed(paths: Sequence[str | Path] | str | Path | None) -> list[str | Path]:
+    """For an argument that takes one path, several or none."""
+    return [paths] if isinstance(paths, str | Path) else list(paths or ())
 
 
 def write_text(path: Path, text: str) -> None:

@@ -61,6 +61,7 @@ class RunInfo:
     best: dict[str, Any] | None = None  # step and score of model.safetensors
     training_seconds: float = 0.0
     versions: dict[str, str] = field(default_factory=dict)
+    workspaces: tuple[Path, ...] = ()  # that it or an earlier run learnt from; these are kept in private.json
 
     @property
     def task(self) -> str:
@@ -158,9 +159,15 @@ class Run:
             memory = {key: content.pop(key) for key in Memory.model_fields if key in content}
             content["seen"] = [memory] if memory else []
             own = {key: value for key, value in content.items() if key not in JSON_KEYS}
-            return RunInfo(ModelSpec.from_json(content), **own)
+            return RunInfo(ModelSpec.from_json(content), **own, workspaces=self._workspaces())
         except (TypeError, KeyError, ValueError):
             raise UserError(f"{self.info_file}: is damaged, or is not from dinodental.") from None
+
+    def _workspaces(self) -> tuple[Path, ...]:
+        folders = self.private().get("workspaces", [])
+        if not (isinstance(folders, list) and all(isinstance(folder, str) for folder in folders)):
+            raise UserError(f"{self.private_file}: is damaged. Remove it; the run works without it.")
+        return tuple(map(Path, folders))
 
     def _as_version_3(self, content: dict[str, Any]) -> dict[str, Any]:
         """Versions 1 and 2 kept a part of the spec in the config, and the familiarity in a file of its own."""
@@ -216,7 +223,7 @@ class Run:
         return cfg
 
     def save_info(self, info: RunInfo) -> None:
-        own = {key: value for key, value in vars(info).items() if key != "spec"}
+        own = {key: value for key, value in vars(info).items() if key not in ("spec", "workspaces")}
         if name := info.base_weights.get("name"):
             own["base_weights"] = info.base_weights | {"name": without_folders(name)}
         spec = info.spec.to_json()

@@ -19,6 +19,7 @@ MODEL:
     NAME: mobilenetv4-s
     TUNING: finetune
     BATCH_STATISTICS: true
+    FROZEN_STAGES: 1
   PYRAMID:
     CHANNELS: 64
     NARROW: true

@@ -22,6 +22,7 @@ MODEL:
     NAME: mobilenetv4-s
     TUNING: finetune
     BATCH_STATISTICS: true
+    FROZEN_STAGES: 1
   PYRAMID:
     CHANNELS: 48
     NARROW: true

@@ -8,6 +8,7 @@ from dinodental.arguments.predicting import ExportArguments
 from dinodental.console import say
 from dinodental.data.formats.opening import DataOptions, open_dataset
 from dinodental.errors import UserError
+from dinodental.files import listed
 from dinodental.run import Run, find_run
 from dinodental.runtime.onnx_backend import is_exported, open_exported
 from dinodental.studies.models import load_model
@@ -46,7 +47,7 @@ def export(arguments: ExportArguments) -> None:
 def _data_of(arguments: ExportArguments) -> list[str | Path]:
     """The given set, or else the run's own if that is still where it was."""
     if arguments.data:
-        return [arguments.data] if isinstance(arguments.data, str | Path) else list(arguments.data)
+        return listed(arguments.data)
     own = Run(find_run(arguments.run)).private().get("data", [])
     return own if all(Path(path).exists() for path in own) else []
 

@@ -8,6 +8,7 @@ from dinodental.arguments.training import TrainArguments
 from dinodental.console import recording_warnings
 from dinodental.data.formats.classes import ClassRules
 from dinodental.data.formats.opening import DataOptions, open_dataset
+from dinodental.files import listed
 from dinodental.run import Run, member_runs, saved_weights
 from dinodental.studies.pooling import pool_folds
 from dinodental.training.devices import Devices
@@ -43,9 +44,9 @@ def _open_data(arguments: TrainArguments, resumed: Run | None) -> Data:
     options = DataOptions.of(arguments, ClassRules.saved_with(resumed) if resumed and not arguments.classes else rules)
     earlier = resumed or (saved_weights(arguments.init)[0] if arguments.init else None)
     dataset = open_dataset(arguments.data, options)
-    given = [arguments.unlabelled] if isinstance(arguments.unlabelled, str | Path) else arguments.unlabelled or []
+    given = listed(arguments.unlabelled)
     folders = tuple(map(Path, given))
-    sources = [arguments.data] if isinstance(arguments.data, str | Path) else arguments.data or []
+    sources = listed(arguments.data)
     paths = [] if arguments.images or arguments.labels else [os.path.abspath(source) for source in sources]
     data = Data(dataset, arguments.patient, options.metadata, None, arguments.keep_leaks, folders, paths)
     return with_remembered_options(data, earlier) if earlier else data

@@ -114,7 +114,7 @@ def _leaking(
 
     held_out, anonymised = _not_trained_on(dataset), {record.path for record in anonymised_records(dataset.records)}
     patients = keys(*(labelled.patients[r.path] for r in held_out))
-    patients |= keys(*(r.header_patient for r in held_out if r.path not in anonymised))
+    patients |= keys(*(patient for r in held_out if r.path not in anonymised for patient in r.header_patients))
     patients |= keys(*(patient for r in dataset.reserved for patient in (r.patient, r.header_patient)))
     paths = {record.path for record in held_out}
     of_patients = {r.path for r in records if keys(own.patients[r.path], r.header_patient) & patients}

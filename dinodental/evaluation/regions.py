@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from pycocotools import mask as coco_mask
 
 from dinodental.images.mask_files import values_in
 from dinodental.images.reading import size_of
-from dinodental.structures.outlines import box_overlaps, encode_patch, shape_of, to_rle
+from dinodental.structures.outlines import box_overlaps, decode_patch, encode_patch, shape_of, to_rle
 from dinodental.structures.pixel_scores import EVEN, score_of
 from dinodental.structures.predictions import Findings, Segmentation
 from dinodental.structures.records import Record, Size
@@ -88,9 +87,9 @@ class Lesions:
             return cls(pixels, regions.boxes, regions.patches())
         boxes, patches = [], []
         for outline in (to_rle(shape_of(each), record.size) for each in record.annotations if each.label == label):
-            x, y, width, height = coco_mask.toBbox(outline).astype(int)
-            window = np.s_[y : y + height, x : x + width]
-            patch = coco_mask.decode(outline)[window].view(bool) & pixels[window]
+            shape, x, y = decode_patch(outline)
+            height, width = shape.shape
+            patch = shape.view(bool) & pixels[y : y + height, x : x + width]
             if patch.any():
                 boxes.append((x, y, x + width, y + height))
                 patches.append(patch)

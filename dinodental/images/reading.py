@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -163,6 +163,16 @@ def read_image(source: ImageSource | DentalImage, name: str | None = None) -> De
         return source
     pixels = read_pixels(source)
     return DentalImage(pixels, facts_of(source, pixels, name))
+
+
+def read_reduced(path: Path, needed: Callable[[Size], Size], name: str | None = None) -> DentalImage:
+    """As ``read_image``, but a JPEG is decoded at a half, a quarter or an eighth of its size, if that leaves what is
+    ``needed`` of that size. The facts keep the original's."""
+    facts = read_header(path)
+    pixels = read_pixels(path, at_least=needed(facts.size))
+    is_reduced = max(size_of(pixels)) < max(facts.size)
+    size = facts.size if is_reduced else size_of(pixels)
+    return DentalImage(pixels, replace(facts, name=name or facts.name, size=size))
 
 
 def facts_of(source: ImageSource, pixels: np.ndarray, name: str | None = None) -> ImageFacts:

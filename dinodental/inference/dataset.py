@@ -11,7 +11,7 @@ from dinodental.data.loading.cache import ImageCache
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.cohort import Cohort
 from dinodental.evaluation.evaluator import Evaluator
-from dinodental.images.reading import read_header, read_image, read_pixels, resize
+from dinodental.images.reading import read_header, read_pixels, resize
 from dinodental.inference.model import Model
 from dinodental.inference.task import PredictionTask
 from dinodental.reporting.examples import example_picture
@@ -36,7 +36,7 @@ def match_all[M](
         if cache and (size := cache.sizes.get(record.path)):
             reduced = cache.read(record.path, lambda: resize(read_pixels(record.path), size))
             return DentalImage(reduced, replace(read_header(record.path), size=record.size))
-        return read_image(record.path)
+        return model.read(record.path)
 
     rank, count = (comm.get_rank(), comm.get_world_size()) if shared else (0, 1)
     share, matches = list(enumerate(records))[rank::count], []

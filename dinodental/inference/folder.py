@@ -174,7 +174,7 @@ class FolderJob[P: Prediction]:
     def _read(self, work: Work) -> Work:
         path, folder = work.image.path, self.staging.folder_of(work.key)
         try:
-            read = replace(work, value=work.image.read())
+            read = replace(work, value=work.image.read(self.files.needed_size))
         except UserError as error:
             return replace(work, failure=str(error).removeprefix(f"{path}: "))
         return read.then(lambda image: self.files.prepare(work.image, image, folder))

@@ -13,7 +13,7 @@ from dinodental.arguments.predicting import PredictArguments
 from dinodental.console import warn
 from dinodental.data.tables.table import write_table
 from dinodental.images.inputs import InputImage
-from dinodental.images.reading import resize
+from dinodental.images.reading import read_pixels, resize, size_of
 from dinodental.images.writing import save_jpeg
 from dinodental.inference.charting import Charting
 from dinodental.inference.dicom_results import DicomResults
@@ -30,6 +30,7 @@ from dinodental.reporting.overlays import draw_odontogram
 from dinodental.reporting.review import ReviewFolder
 from dinodental.structures.images import DentalImage, ImageFacts
 from dinodental.structures.predictions import Findings, Prediction
+from dinodental.structures.records import Size
 from dinodental.teeth import odontogram
 from dinodental.teeth.odontogram import Odontogram
 
@@ -84,10 +85,15 @@ class ImageFiles[P: Prediction]:
     def _page(self, folder: Path) -> ReviewFolder:
         return ReviewFolder(folder, self.charting.settings, self.arguments.run)
 
+    def needed_size(self, size: Size) -> Size:
+        return max(model.needed_size(size) for model in (self.model, self.charting.teeth) if model)
+
     def prepare(self, file: InputImage, image: DentalImage, folder: Path) -> ReadImage:
-        labels = self.labels(folder)
-        copy = labels.add_image(file.stem, file.path, image.pixels) if labels else ""
-        return ReadImage(image, Picture.of(image.pixels), copy)
+        copy = ""
+        if labels := self.labels(folder):
+            is_reduced = size_of(image.pixels) != image.facts.size
+            copy = labels.add_image(file.stem, file.path, read_pixels(file.path) if is_reduced else image.pixels)
+        return ReadImage(image, Picture.of(image.pixels, size=image.facts.size), copy)
 
     def predict(self, read: ReadImage) -> PredictedImage[P]:
         image, structure = read.image, None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, cast, overload
 
 from PIL import Image
@@ -10,17 +11,20 @@ from PIL import Image
 from dinodental.arguments import checked
 from dinodental.console import warn
 from dinodental.errors import UserError
-from dinodental.images.reading import ImageSource, read_image
+from dinodental.images.reading import ImageSource, read_image, read_reduced
 from dinodental.inference.task import Localising, PredictionTask, Thresholded
-from dinodental.reporting.canvas import Picture
+from dinodental.reporting.canvas import LONGEST, Picture
 from dinodental.reporting.overlays import draw_odontogram
 from dinodental.run import RunInfo
+from dinodental.runtime.placement import largest_size
 from dinodental.runtime.predictor import Backend, Predictor, flipped_order
+from dinodental.runtime.resizing import input_size
 from dinodental.runtime.spec import DEFAULT_THRESHOLD, ModelSpec
 from dinodental.runtime.upright import upright_findings
 from dinodental.structures.images import DentalImage
 from dinodental.structures.orientation import UNCHANGED, Orientation
 from dinodental.structures.predictions import Findings, Prediction
+from dinodental.structures.records import Size
 from dinodental.teeth.numbers import fdi_numbers
 from dinodental.teeth.odontogram import Odontogram, find_teeth, tooth_labels, with_decoded_teeth
 from dinodental.teeth.sides import orientation_in_header
@@ -137,8 +141,20 @@ class Model[P: Prediction]:
             return model.finished(model.examine(own, min_score=min_score), threshold)
 
         if isinstance(image, list | tuple):
-            return list(map(predicted, ahead(read_image, image)))
-        return predicted(read_image(cast(AnyImage, image)))
+            return list(map(predicted, ahead(model.read, image)))
+        return predicted(model.read(cast(AnyImage, image)))
+
+    def needed_size(self, size: Size) -> Size:
+        """The size at which an image's file must be decoded. A model of one pass is so fast that decoding a large
+        photo would take most of its time, so it asks only for what its view and a picture of the findings show."""
+        members = self.spec.members
+        if self.spec.tiles or not all(member.plan.one_pass for member in members):
+            return size
+        side = max(LONGEST, *(max(largest_size(member, size)) for member in members))
+        return input_size(size, side, side, stretch=False)
+
+    def read(self, image: AnyImage) -> DentalImage:
+        return read_reduced(Path(image), self.needed_size) if isinstance(image, str | Path) else read_image(image)
 
     def examine(self, image: DentalImage, orientation: Orientation | None = None, min_score: float = 0) -> P:
         """The fused prediction, before any threshold, in the image's own coordinates.

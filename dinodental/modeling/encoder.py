@@ -1,7 +1,7 @@
 """One timm runtime for every task: RGB pixels in, four feature maps or one global feature out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import timm
@@ -84,9 +84,9 @@ class Encoder(nn.Module):
     def train(self, mode: bool = True) -> Self:
         """Batch norm usually keeps its pretrained statistics: a few images a device are too few to estimate them."""
         super().train(mode)
-        for module in () if self.batch_statistics else self.modules():
+        for module in self.modules():
             if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
-                module.eval()
+                module.train(mode and self.batch_statistics and any(own.requires_grad for own in module.parameters()))
         return self
 
 
@@ -213,21 +213,28 @@ def build_encoder(config: CfgNode, pooled: bool = False) -> Encoder:
     if encoder.base_digest and encoder.tuning != "finetune":
         encoder.base_keys = {key for key in encoder.state_dict() if "lora_" not in key}
     _freeze_unused(encoder, pooled, cfg.NAME)
+    if cfg.FROZEN_STAGES and isinstance(encoder, StageEncoder):
+        for parameter in _reached(encoder, lambda images: encoder.maps(images)[: cfg.FROZEN_STAGES]):
+            parameter.requires_grad_(False)
     return encoder.train()
+
+
+def _reached(encoder: Encoder, outputs_of: Callable[[Tensor], list[Tensor]]) -> set[nn.Parameter]:
+    """The trainable parameters that those outputs depend on."""
+    trainable = [parameter for parameter in encoder.eval().parameters() if parameter.requires_grad]
+    with torch.enable_grad():
+        total = torch.stack([output.sum() for output in outputs_of(torch.zeros(1, 3, 64, 96))]).sum()
+        gradients = torch.autograd.grad(total, trainable, allow_unused=True) if total.requires_grad else ()
+    return {parameter for parameter, gradient in zip(trainable, gradients, strict=False) if gradient is not None}
 
 
 def _freeze_unused(encoder: Encoder, pooled: bool, name: str) -> None:
     """Freezes what the task never reaches, such as the last norm of a stage model, as distributed training requires."""
-    images = torch.zeros(1, 3, 64, 96)
-    trainable = [parameter for parameter in encoder.parameters() if parameter.requires_grad]
-    with torch.enable_grad():
-        try:
-            outputs = [encoder.eval().pooled(images)] if pooled else encoder.eval().maps(images)
-        except (AttributeError, AssertionError, RuntimeError, TypeError) as error:
-            raise UserError(
-                f"--backbone {name}: cannot give features at any input size ({error}). Choose another."
-            ) from None
-        total = torch.stack([output.sum() for output in outputs]).sum()
-        gradients = torch.autograd.grad(total, trainable, allow_unused=True) if trainable else ()
-    for parameter, gradient in zip(trainable, gradients, strict=True):
-        parameter.requires_grad_(gradient is not None)
+    try:
+        used = _reached(encoder, (lambda images: [encoder.pooled(images)]) if pooled else encoder.maps)
+    except (AttributeError, AssertionError, RuntimeError, TypeError) as error:
+        raise UserError(
+            f"--backbone {name}: cannot give features at any input size ({error}). Choose another."
+        ) from None
+    for parameter in encoder.parameters():
+        parameter.requires_grad_(parameter in used)

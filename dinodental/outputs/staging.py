@@ -7,7 +7,7 @@ a result, their files are gathered in ``new/``, and only then do they take the p
 import os
 import shutil
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -103,7 +103,7 @@ class Staging:
     def save(self, key: int, result: ImageResult) -> None:
         """An image that failed keeps none of the files that it had got."""
         files = [] if result.status == UNREADABLE else files_in(self.folder_of(key))
-        write_json(self._result_file(key), asdict(result) | {"files": files}, indent=None)
+        write_json(self._result_file(key), vars(result) | {"files": files}, indent=None)
 
     def result(self, key: int) -> ImageResult:
         return ImageResult(**read_json(self._result_file(key)))
@@ -119,7 +119,7 @@ class Staging:
         for name in set(files_in(self.new)) - wanted:
             (self.new / name).unlink()
         for key in keys:
-            write_json(self.new / stored_result(key), asdict(self.result(key)), indent=None)
+            write_json(self.new / stored_result(key), vars(self.result(key)), indent=None)
 
     def seal(self, settings: Mapping[str, Any], kept: Sequence[str]) -> None:
         """Says that ``new`` is whole. ``kept`` are the earlier files that stay."""

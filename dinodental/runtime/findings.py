@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from dinodental.runtime.spec import ModelSpec
@@ -42,7 +43,9 @@ def paste_mask(probabilities: np.ndarray, box: Sequence[float], size: Size) -> R
     """Stretches a small square of probabilities over its box, and encodes what is at least one half."""
     x, across = _sampling(box[0], box[2], probabilities.shape[1], size[0])
     y, down = _sampling(box[1], box[3], probabilities.shape[0], size[1])
-    return encode_patch((across @ probabilities.T @ down.T >= 0.5).T, x, y, size)
+    # NumPy would wake its threads for this small product, and they would then spin on the network's cores.
+    columns = cv2.gemm(across @ probabilities.T.astype(np.float32), down, 1, np.empty(0), 0, flags=cv2.GEMM_2_T)
+    return encode_patch((columns >= 0.5).T, x, y, size)
 
 
 def _found_in(vote: Vote) -> Found:

@@ -217,11 +217,19 @@ def checked_annotation(
     return Annotation(label, (x0, y0, x1, y1), outline)
 
 
+def decode_patch(rle: Rle) -> tuple[np.ndarray, int, int]:
+    """The uint8 pixels within a mask's bounds, and the x and y of their corner. Only their columns are decoded."""
+    (x0, y0, x1, y1), height = map(int, bounds(rle)), rle["size"][0]
+    ends = np.cumsum(_run_lengths(rle["counts"])).clip(x0 * height, x1 * height)
+    columns = np.repeat((np.arange(len(ends)) % 2).astype(np.uint8), np.diff(ends, prepend=x0 * height))
+    return columns.reshape(x1 - x0, height)[:, y0:y1].T, x0, y0
+
+
 def trace(rle: Rle, tolerance: float = 0.5, holes: bool = False) -> Polygons:
     """The outlines of a mask's regions along its pixels' edges, simplified by up to ``tolerance`` pixels."""
-    x0, y0, x1, y1 = map(int, bounds(rle))
-    patch = np.zeros((y1 - y0 + 1, x1 - x0 + 1), np.uint8)
-    patch[:-1, :-1] = coco_mask.decode(rle)[y0:y1, x0:x1]
+    pixels, x0, y0 = decode_patch(rle)
+    patch = np.zeros(np.add(pixels.shape, 1), np.uint8)
+    patch[:-1, :-1] = pixels
     corners = cv2.dilate(patch, np.ones((2, 2), np.uint8))  # each corner of a pixel that is set
     contours, _ = cv2.findContours(corners, cv2.RETR_LIST if holes else cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     simplified = (cv2.approxPolyDP(contour, tolerance, closed=True)[:, 0] for contour in contours)

@@ -65,6 +65,7 @@ class Record:
     orientation: int = 1  # EXIF's
     patient: str | None = field(default=None, repr=False)  # as its labels or its set tell
     header_patient: str | None = field(default=None, repr=False)  # DICOM's id, which no output may hold
+    uncoded_patient: str | None = field(default=None, repr=False)  # that id, where a workspace's code took its place
     unknown: frozenset[int] = frozenset()  # classes that its set does not label, which are neither present nor absent
     metadata: Mapping[str, str] = field(default_factory=dict, repr=False)  # its row of --metadata, without blank cells
     unreviewed: bool = False  # its labels are a model's, as `predict --save-labels` wrote them, so it is never held out
@@ -77,6 +78,11 @@ class Record:
         """The classes that the image shows, even if only in an ignored region."""
         masked = self.mask.labels.values() if self.mask else ()
         return {*self.tags, *masked, *(shape.label for shape in (*self.annotations, *self.ignored))} - {IGNORED}
+
+    @property
+    def header_patients(self) -> list[str]:
+        """Each form in which the patient of its header is known."""
+        return [own for own in (self.header_patient, self.uncoded_patient) if own]
 
     @property
     def only_ignored(self) -> set[int]:

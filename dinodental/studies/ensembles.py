@@ -91,4 +91,5 @@ def joint_info(source: Source, infos: Sequence[RunInfo]) -> RunInfo:
         spec=spec,
         recipe={**infos[0].recipe, "members": len(infos)},
         training_seconds=sum(info.training_seconds for info in infos),
+        workspaces=tuple(folder for info in infos for folder in info.workspaces),
     )

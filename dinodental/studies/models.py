@@ -5,6 +5,7 @@ from pathlib import Path
 
 import dinodental.tasks  # noqa: F401  (which registers them)
 from dinodental.errors import UserError, require_detectron2
+from dinodental.files import listed
 from dinodental.inference.model import Model
 from dinodental.run import RunInfo
 from dinodental.runtime.onnx_backend import is_exported, open_exported
@@ -37,7 +38,7 @@ def load_model(
         raise UserError(f"{name}: is not a run folder (it has no run.json). Give the --out folder of a training.")
     from dinodental.training.building import SharedBases, open_model
 
-    backbones = [backbone] if isinstance(backbone, str | Path) else backbone or []
+    backbones = listed(backbone)
     bases: SharedBases | None = {} if share_weights and len(source.runs) > 1 else None
     models = []
     for run, weights in zip(source.runs, source.weights, strict=True):

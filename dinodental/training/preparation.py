@@ -36,6 +36,7 @@ from dinodental.training.resuming import resumed_config
 from dinodental.training.settings import Settings
 from dinodental.training.snapshot import labels_as_begun, pool_as_begun, snapshot_of
 from dinodental.training.task import get_task
+from dinodental.workspace.format import is_workspace
 
 SHOWINGS = 6  # of a training's samples for each unlabelled image, at least; about half of them are of such images
 
@@ -114,7 +115,10 @@ def _all_seen(*runs: Run | None) -> RunInfo | None:
     """With the memories of all these runs. A pre-training has seen no labels, so its images may be held out."""
     infos = [info for run in runs if run and (info := run.info()).task != PRETRAIN]
     seen = tuple(memory for info in infos for memory in info.spec.seen)
-    return replace(infos[0], spec=infos[0].spec.model_copy(update={"seen": seen})) if infos else None
+    workspaces = tuple(folder for info in infos for folder in info.workspaces)
+    if not infos:
+        return None
+    return replace(infos[0], spec=infos[0].spec.model_copy(update={"seen": seen}), workspaces=workspaces)
 
 
 def _examined(dataset: Dataset, cfg: CfgNode, patient: str | None, earlier: RunInfo | None) -> tuple[Dataset, Grouping]:
@@ -164,6 +168,7 @@ def _new_job(data: Data, run: Run, recipe: Recipe, resume: bool) -> Job:
             names = some(record.name for record in dataset.records if record.path in seen)
             warn(f"{other.folder} was trained on {len(seen)} val or test images or on their patients: {names}.")
     pool = _pool(data, whole, grouping, plan)
+    workspaces = (*dataset.workspaces, *filter(is_workspace, data.unlabelled), *(earlier.workspaces if earlier else ()))
     info = RunInfo(
         remembering(plan.spec, whole, grouping, earlier.spec.seen if earlier else (), pool),
         seed=cfg.SEED,
@@ -180,9 +185,10 @@ def _new_job(data: Data, run: Run, recipe: Recipe, resume: bool) -> Job:
         plan_summary=plan.summary,
         unplanned=plan.settings.unplanned,
         versions=installed_versions(),
+        workspaces=tuple(dict.fromkeys(folder.absolute() for folder in workspaces)),
     )
     advice = None if recipe.config or recipe.init else "On a CPU, --config quick is far faster."
-    private = _private(data, whole) | snapshot_of(dataset, pool)
+    private = _private(data, whole) | snapshot_of(dataset, pool) | {"workspaces": list(map(str, info.workspaces))}
     return Job(get_task(cfg.TASK), cfg, dataset, run, info, resume, advice, grouping, private, pool)
 
 

@@ -17,6 +17,7 @@ from dinodental.images.layout import list_files
 from dinodental.runtime.findings import paste_mask
 from dinodental.runtime.masks import fuse_probabilities, likeliest_classes
 from dinodental.structures.orientation import UNCHANGED
+from dinodental.structures.outlines import decode_patch, encode_patch
 
 
 def numbers(prediction):
@@ -201,3 +202,13 @@ def test_files_that_a_user_adds_to_the_folder_outlive_the_next_predict(tmp_path,
         with refused("is not from an earlier predict"):
             predict_folder(runs(task), [image], out, overwrite=True)
     assert [path.read_bytes() for path in mine] == [b"mine"] * 3 and (out / "predictions.json").exists()
+
+
+def test_a_patch_is_the_part_of_pycocotools_mask_within_its_bounds():
+    rng = np.random.default_rng(0)
+    for density in (0, 1, *rng.random(60)):
+        x, y, width, height = rng.integers((0, 0, 1, 1), 5).tolist()
+        rle = encode_patch(rng.random((height, width)) < density, x, y, (x + width + x % 2, y + height + y % 2))
+        (patch, x0, y0), whole = decode_patch(rle), coco_mask.decode(rle)
+        assert patch.sum() == whole.sum()
+        np.testing.assert_array_equal(patch, whole[y0 : y0 + patch.shape[0], x0 : x0 + patch.shape[1]])

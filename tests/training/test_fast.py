@@ -1,15 +1,18 @@
 import json
+import shutil
 
 import numpy as np
 import onnx
 import pytest
 import torch
-from helpers import TINY_HEADS, refused, write
+from helpers import TINY_HEADS, config, refused, with_orientation, write
 from training.test_training import info_of
 
 import dinodental
+from dinodental.api.predicting import predict_folder
 from dinodental.data.drawn import write_mouths
-from dinodental.images.reading import read_pixels
+from dinodental.images.reading import image_size, read_pixels, resize
+from dinodental.modeling.encoder import build_encoder
 from dinodental.modeling.saved import load_weights
 from dinodental.modeling.weight_files import read_weights
 from dinodental.run import Run
@@ -59,8 +62,13 @@ def test_it_learns_from_a_teacher_and_looks_once_at_the_enlarged_image(tmp_path,
     np.testing.assert_allclose(model.backends[0](image)["features"], expected, atol=1e-3)
 
 
-def test_int8_is_calibrated_on_the_training_images_and_its_cost_is_measured(tmp_path, mouths, command):
-    run = train_fast(mouths(), tmp_path / "run", task="semantic")
+@pytest.fixture(scope="module")
+def semantic_run(tmp_path_factory, mouths):
+    return train_fast(mouths(), tmp_path_factory.mktemp("fast") / "run", task="semantic")
+
+
+def test_int8_is_calibrated_on_the_training_images_and_its_cost_is_measured(tmp_path, semantic_run, command):
+    run = shutil.copytree(semantic_run, tmp_path / "run")
     status, printed, _ = command("export", run, "--int8", "--out", tmp_path / "a.onnx")
     assert status == 0 and "what int8 changes on val" in printed and "Dice" in printed
     assert "QuantizeLinear" in {node.op_type for node in onnx.load(tmp_path / "a.onnx").graph.node}
@@ -68,6 +76,26 @@ def test_int8_is_calibrated_on_the_training_images_and_its_cost_is_measured(tmp_
     (run / "private.json").unlink()
     status, _, error = command("export", run, "--int8", "--out", tmp_path / "b.onnx")
     assert status == 2 and "--data" in error and not (tmp_path / "b.onnx").exists()
+
+
+def test_the_first_stage_stays_as_it_was_loaded_with_its_norms():
+    values = {"NAME": "mobilenetv4-s", "WEIGHTS": "random", "BATCH_STATISTICS": True, "FROZEN_STAGES": 1}
+    encoder = build_encoder(config({"MODEL.ENCODER": values}))
+    maps = encoder.maps(255 * torch.rand(2, 3, 64, 64))
+    assert [own.requires_grad for own in maps] == [False, True, True, True]
+    assert (encoder.model.bn1.num_batches_tracked, encoder.model.blocks[1][0].bn1.num_batches_tracked) == (0, 1)
+
+
+def test_a_large_photo_is_decoded_smaller_and_its_results_keep_its_own_size(tmp_path, mouths, semantic_run):
+    model, path = dinodental.load(semantic_run), tmp_path / "large.jpg"
+    with_orientation(path, resize(read_pixels(mouths() / "val/images/mouth000.jpg"), (3900, 400)), 6)
+    image = model.read(path)
+    assert (image.pixels.shape, image.facts.size) == ((1950, 200, 3), (400, 3900))
+    assert model.with_views(tiles=True, uses_thresholds=False).read(path).pixels.shape == (3900, 400, 3)
+    assert (model.predict(path).mask == model.predict(read_pixels(path)).mask).mean() > 0.99
+    predict_folder(semantic_run, [path], tmp_path / "out", save_labels="yolo")
+    for file in ("masks/large.png", "dataset/images/large.jpg"):
+        assert image_size(tmp_path / "out" / file) == (400, 3900)
 
 
 def test_a_teacher_must_have_the_task_and_the_classes(tmp_path, mouths, runs):

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from pycocotools import mask as coco_mask
 
 from dinodental.images.class_maps import with_objects
 from dinodental.images.reading import size_of
-from dinodental.structures.outlines import bounds, encode_patch, to_rle, trace
+from dinodental.structures.outlines import decode_patch, encode_patch, to_rle, trace
 from dinodental.structures.records import Annotation, Box, Record, Size
 from dinodental.structures.reviews import Mark
 from dinodental.workspace.classes import WHOLE_IMAGE
@@ -20,11 +19,10 @@ def _rings(annotation: Annotation, size: Size) -> list[np.ndarray]:
         return []
     if isinstance(outline, list) and len(outline) == 1 and ((outline[0] >= 0) & (outline[0] <= size)).all():
         return outline
-    mask = to_rle(outline, size)
-    x0, y0, x1, y1 = map(int, bounds(mask))
-    if x1 <= x0 or y1 <= y0:
+    pixels, x0, y0 = decode_patch(to_rle(outline, size))
+    if not pixels.size:
         return []
-    patch = coco_mask.decode(mask)[y0:y1, x0:x1].repeat(2, 0).repeat(2, 1)  # or tracing would fill the inner corners
+    patch = pixels.repeat(2, 0).repeat(2, 1)  # or tracing would fill the inner corners
     rings = trace(encode_patch(patch, 0, 0, size_of(patch)), tolerance=0, holes=True)
     return [ring / 2 + (x0, y0) for ring in rings]
 

@@ -13,6 +13,7 @@ from dinodental.data.formats.metadata import with_metadata
 from dinodental.data.formats.options import DataOptions
 from dinodental.data.formats.replaced import with_later_labels
 from dinodental.errors import UserError, some
+from dinodental.files import listed
 from dinodental.structures.names import name_key
 from dinodental.structures.problems import by_kind, summarise
 from dinodental.structures.records import Category, Dataset, Problem, Record
@@ -69,7 +70,7 @@ def open_with_problems(data: str | Path | None, options: DataOptions) -> tuple[D
 
 def open_dataset(given: Sequence[str | Path] | str | Path | None, options: DataOptions) -> Dataset:
     """Reads a set, or reads several and joins them. It prints their warnings and raises their errors."""
-    sources: Sequence[str | Path | None] = [given] if isinstance(given, str | Path) else given or [None]
+    sources: Sequence[str | Path | None] = [*listed(given)] or [None]
     datasets = [read_dataset(data, options) for data in sources]
     for dataset in datasets:
         report_problems(dataset.problems)
@@ -100,12 +101,13 @@ def _with_patient_codes(datasets: list[Dataset]) -> list[Dataset]:
     if not codes:
         return datasets
 
+    def with_code(record: Record) -> Record:
+        return replace(
+            record, header_patient=codes.of(record.header_patient) or None, uncoded_patient=record.header_patient
+        )
+
     def coded(dataset: Dataset) -> Dataset:
-        splits = {
-            split: [replace(own, header_patient=codes.of(own.header_patient) or None) for own in records]
-            for split, records in dataset.splits.items()
-        }
-        return replace(dataset, splits=splits)
+        return replace(dataset, splits={split: list(map(with_code, own)) for split, own in dataset.splits.items()})
 
     return [dataset if dataset.workspaces else coded(dataset) for dataset in datasets]
 

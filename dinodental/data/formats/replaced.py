@@ -17,7 +17,7 @@ from dinodental.threads import ahead
 THUMBNAIL = 16  # pixels on a side
 THUMBNAIL_LEVELS = 2  # the root mean square of grey levels by which two thumbnails of one image may differ
 PATCH, PATCH_LEVELS = 5, 10  # saving an image as JPEG again moves the mean of no 5 x 5 patch by more than 10 levels
-FILE_FIELDS = ("path", "name", "image_id", "orientation", "header_patient")  # of a record
+FILE_FIELDS = ("path", "name", "image_id", "orientation", "header_patient", "uncoded_patient")  # of a record
 LABEL_FIELDS = ("annotations", "ignored", "tags", "proposals")
 
 

@@ -130,8 +130,8 @@ def read(source: Source) -> Dataset:
             followers += [record.path] if source.annotators.wanted and reading.corrects else []
             placed.append(("val" if stored.yardstick else "train", record))
     if not source.annotators.wanted:
-        tied = [record.path for split, record in placed if split == "train" and _is_of(record, set_aside)]
-        source.warn_of(tied, "images are not trained on, as their patients have other images in the yardstick")
+        tied = {record.path for split, record in placed if split == "train" and _is_of(record, set_aside)}
+        source.warn_of(sorted(tied), "images are not trained on, as their patients have other images in the yardstick")
         placed = [(split, record) for split, record in placed if record.path not in tied]
     source.warn_of(followers, "images were read from another reader's marks, not blind, which flatters their agreement")
     if not placed:

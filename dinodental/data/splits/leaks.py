@@ -45,7 +45,7 @@ def remembering(
         for r in records
     ]
     patients = [
-        patient_digests(salt, [grouping.patients[r.path], None if r.path in anonymised else r.header_patient])
+        patient_digests(salt, [grouping.patients[r.path], *([] if r.path in anonymised else r.header_patients)])
         for r in dataset.records
     ]
     images = seen_images(salt, files, patients)

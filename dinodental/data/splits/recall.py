@@ -13,6 +13,7 @@ from dinodental.run import RunInfo
 from dinodental.run_privacy import patient_digest
 from dinodental.runtime.memory import Memory, SeenImage, salted
 from dinodental.structures.records import Record
+from dinodental.workspace.patients import PatientCodes, codes_of
 
 TRAINED_ON, SAME_PATIENT = "trained_on", "same_patient"  # why an image does not count as unseen
 RESAVED = 8  # bits by which the perceptual hash of an image may change when it is saved anew
@@ -82,14 +83,17 @@ def with_remembered_patients(grouping: Grouping, records: Sequence[Record], info
     )
 
 
-def _of_trained_patients(grouping: Grouping, records: Sequence[Record], memory: Memory, is_own_set: bool) -> set[Path]:
-    """In a set that shares no image with the run, patient 1 is someone else."""
+def _of_trained_patients(
+    grouping: Grouping, records: Sequence[Record], memory: Memory, codes: Sequence[PatientCodes], is_own_set: bool
+) -> set[Path]:
+    """In a set that shares no image with the run, patient 1 is someone else. ``codes`` are those of the workspaces
+    that it was trained on, whose patients it knows by their codes alone."""
     trained = {digest for image in memory.trained_on for digest in image.get("patients", ())}
     paths: set[Path] = set()
     serial: set[Path] = set()
     for record in records:
-        for patient in filter(None, (grouping.patients.get(record.path), record.header_patient)):
-            if patient_digests(memory.salt, [patient]) & trained:
+        for patient in filter(None, (grouping.patients.get(record.path), *record.header_patients)):
+            if patient_digests(memory.salt, [patient, *(own.of(patient) for own in codes)]) & trained:
                 is_serial = patient.isdecimal() and len(patient) <= SERIAL_DIGITS
                 (serial if is_serial and not is_own_set else paths).add(record.path)
     if serial - paths:
@@ -106,11 +110,12 @@ def seen_by(info: RunInfo | None, records: Sequence[Record], grouping: Grouping)
     The grouping's other images count too, since one of them may tie a record to a patient who was trained on.
     """
     marks, copies, same_patient = grouping.fingerprints, set(), set()
+    codes = codes_of(info.workspaces if info else ())
     for memory in info.spec.seen if info else ():
         finder, known = Finder(memory.salt, memory.trained_on), _known(grouping, records, memory)
         trained = {path for path, mark in marks.items() if finder.find(mark)}
         copies |= trained
-        same_patient |= _of_trained_patients(grouping, records, memory, is_own_set=bool(trained or known))
+        same_patient |= _of_trained_patients(grouping, records, memory, codes, is_own_set=bool(trained or known))
         for path, image in known.items():
             if "leak" in image:
                 (copies if image["leak"] == TRAINED_ON else same_patient).add(path)

@@ -12,7 +12,7 @@ from typing import Any
 from dinodental.arguments.serving import ServeArguments
 from dinodental.console import say, warn
 from dinodental.errors import UserError, require_detectron2
-from dinodental.files import read_json
+from dinodental.files import listed, read_json
 from dinodental.run import Run, find_run
 from dinodental.server.examining import Examiner
 from dinodental.server.loop import job
@@ -184,7 +184,7 @@ class Models:
 
     def _start(self) -> None:
         given = self.arguments.backbone
-        backbones = [given] if isinstance(given, str | Path) else given or []
+        backbones = listed(given)
         command = [sys.executable, "-P", "-m", job.__name__, self.workspace.folder.absolute(), self.arguments.device]
         (self.folder / job.PROGRESS).unlink(missing_ok=True)
         with (self.folder / job.LOG).open("ab") as log:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,9 @@ from PIL import Image
 import dinodental
 from dinodental.api.exporting import export
 from dinodental.api.predicting import predict_folder
+from dinodental.data.formats.opening import DataOptions, open_dataset
+from dinodental.data.splits.grouping import Grouping
+from dinodental.data.splits.recall import seen_by
 from dinodental.run import Run
 
 # By file, the patient and the picture. One val image is a training patient's, and one is a training image's copy.
@@ -108,13 +112,14 @@ def test_a_table_given_only_to_evaluate_ties_images_to_trained_patients(tmp_path
     assert about["left_out_images"] == {"same_patient": names[-1:]}
 
 
-def test_patients_from_headers_and_renamed_copies_are_known_in_another_set_and_through_init(tmp_path):
-    def dicoms(folder, patients, seed):
-        for n, patient in enumerate(patients):
-            write_dicom(folder / f"images/{n}.dcm", noise(seed=seed + n)[..., 0], PatientID=patient)
-            write(folder / f"labels/{n}.txt", "0 .5 .5 .2 .2")
-        return folder
+def dicoms(folder, patients, seed):
+    for n, patient in enumerate(patients):
+        write_dicom(folder / f"images/{n}.dcm", noise(seed=seed + n)[..., 0], PatientID=patient)
+        write(folder / f"labels/{n}.txt", "0 .5 .5 .2 .2")
+    return folder
 
+
+def test_patients_from_headers_and_renamed_copies_are_known_in_another_set_and_through_init(tmp_path):
     first = train(dicoms(tmp_path / "old", [f"{own}-{n}" for own in "AB" for n in range(3)], 0), tmp_path / "first")
     trained = [int(name[7]) for name in Run(first).private()["splits"]["train"]]
     second = train(dicoms(tmp_path / "next", [f"C-{n}" for n in range(4)], 10), tmp_path / "second", init=first)
@@ -123,6 +128,20 @@ def test_patients_from_headers_and_renamed_copies_are_known_in_another_set_and_t
     write(later / "labels/copy.txt", "")
     left_out = dinodental.evaluate(second, later)["about"]["left_out_images"]
     assert left_out == {"trained_on": ["images/copy.jpg"], "same_patient": ["images/0.dcm"]}
+
+
+def test_a_workspaces_patients_are_known_by_their_ids_and_by_their_codes(tmp_path, command):
+    workspace, patients = tmp_path / "own", [f"A-{n}" for n in range(6)]
+    command("add", dicoms(tmp_path / "old", patients, 0), "--workspace", workspace)
+    by_codes, by_ids = train(workspace, tmp_path / "codes"), train(tmp_path / "old", tmp_path / "ids")
+    later = dicoms(tmp_path / "later", [*patients, "B-1"], 10)
+    command("add", dicoms(tmp_path / "others", ["C-1", "C-2"], 20), "--workspace", tmp_path / "other")
+    for run, sets in ((by_codes, [later]), (by_ids, [tmp_path / "other", later])):
+        trained = {Path(name).name for name in Run(run).private()["splits"]["train"]}
+        records = open_dataset(sets, DataOptions()).records
+        seen = seen_by(Run(run).info(), records, Grouping.of(records, None))
+        assert trained and seen == {later / "images" / name: "same_patient" for name in trained}
+    assert str(workspace) not in (by_codes / "run.json").read_text()
 
 
 def test_another_studys_patient_1_is_someone_else(tmp_path):
