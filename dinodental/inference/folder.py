@@ -1,11 +1,12 @@
 """Predicting into a folder, so that neither a kill nor any one file loses work.
 
-In each process one thread reads, the model runs, and another thread writes. Several processes each take the next
+In each process some threads read, the model runs, and other threads write. Several processes each take the next
 image that none has claimed, so a slow device holds up no other.
 """
 
 import errno
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -24,11 +25,13 @@ from dinodental.outputs.images_file import UNREADABLE
 from dinodental.outputs.results_folder import DATASET, locked, require_room
 from dinodental.outputs.staging import ImageResult, Staging, differing, read_result, stored_result
 from dinodental.run import model_digest
+from dinodental.runtime.predictor import Concurrent
 from dinodental.structures.predictions import Prediction
 from dinodental.threads import ahead
 from dinodental.version import VERSION
 
 REFUSED_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
+MOST_AT_ONCE = 4  # images in the model; more threads would only wait for Python
 
 
 class Group(Protocol):
@@ -164,12 +167,24 @@ class FolderJob[P: Prediction]:
             images = self.group.all_gather(images)[0]
         places = {key: place for place, key in enumerate(images, 1)}
         claimed = (Work(key, image) for key, image in images.items() if self.staging.claim(key))
-        predicted = (work.then(self.files.predict) for work in ahead(self._read, claimed))
-        with progress("Predicting", len(images)) as update:
-            for key in ahead(self._write, predicted):
+        with self._concurrently() as threads, progress("Predicting", len(images)) as update:
+            read = ahead(self._read, claimed, threads)
+            predicted = ahead(self._predict, read, threads) if threads > 1 else map(self._predict, read)
+            for key in ahead(self._write, predicted, threads):
                 update(places[key], "")
         if self.group:
             self.group.synchronize()
+
+    def _concurrently(self) -> AbstractContextManager[int]:
+        """How many images to predict at once. A small network makes far better use of the cores that way."""
+        model, (backend, *others) = self.charting.model, self.charting.model.backends
+        is_alone = not others and (self.charting.teeth or model) is model and not self.arguments.structure
+        if model.is_one_pass and is_alone and isinstance(backend, Concurrent):
+            return backend.concurrently(MOST_AT_ONCE)
+        return nullcontext(1)
+
+    def _predict(self, work: Work) -> Work:
+        return work.then(self.files.predict)
 
     def _read(self, work: Work) -> Work:
         path, folder = work.image.path, self.staging.folder_of(work.key)

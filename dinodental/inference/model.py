@@ -62,6 +62,11 @@ class Model[P: Prediction]:
     def numbers_teeth(self) -> bool:
         return self.finds_teeth and bool(fdi_numbers(self.classes))
 
+    @property
+    def is_one_pass(self) -> bool:
+        """Whether it is made for speed, and looks at an image once."""
+        return all(member.plan.one_pass for member in self.spec.members) and not self.spec.tiles
+
     @cached_property
     def predictor(self) -> Predictor[P]:
         members = tuple(map(self.definition.usable_views, self.spec.members))
@@ -147,10 +152,9 @@ class Model[P: Prediction]:
     def needed_size(self, size: Size) -> Size:
         """The size at which an image's file must be decoded. A model of one pass is so fast that decoding a large
         photo would take most of its time, so it asks only for what its view and a picture of the findings show."""
-        members = self.spec.members
-        if self.spec.tiles or not all(member.plan.one_pass for member in members):
+        if not self.is_one_pass:
             return size
-        side = max(LONGEST, *(max(largest_size(member, size)) for member in members))
+        side = max(LONGEST, *(max(largest_size(member, size)) for member in self.spec.members))
         return input_size(size, side, side, stretch=False)
 
     def read(self, image: AnyImage) -> DentalImage:

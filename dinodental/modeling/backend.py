@@ -1,6 +1,8 @@
 """The PyTorch backend: it runs a network on one view, and gives its outputs as arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import get_ident
 
 import numpy as np
 import torch
@@ -11,6 +13,7 @@ from torch import Tensor, nn
 
 from dinodental.errors import DeviceMemoryError
 from dinodental.modeling.abilities import DrawsStructure
+from dinodental.modeling.encoder import StageEncoder
 from dinodental.modeling.precision import autocast
 from dinodental.modeling.rcnn import detect
 from dinodental.modeling.saved import find_encoder
@@ -45,12 +48,24 @@ class TorchBackend:
             raise DeviceMemoryError from error
         return {name: (t.float() if t.is_floating_point() else t).cpu().numpy() for name, t in outputs.items()}
 
+    @contextmanager
+    def concurrently(self, most: int) -> Iterator[int]:
+        """A ViT adapts itself to each image's size, so only an encoder with stages can take several at once."""
+        is_able = next(self.network.parameters()).is_cpu and isinstance(find_encoder(self.network)[1], StageEncoder)
+        cores = torch.get_num_threads()
+        threads = min(most, cores) if is_able else 1
+        torch.set_num_threads(cores // threads)
+        try:
+            yield threads
+        finally:
+            torch.set_num_threads(cores)
+
     def tensors(self, image: Tensor) -> dict[str, Tensor]:
         """The network's outputs for a (3, H, W) image, and the mean of the encoder's normalised features."""
-        probed: list[Tensor] = []
-        with self.probe.register_forward_hook(lambda module, inputs, output: probed.append(output)):
+        probed: dict[int, Tensor] = {}  # by thread, as the hook sees the others' passes too
+        with self.probe.register_forward_hook(lambda module, inputs, output: probed.update({get_ident(): output})):
             outputs = _task_outputs(self.network, image)
-        rows = probed[0].float()[0, None].flatten(0, -2)
+        rows = probed[get_ident()].float()[0, None].flatten(0, -2)
         rows = rows - rows.mean(1, keepdim=True)
         return outputs | {FEATURES: (rows / (rows.square().mean(1, keepdim=True) + 1e-5).sqrt()).mean(0)}
 

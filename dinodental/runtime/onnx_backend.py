@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -46,6 +47,9 @@ class OnnxBackend:
         names = (output.name.rpartition("/")[2] for output in self.session.get_outputs())
         return dict(zip(names, values, strict=True))
 
+    def concurrently(self, most: int) -> AbstractContextManager[int]:
+        return nullcontext(min(most, self.session.get_session_options().intra_op_num_threads or os.cpu_count() or 1))
+
 
 def _spec_in(metadata: dict[str, Any], path: Path) -> ModelSpec:
     """Versions 1 and 2 lack only keys that have defaults. Version 3 is an ensemble that its first member describes."""
@@ -75,6 +79,7 @@ def _session_starter(path: Path, device: str) -> Callable[[Callable[[], bytes]],
     options, threads = runtime.SessionOptions(), os.environ.get("OMP_NUM_THREADS", "")
     options.log_severity_level = 4
     options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0  # 0 is one for each core
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # which would starve our other threads
 
     def start(content: Callable[[], bytes]) -> Any:
         try:  # from bytes, so that the file cannot point to others

@@ -1,7 +1,9 @@
 """The way from an image to a prediction: views are placed, a backend runs each, and their votes are fused once."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -20,6 +22,14 @@ from dinodental.teeth.laterality import flipped_classes
 
 type Backend = Callable[[np.ndarray], Outputs]  # runs one network on an (H, W, 3) uint8 RGB image, as it is
 type Fusion[P] = Callable[[Sequence[Vote], Size, ModelSpec], P]  # to the prediction for an image of that size
+
+
+@runtime_checkable
+class Concurrent(Protocol):
+    """A backend that several threads may call at once."""
+
+    def concurrently(self, most: int) -> AbstractContextManager[int]:
+        """Gives the number of threads that should, and shares its cores among them within the block."""
 
 
 def flipped_order(classes: Sequence[str], option: str = "--flip") -> np.ndarray:

@@ -1,11 +1,13 @@
 import json
 import shutil
+from functools import partial
+from threading import Barrier
 
 import numpy as np
 import onnx
 import pytest
 import torch
-from helpers import TINY_HEADS, config, refused, with_orientation, write
+from helpers import TINY_HEADS, config, noise, refused, with_orientation, write
 from training.test_training import info_of
 
 import dinodental
@@ -16,6 +18,7 @@ from dinodental.modeling.encoder import build_encoder
 from dinodental.modeling.saved import load_weights
 from dinodental.modeling.weight_files import read_weights
 from dinodental.run import Run
+from dinodental.threads import ahead
 from dinodental.training.building import as_model, build_network
 from dinodental.training.distillation import affinities
 from dinodental.training.recipes import unplanned_config
@@ -96,6 +99,25 @@ def test_a_large_photo_is_decoded_smaller_and_its_results_keep_its_own_size(tmp_
     predict_folder(semantic_run, [path], tmp_path / "out", save_labels="yolo")
     for file in ("masks/large.png", "dataset/images/large.jpg"):
         assert image_size(tmp_path / "out" / file) == (400, 3900)
+
+
+def test_images_that_are_in_the_network_at_once_keep_their_own_outputs(semantic_run, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    (backend,), images = dinodental.load(semantic_run).backends, [noise(seed=0), noise(seed=1) // 9]
+    expected, barrier = list(map(backend, images)), Barrier(2, timeout=20)
+
+    def meet(*_):
+        barrier.wait()
+
+    backend.network.register_forward_pre_hook(meet)
+    backend.network.register_forward_hook(meet)
+    with backend.concurrently(4) as threads:
+        assert (threads, torch.get_num_threads()) == (2, 1)
+        found = list(ahead(backend, images, threads))
+    assert torch.get_num_threads() == 2 and not np.allclose(*(own["features"] for own in expected), atol=1e-3)
+    for name in expected[0]:
+        np.testing.assert_allclose([own[name] for own in found], [own[name] for own in expected], atol=1e-4)
 
 
 def test_a_teacher_must_have_the_task_and_the_classes(tmp_path, mouths, runs):
