@@ -117,14 +117,16 @@ class Batches(Dataset[list[Sample] | UserError]):
 
     def _slot(self, step: int, slot: int) -> Sample:
         (epoch, position), share = divmod(step, self.steps_per_epoch), self.cfg.INPUT.WINDOWS.SHARE
-        # A step is all of one kind, so that no sample is padded to another's size.
-        sample = self.window_sample if self.windows and int((step + 1) * share) > int(step * share) else self.sample
         record = self.records[self.order(epoch)[position * self.batch_size + slot]]
-        return sample(record, [self.cfg.SEED, 1, step, slot])
+        # So that no sample is padded to another's size, a step is all of one kind, and enlarged images of one scale.
+        if self.windows and int((step + 1) * share) > int(step * share):
+            return self.window_sample(record, [self.cfg.SEED, 1, step, slot])
+        scale_rng = np.random.default_rng([self.cfg.SEED, 3, step]) if self.cfg.INPUT.WINDOWS.ONE_PASS else None
+        return self.sample(record, [self.cfg.SEED, 1, step, slot], scale_rng)
 
-    def sample(self, record: Record, seed: list[int]) -> Sample:
+    def sample(self, record: Record, seed: list[int], scale_rng: np.random.Generator | None = None) -> Sample:
         rng = np.random.default_rng(seed)
-        return self._sample(random_transform(record, self.cfg.INPUT, self.mirror, rng), rng)
+        return self._sample(random_transform(record, self.cfg.INPUT, self.mirror, rng, scale_rng), rng)
 
     def window_sample(self, like: Record, seed: list[int]) -> Sample:
         assert self.windows

@@ -76,10 +76,16 @@ class TransformedRecord:
 
 
 def random_transform(
-    record: Record, cfg: CfgNode, mirror: dict[int, int], rng: np.random.Generator
+    record: Record,
+    cfg: CfgNode,
+    mirror: dict[int, int],
+    rng: np.random.Generator,
+    scale_rng: np.random.Generator | None = None,
 ) -> TransformedRecord:
-    """``cfg`` is the config's INPUT node, and ``mirror`` comes from ``flipped_classes``."""
-    short, factor = int(rng.choice(cfg.MIN_SIZE_TRAIN)), rng.uniform(*sorted(cfg.SCALE_RANGE)) * whole_zoom(cfg)
+    """``cfg`` is the config's INPUT node, and ``mirror`` comes from ``flipped_classes``. ``scale_rng`` draws the
+    scale, if that is not this image's own."""
+    short = int(rng.choice(cfg.MIN_SIZE_TRAIN))
+    factor = (scale_rng or rng).uniform(*sorted(cfg.SCALE_RANGE)) * whole_zoom(cfg)
     size = resized = input_size(record.size, short, cfg.MAX_SIZE_TRAIN, cfg.STRETCH, factor)
     x = y = 0
     if cfg.CROP.ENABLED:
