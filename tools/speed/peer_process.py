@@ -18,7 +18,9 @@ import torch
 from PIL import Image
 
 FINDINGS, BATCH = 10, 2
-THREADS = int(os.environ.get("OMP_NUM_THREADS", "1"))
+ONNX_FOLDER = os.environ.get("PEER_ONNX_FOLDER")
+# Beside ONNX Runtime, PyTorch only prepares the image and the masks, and its idle threads would spin on the cores.
+THREADS = 1 if ONNX_FOLDER else int(os.environ.get("OMP_NUM_THREADS", "1"))
 
 
 def objects(side: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -64,9 +66,9 @@ class Yolo:
             self.tool.model.train()(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255)
         # A little lower, in case the best scores are all 1.
         self.thresholds = {image: 0.9999 * threshold_for(self._found(image, 1e-9, 30).boxes.conf) for image in images}
-        if folder := os.environ.get("PEER_ONNX_FOLDER"):
+        if ONNX_FOLDER:
             self.tool.model.task = "segment"
-            self.tool.model.pt_path = os.path.join(folder, f"yolo11{size}-seg.pt")  # which names the exported file
+            self.tool.model.pt_path = os.path.join(ONNX_FOLDER, f"yolo11{size}-seg.pt")  # which names the exported file
             self.tool = YOLO(self.tool.export(format="onnx", imgsz=self.SIDE, simplify=False), task="segment")
 
     def _found(self, image: str, threshold: float, limit: int) -> Any:

@@ -1,10 +1,10 @@
 #!/usr/bin/env python
-"""Times an instance run, by default of the `quick` recipe, beside its peers: in turns, on an otherwise idle machine.
+"""Times instance runs, by default one of the `quick` recipe, beside its peers: in turns, on an otherwise idle machine.
 
-tools/speed/peers.py PEERS_PYTHON DATA [--run RUN] [--threads N] [--peer NAME]...
+tools/speed/peers.py PEERS_PYTHON DATA [--run RUN]... [--threads N] [--peer NAME]...
 
 PEERS_PYTHON is the Python of an environment that has `ultralytics` and `rfdetr`. Keep that apart from ours: Ultralytics
-is under the AGPL. DATA is a set with polygons; its first val images are predicted. Beside an ONNX file, YOLO runs in
+is under the AGPL. DATA is a set with polygons; its first val images are predicted. Beside ONNX files, YOLO runs in
 ONNX Runtime too, in fp32, where it takes a thread for each core.
 """
 
@@ -76,18 +76,19 @@ def prediction(model: Model, images: list[str]) -> Timed:
 
 
 def our_predictions(dataset: Dataset, run: Path | None, images: list[str]) -> dict[str, Timed]:
+    name = run.name if run else "Ours"
     if run:
-        model, plan = dinodental.load(run, device="cpu"), "Ours, the whole plan"
+        model, plan = dinodental.load(run, device="cpu"), f"{name}, the whole plan"
     else:  # random weights find no teeth for the windows to follow, so these cover all the lesions' region
         overrides = {"MODEL.ENCODER.WEIGHTS": "random", "INPUT.WINDOWS.HOSTS": ()}
         planned = make_plan(build_settings(Recipe(config="quick", device="cpu", overrides=overrides), dataset), dataset)
         cfg, count = planned.settings.cfg, (planned.summary or {})["cost"]["windows"]
         model, plan = predicting(cfg, build_network(cfg), dataset.names), f"Ours, with all {count} windows"
     if not any(member.plan.adds_windows for member in model.spec.members):
-        return {"Ours": prediction(model, images)}
+        return {name: prediction(model, images)}
     members = tuple(member.model_copy(update={"plan": WindowPlan()}) for member in model.spec.members)
     one_view = model.with_spec(model.spec.model_copy(update={"members": members, "flip": False}))
-    return {"Ours, one view": prediction(one_view, images), plan: prediction(model, images)}
+    return {f"{name}, one view": prediction(one_view, images), plan: prediction(model, images)}
 
 
 def our_step(dataset: Dataset) -> Timed:
@@ -125,7 +126,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", metavar="PEERS_PYTHON")
     parser.add_argument("data", type=Path, metavar="DATA")
-    parser.add_argument("--run", type=Path, help="Predict with this run, whose windows follow what it finds.")
+    parser.add_argument("--run", type=Path, action="append", help="A run, whose windows follow what it finds.")
     parser.add_argument("--images", type=int, default=5)
     parser.add_argument("--steps", type=int, default=3, help="0 leaves training out.")
     parser.add_argument("--threads", type=int, default=1)
@@ -133,7 +134,9 @@ def main() -> None:
     args = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = str(args.threads)
     torch.set_num_threads(args.threads)
-    is_onnx = bool(args.run and args.run.suffix == ".onnx")
+    is_onnx, *others = {run.suffix == ".onnx" for run in args.run or ()} or {False}
+    if others:
+        parser.error("Give runs or ONNX files, since the peers must have the same runtime.")
     torch.manual_seed(0)
     cv2.setNumThreads(0)
     dataset = open_dataset(args.data, DataOptions())
@@ -149,7 +152,8 @@ def main() -> None:
         ) as process,
     ):
         peers: dict[str, Timed] = {name: partial(theirs, process, name) for name in args.peer or PEERS}
-        contest("A prediction from the file", our_predictions(dataset, args.run, images), peers, images)
+        ours = {name: own for run in args.run or [None] for name, own in our_predictions(dataset, run, images).items()}
+        contest("A prediction from the file", ours, peers, images)
         if args.steps:
             contest(f"A training step of {BATCH} images", {"Ours": our_step(dataset)}, peers, ["step"] * args.steps)
 
