@@ -15,7 +15,7 @@ data, out = map(Path, sys.argv[1:])
 rank, sample, fit = int(os.environ["RANK"]), Batches.sample, Trainer.fit
 SETTINGS = {"SOLVER.AMP.ENABLED": False, "SOLVER.MAX_ITER": 3}
 if rank:
-    Batches.sample = lambda self, record, seed: sample(self, replace(record, annotations=()), seed)
+    Batches.sample = lambda self, record, *rest: sample(self, replace(record, annotations=()), *rest)
 
 for name in (*TASKS[1:], "detr"):  # instance has all the parts of detect
     path = out / f"{name}{rank}.safetensors"
