@@ -43,7 +43,7 @@ class Picture(NamedTuple):
         longer = max(image.shape[:2])
         scale = (side or min(max(longer, SHORTEST), LONGEST)) / longer
         width, height = (max(1, round(length * scale)) for length in size_of(image))
-        # OpenCV is ten times as fast as Pillow, but would alias what it reduces.
+        # OpenCV is faster than Pillow, but would alias what it reduces.
         pixels = cv2.resize(image, (width, height)) if scale > 1 else resize(image, (width, height))
         return cls(pixels, size or size_of(image))
 
