@@ -159,15 +159,10 @@ class Run:
             memory = {key: content.pop(key) for key in Memory.model_fields if key in content}
             content["seen"] = [memory] if memory else []
             own = {key: value for key, value in content.items() if key not in JSON_KEYS}
-            return RunInfo(ModelSpec.from_json(content), **own, workspaces=self._workspaces())
+            workspaces = tuple(map(Path, self.private().get("workspaces", [])))
+            return RunInfo(ModelSpec.from_json(content), **own, workspaces=workspaces)
         except (TypeError, KeyError, ValueError):
             raise UserError(f"{self.info_file}: is damaged, or is not from dinodental.") from None
-
-    def _workspaces(self) -> tuple[Path, ...]:
-        folders = self.private().get("workspaces", [])
-        if not (isinstance(folders, list) and all(isinstance(folder, str) for folder in folders)):
-            raise UserError(f"{self.private_file}: is damaged. Remove it; the run works without it.")
-        return tuple(map(Path, folders))
 
     def _as_version_3(self, content: dict[str, Any]) -> dict[str, Any]:
         """Versions 1 and 2 kept a part of the spec in the config, and the familiarity in a file of its own."""
@@ -243,7 +238,8 @@ class Run:
     def private(self) -> dict[str, Any]:
         """The content of ``private.json``. A run that was passed on has none."""
         content = read_json(self.private_file) if self.private_file.is_file() else {}
-        if not isinstance(content, dict):
+        folders = content.get("workspaces", []) if isinstance(content, dict) else None
+        if not (isinstance(folders, list) and all(isinstance(folder, str) for folder in folders)):
             raise UserError(f"{self.private_file}: is damaged. Remove it; the run works without it.")
         return content
 

@@ -44,9 +44,7 @@ def _open_data(arguments: TrainArguments, resumed: Run | None) -> Data:
     options = DataOptions.of(arguments, ClassRules.saved_with(resumed) if resumed and not arguments.classes else rules)
     earlier = resumed or (saved_weights(arguments.init)[0] if arguments.init else None)
     dataset = open_dataset(arguments.data, options)
-    given = listed(arguments.unlabelled)
-    folders = tuple(map(Path, given))
-    sources = listed(arguments.data)
-    paths = [] if arguments.images or arguments.labels else [os.path.abspath(source) for source in sources]
+    folders = tuple(Path(folder) for folder in listed(arguments.unlabelled))
+    paths = [] if arguments.images or arguments.labels else [os.path.abspath(own) for own in listed(arguments.data)]
     data = Data(dataset, arguments.patient, options.metadata, None, arguments.keep_leaks, folders, paths)
     return with_remembered_options(data, earlier) if earlier else data

@@ -21,7 +21,7 @@ from dinodental.images.reading import FORMAT_NAMES, is_image, read_pixels
 from dinodental.structures.names import name_key
 from dinodental.structures.records import Dataset, Record
 from dinodental.workspace.format import is_workspace
-from dinodental.workspace.patients import PatientCodes, codes_of
+from dinodental.workspace.patients import PatientCodes, codes_of, with_codes
 from dinodental.workspace.pictures import ID_LENGTH, digest_of
 
 # Why an image is left out, as run.json counts it, and in the words that the user reads.
@@ -110,7 +110,7 @@ def _leaking(
     """``own`` groups the pool with the held-out images. ``codes`` are those of the workspaces that either is from."""
 
     def keys(*patients: str | None) -> set[str]:
-        return {key for each in filter(None, patients) for key in (name_key(each), *(own.of(each) for own in codes))}
+        return {name_key(key) for patient in filter(None, patients) for key in with_codes(patient, codes)}
 
     held_out, anonymised = _not_trained_on(dataset), {record.path for record in anonymised_records(dataset.records)}
     patients = keys(*(labelled.patients[r.path] for r in held_out))

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from dinodental.console import warn
 from dinodental.errors import UserError, some
 from dinodental.images.layout import list_files
-from dinodental.images.reading import FORMAT_NAMES, is_image, passed_over, read_reduced
+from dinodental.images.reading import FORMAT_NAMES, is_image, passed_over, read_image
 from dinodental.structures.images import DentalImage, Spacing
 from dinodental.structures.measurements import has_panoramic_shape
 from dinodental.structures.names import name_key
@@ -26,9 +26,9 @@ class InputImage:
     stem: str  # the name without its extension, or with it where two images would otherwise share their outputs
     spacing: tuple[float, float] | None = None  # a pixel's width and height in millimetres, as the user gave them
 
-    def read(self, needed: Callable[[Size], Size] = lambda size: size) -> DentalImage:
-        """A header's spacing goes before the user's. ``needed`` is as for ``read_reduced``."""
-        image = read_reduced(self.path, needed, self.name)
+    def read(self, needed: Callable[[Size], Size]) -> DentalImage:
+        """A header's spacing goes before the user's. ``needed`` is as for ``read_image``."""
+        image = read_image(self.path, self.name, needed)
         if image.facts.spacing or not self.spacing:
             return image
         spacing = Spacing(*self.spacing, panoramic=has_panoramic_shape(image.facts.size, *self.spacing))

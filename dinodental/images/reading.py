@@ -157,22 +157,19 @@ def image_size(path: Path) -> Size:
     return read_header(path).size
 
 
-def read_image(source: ImageSource | DentalImage, name: str | None = None) -> DentalImage:
-    """The pixels with the facts of their source. Outputs call the image ``name``, by default its file's name."""
+def read_image(
+    source: ImageSource | DentalImage, name: str | None = None, needed: Callable[[Size], Size] | None = None
+) -> DentalImage:
+    """The pixels with the facts of their source. Outputs call the image ``name``, by default its file's name.
+
+    A JPEG file is decoded at a half, a quarter or an eighth of its size, if that leaves what is ``needed`` of that
+    size. The facts keep the original's.
+    """
     if isinstance(source, DentalImage):
         return source
-    pixels = read_pixels(source)
+    at_least = needed(image_size(Path(source))) if needed and isinstance(source, str | Path) else None
+    pixels = read_pixels(source, at_least)
     return DentalImage(pixels, facts_of(source, pixels, name))
-
-
-def read_reduced(path: Path, needed: Callable[[Size], Size], name: str | None = None) -> DentalImage:
-    """As ``read_image``, but a JPEG is decoded at a half, a quarter or an eighth of its size, if that leaves what is
-    ``needed`` of that size. The facts keep the original's."""
-    facts = read_header(path)
-    pixels = read_pixels(path, at_least=needed(facts.size))
-    is_reduced = max(size_of(pixels)) < max(facts.size)
-    size = facts.size if is_reduced else size_of(pixels)
-    return DentalImage(pixels, replace(facts, name=name or facts.name, size=size))
 
 
 def facts_of(source: ImageSource, pixels: np.ndarray, name: str | None = None) -> ImageFacts:
@@ -182,7 +179,9 @@ def facts_of(source: ImageSource, pixels: np.ndarray, name: str | None = None) -
     elif isinstance(source, Image.Image):
         facts = ImageFacts("", size_of(pixels), _bit_depth(source), _orientation(source))
     else:
-        facts = replace(read_header(Path(source)), size=size_of(pixels))
+        facts = read_header(Path(source))
+        if max(size_of(pixels)) >= max(facts.size):  # not reduced, and perhaps turned by a header that follows them
+            facts = replace(facts, size=size_of(pixels))
     return replace(facts, name=name) if name else facts
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self, cast, overload
 
 from PIL import Image
@@ -11,7 +10,7 @@ from PIL import Image
 from dinodental.arguments import checked
 from dinodental.console import warn
 from dinodental.errors import UserError
-from dinodental.images.reading import ImageSource, read_image, read_reduced
+from dinodental.images.reading import ImageSource, read_image
 from dinodental.inference.task import Localising, PredictionTask, Thresholded
 from dinodental.reporting.canvas import LONGEST, Picture
 from dinodental.reporting.overlays import draw_odontogram
@@ -158,7 +157,7 @@ class Model[P: Prediction]:
         return input_size(size, side, side, stretch=False)
 
     def read(self, image: AnyImage) -> DentalImage:
-        return read_reduced(Path(image), self.needed_size) if isinstance(image, str | Path) else read_image(image)
+        return read_image(image, needed=self.needed_size)
 
     def examine(self, image: DentalImage, orientation: Orientation | None = None, min_score: float = 0) -> P:
         """The fused prediction, before any threshold, in the image's own coordinates.

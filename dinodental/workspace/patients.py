@@ -32,6 +32,11 @@ class PatientCodes:
         return hmac.new(self._key, text, "sha256").hexdigest()[:CODE_LENGTH] if text else ""
 
 
+def with_codes(patient: str, codes: Iterable[PatientCodes]) -> list[str]:
+    """All that a patient may be known by: the id, and its code in each of those workspaces."""
+    return [patient, *(own.of(patient) for own in codes)]
+
+
 def codes_of(folders: Iterable[Path]) -> list[PatientCodes]:
     """Of those of the workspaces that have a key. Nothing is written."""
     return [PatientCodes(folder, is_in_use=True) for folder in folders if (folder / KEY).exists()]

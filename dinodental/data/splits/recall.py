@@ -13,7 +13,7 @@ from dinodental.run import RunInfo
 from dinodental.run_privacy import patient_digest
 from dinodental.runtime.memory import Memory, SeenImage, salted
 from dinodental.structures.records import Record
-from dinodental.workspace.patients import PatientCodes, codes_of
+from dinodental.workspace.patients import PatientCodes, codes_of, with_codes
 
 TRAINED_ON, SAME_PATIENT = "trained_on", "same_patient"  # why an image does not count as unseen
 RESAVED = 8  # bits by which the perceptual hash of an image may change when it is saved anew
@@ -93,7 +93,7 @@ def _of_trained_patients(
     serial: set[Path] = set()
     for record in records:
         for patient in filter(None, (grouping.patients.get(record.path), *record.header_patients)):
-            if patient_digests(memory.salt, [patient, *(own.of(patient) for own in codes)]) & trained:
+            if patient_digests(memory.salt, with_codes(patient, codes)) & trained:
                 is_serial = patient.isdecimal() and len(patient) <= SERIAL_DIGITS
                 (serial if is_serial and not is_own_set else paths).add(record.path)
     if serial - paths:

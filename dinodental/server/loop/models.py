@@ -183,8 +183,7 @@ class Models:
         return WATCH_SECONDS
 
     def _start(self) -> None:
-        given = self.arguments.backbone
-        backbones = listed(given)
+        backbones = listed(self.arguments.backbone)
         command = [sys.executable, "-P", "-m", job.__name__, self.workspace.folder.absolute(), self.arguments.device]
         (self.folder / job.PROGRESS).unlink(missing_ok=True)
         with (self.folder / job.LOG).open("ab") as log:
