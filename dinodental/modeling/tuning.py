@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from dinodental.errors import UserError
+from dinodental.modeling.depthwise import DepthwiseConv2d, speed_up_depthwise
 from dinodental.modeling.internals import add_adapter_in_place, set_qkv_as_layer
 
 ATTENTION_LAYERS = re.compile(r".*\.attn\.(qkv|q|kv|proj)")
@@ -25,6 +26,8 @@ def apply_tuning(model: nn.Module, cfg: CfgNode) -> str:
     if tuning == "auto":
         tuning = "lora" if attention else "finetune"
     model.requires_grad_(tuning == "finetune")
+    if tuning == "finetune":
+        speed_up_depthwise(model)
     if tuning == "lora":
         if not attention:
             raise UserError(f"--tuning lora: adapts attention layers, and {cfg.NAME} has none. Use finetune or frozen.")
@@ -59,7 +62,7 @@ def _fold_batch_norms(model: nn.Module) -> None:
     """In timm's MobileNets and EfficientNets, a norm is declared right after the convolution that it follows."""
     for parent in list(model.modules()):
         for (conv_name, conv), (name, norm) in pairwise(list(parent.named_children())):
-            if type(conv) is nn.Conv2d and isinstance(norm, BatchNormAct2d):
+            if type(conv) in (nn.Conv2d, DepthwiseConv2d) and isinstance(norm, BatchNormAct2d):
                 parent.add_module(conv_name, fuse_conv_bn_eval(conv, norm))
                 parent.add_module(name, norm.act)
 

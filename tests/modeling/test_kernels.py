@@ -1,10 +1,13 @@
 """Our faster forms of library code give the library's results."""
 
+import copy
+
 import pytest
 import torch
 from detectron2.layers import ROIAlign
 from helpers import TINY, config
 
+from dinodental.modeling.depthwise import speed_up_depthwise
 from dinodental.modeling.encoder import build_encoder
 from dinodental.modeling.roi_align import RowROIAlign
 from dinodental.modeling.tuning import merge_adapters
@@ -59,3 +62,20 @@ def test_grid_pooling_equals_pytorchs(cells):
     for size in ((2, 3), (7, 13), (12, 32)):
         features = torch.randn(2, 3, *size)
         torch.testing.assert_close(GridPool(cells)(features), torch.nn.AdaptiveAvgPool2d(cells)(features))
+
+
+@pytest.mark.parametrize("in_bf16", [False, True])
+@pytest.mark.parametrize(("kernel", "stride"), [(5, 1), (5, 2), (3, 2), (7, 2)])
+def test_depthwise_gradients_are_pytorchs(kernel, stride, in_bf16):
+    torch.manual_seed(kernel + stride)
+    stock = torch.nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6, bias=False)
+    speed_up_depthwise(ours := copy.deepcopy(stock))
+    assert type(ours) is not type(stock)
+    for size in ((9, 12), (8, 11), (2, 1)):
+        inputs, results = torch.randn(2, 6, *size).to(memory_format=torch.channels_last).requires_grad_(), []
+        for conv in (ours, stock):
+            with torch.autocast("cpu", enabled=in_bf16 and conv is ours):
+                output = conv(inputs).float()
+            results.append([output, *torch.autograd.grad(output.square().sum(), (inputs, conv.weight))])
+        for own, theirs in zip(*results, strict=True):
+            assert (own - theirs).norm() < (0.02 if in_bf16 else 1e-5) * theirs.norm()
