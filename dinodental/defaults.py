@@ -58,6 +58,8 @@ def _add_input(cfg: CfgNode) -> None:
     cfg.INPUT.STRETCH = False  # resize to exactly MAX_SIZE wide and MIN_SIZE high, instead of keeping the shape
     cfg.INPUT.SCALE_RANGE = (1.0, 1.0)  # a random factor on the training size
     cfg.INPUT.INTENSITY = 0.0  # the largest relative change of brightness, contrast and gamma
+    cfg.INPUT.DEGRADE = False  # change a photo's colours, and blur some images or add noise
+    cfg.INPUT.TURN_PHOTOS = False  # turn colour images by random quarters, unless a class tells left from right
     cfg.INPUT.CROP.TYPE = "absolute"
     cfg.INPUT.CROP.SIZE = (1024, 1024)  # height, width
     cfg.INPUT.CROP.FOREGROUND = 0.0  # the share of crops that are placed on a labelled pixel
@@ -129,6 +131,7 @@ def _add_heads(cfg: CfgNode) -> None:
     model.ROI_HEADS.IN_FEATURES = ["p2", "p3", "p4", "p5"]
     model.ROI_HEADS.SCORE_THRESH_TEST = 0.001
     model.ROI_HEADS.IOU_AWARE = False  # train a score to be the overlap of its box, so that the best-placed ranks first
+    model.ROI_HEADS.MULTI_LABEL = False  # each class has its own box, by GIoU, and IoU-aware sigmoid score
     model.ROI_HEADS.JITTERED_BOXES = 0  # above 0, so many are proposed round each object, and each gets an equal share
     model.ROI_MASK_HEAD.BATCH_SIZE_PER_IMAGE = 0  # above 0, only so many of an image's positive proposals learn masks
     model.RETINANET.SCORE_THRESH_TEST = 0.001

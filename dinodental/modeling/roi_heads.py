@@ -8,13 +8,18 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import ROI_HEADS_REGISTRY, FastRCNNOutputLayers, StandardROIHeads
 from detectron2.modeling.proposal_generator.proposal_utils import add_ground_truth_to_proposals
 from detectron2.structures import Boxes, Instances, pairwise_iou
-from torch import Tensor
+from detectron2.structures.boxes import matched_pairwise_iou
+from fvcore.nn import giou_loss
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from dinodental.modeling.precision import full_precision
 from dinodental.modeling.roi_align import speed_up
 from dinodental.modeling.unknown import OUT_OF_REACH
 
 JITTER = 0.3  # of a box's width or height, by which a side moves at most
+NESTED_OVERLAP = 0.4  # the IoU from which a proposal learns an object, where each class has its own box
+FIRST_LOGIT = -3.0
 
 
 class ExactOutputLayers(FastRCNNOutputLayers):
@@ -51,6 +56,42 @@ class IouAwareOutputLayers(ExactOutputLayers):
         return {**super()._losses(predictions, proposals), "loss_cls": loss}
 
 
+class MultiLabelOutputLayers(ExactOutputLayers):
+    """Each class has a box and a sigmoid score of its own, which learns that box's IoU. A large cavity has much the box
+    of its tooth, and with one class to a proposal, the tooth would take nearly all of them."""
+
+    def __init__(self, cfg: CfgNode, input_shape: ShapeSpec) -> None:
+        super().__init__(cfg, input_shape, cls_agnostic_bbox_reg=False)
+        self.min_overlap = min(NESTED_OVERLAP, *cfg.MODEL.ROI_HEADS.IOU_THRESHOLDS)
+        nn.init.constant_(self.cls_score.bias, FIRST_LOGIT)
+
+    def predict_probs(self, predictions: tuple[Tensor, Tensor], proposals: list[Instances]) -> tuple[Tensor, ...]:
+        return predictions[0].sigmoid().split([len(own) for own in proposals])
+
+    def _losses(self, predictions: tuple[Tensor, Tensor], proposals: list[Instances]) -> dict[str, Tensor]:
+        logits, offsets = predictions[0][:, :-1], predictions[1].unflatten(1, (-1, 4))  # the background's is unused
+        rows, classes = (torch.cat([own.class_overlaps for own in proposals]) >= self.min_overlap).nonzero().T
+        truth = torch.cat([own.class_boxes for own in proposals])[rows, classes]
+        boxes = torch.cat([own.proposal_boxes.tensor for own in proposals])[rows]
+        refined = self.box2box_transform.apply_deltas(offsets[rows, classes], boxes)
+        targets = torch.zeros_like(logits)
+        targets[rows, classes] = matched_pairwise_iou(Boxes(refined.detach()), Boxes(truth))
+        sums = {
+            "loss_cls": F.binary_cross_entropy_with_logits(logits, targets, reduction="sum"),
+            "loss_box_reg": giou_loss(refined, truth, reduction="sum"),
+        }
+        return {name: self.loss_weight.get(name, 1.0) * total / max(1, len(logits)) for name, total in sums.items()}
+
+
+def nearest_by_class(boxes: Boxes, truth: Instances, count: int) -> tuple[Tensor, Tensor]:
+    """Each of R boxes' nearest object of each class: their (R, count) IoUs, and their (R, count, 4) boxes."""
+    if not len(truth):
+        return boxes.tensor.new_zeros(len(boxes), count), boxes.tensor.new_zeros(len(boxes), count, 4)
+    of_class = truth.gt_classes == torch.arange(count, device=boxes.device)[:, None]
+    overlaps, nearest = (pairwise_iou(boxes, truth.gt_boxes)[:, None] * of_class).max(2)
+    return overlaps, truth.gt_boxes.tensor[nearest]
+
+
 def jittered(boxes: Tensor, copies: int) -> Tensor:
     """So many copies of each of the (N, 4) boxes, with every side moved at random."""
     sizes = (boxes[:, 2:] - boxes[:, :2]).repeat(copies, 2)
@@ -79,7 +120,11 @@ class ExactScoreROIHeads(StandardROIHeads):
             for own, truth in zip(boxes, targets, strict=True):
                 own.clip(truth.image_size)
             proposals = add_ground_truth_to_proposals(boxes, proposals)
-        return super().label_and_sample_proposals(proposals, targets)
+        sampled = super().label_and_sample_proposals(proposals, targets)
+        if isinstance(self.box_predictor, MultiLabelOutputLayers):
+            for own, truth in zip(sampled, targets, strict=True):
+                own.class_overlaps, own.class_boxes = nearest_by_class(own.proposal_boxes, truth, self.num_classes)
+        return sampled
 
     def _sample_proposals(self, objects: Tensor, is_matched: Tensor, gt_classes: Tensor) -> tuple[Tensor, Tensor]:
         """``objects`` has the index of each proposal's nearest. Returns the chosen proposals and their classes."""
@@ -103,7 +148,9 @@ class ExactScoreROIHeads(StandardROIHeads):
     @classmethod
     def _init_box_head(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
         parts = super()._init_box_head(cfg, input_shape)
-        layers = IouAwareOutputLayers if cfg.MODEL.ROI_HEADS.IOU_AWARE else ExactOutputLayers
+        layers: type[ExactOutputLayers] = IouAwareOutputLayers if cfg.MODEL.ROI_HEADS.IOU_AWARE else ExactOutputLayers
+        if cfg.MODEL.ROI_HEADS.MULTI_LABEL:
+            layers = MultiLabelOutputLayers
         speed_up(parts["box_pooler"])
         return {**parts, "box_predictor": layers(cfg, parts["box_head"].output_shape)}
 

@@ -91,7 +91,7 @@ def _in_one_pass(windows: WindowPlan, zoom: float, objects: Objects, has_large: 
     it is trained on whole only for the sake of large classes."""
     pixels = (MAX_PIXELS_TRAINED if has_large else MAX_PIXELS) / np.median(objects.frames.prod(1))
     zoom = round(float(min(zoom, 1 / np.median(objects.scales), np.sqrt(pixels))), 1)
-    size, share = windows.size // 32 * 32, 0.6 if has_large else 1.0
+    size, share = windows.size // 32 * 32, 0.5 if has_large else 1.0
     return windows.model_copy(
         update={"zoom": zoom, "size": size, "region": (0.0, 0.0, 1.0, 1.0), "share": share, "one_pass": True}
     )

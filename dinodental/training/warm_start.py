@@ -18,10 +18,11 @@ def start_from_run(network: nn.Module, cfg: CfgNode, info: RunInfo) -> str:
     run, path = saved_weights(cfg.MODEL.WEIGHTS)
     saved, earlier, weights, task = run.config(), run.info(), read_weights(path), get_task(info.task)
     require_same_base(network, cfg, run, earlier)
+    same_classes = list(map(name_key, earlier.classes)) == list(map(name_key, info.classes))
     if saved.MODEL.META_ARCHITECTURE != cfg.MODEL.META_ARCHITECTURE:
         weights, fresh = get_task(earlier.task).hand_over(weights, saved, network, cfg)
         news = ", in the parts that both models have"
-    elif list(map(name_key, earlier.classes)) != list(map(name_key, info.classes)):
+    elif not same_classes or saved.MODEL.ROI_HEADS.MULTI_LABEL != cfg.MODEL.ROI_HEADS.MULTI_LABEL:
         fresh, news = (
             list((network if isinstance(network, HasOutputLayers) else task).output_layers),
             ", with new output layers",

@@ -11,7 +11,7 @@ from helpers import TASKS, TINY_HEADS, TINY_VIT, config, read, refused
 from dinodental.config import find_config, load_config
 from dinodental.data.loading.batches import Batches
 from dinodental.modeling import precision
-from dinodental.modeling.roi_heads import IouAwareOutputLayers
+from dinodental.modeling.roi_heads import IouAwareOutputLayers, MultiLabelOutputLayers, nearest_by_class
 from dinodental.modeling.saved import find_encoder
 from dinodental.modeling.upernet import dice_loss
 from dinodental.training.building import build_network
@@ -194,3 +194,20 @@ def test_iou_aware_class_loss_by_hand():
         losses = layers.losses((torch.tensor([[0.8, 0.2], [0.3, 0.7]]).log(), torch.zeros(2, 4)), [proposals])
     # The object's box has an IoU of 0.6; the second proposal is background, whatever it overlaps.
     assert losses["loss_cls"].item() == pytest.approx(-(0.6 * log(0.8) + 0.4 * log(0.2) + log(0.7)) / 2)
+
+
+@pytest.mark.parametrize("cavity_is_labelled", [True, False])
+def test_one_proposal_learns_a_tooth_and_its_cavity_by_hand(cavity_is_labelled):
+    layers = MultiLabelOutputLayers(config({"MODEL.ROI_HEADS.NUM_CLASSES": 2}), ShapeSpec(channels=4))
+    layers.unknown = torch.tensor([[not cavity_is_labelled, False, False]])
+    truth = Instances((20, 20), gt_classes=torch.tensor([0, 1, -1]))  # a cavity, its tooth, and an ignored object
+    truth.gt_boxes = Boxes(torch.tensor([[0.0, 0, 10, 5], [0, 0, 10, 10], [0, 0, 10, 8]]))
+    proposals = Instances((20, 20), proposal_boxes=Boxes(torch.tensor([[0.0, 0, 10, 8], [12, 12, 20, 20]])))
+    known = truth if cavity_is_labelled else truth[1:]
+    proposals.class_overlaps, proposals.class_boxes = nearest_by_class(proposals.proposal_boxes, known, 2)
+    scores = torch.tensor([[0.3, 0.6, 0.5], [0.1, 0.2, 0.5]])
+    losses = layers.losses((scores.logit(), torch.zeros(2, 8)), [proposals])
+    tooth, cavity = 0.8 * log(0.6) + 0.2 * log(0.4) + log(0.8), 5 / 8 * log(0.3) + 3 / 8 * log(0.7) + log(0.9)
+    assert losses["loss_cls"].item() == pytest.approx(-(tooth + cavity_is_labelled * cavity) / 2)
+    assert losses["loss_box_reg"].item() == pytest.approx((0.2 + cavity_is_labelled * 3 / 8) / 2)
+    torch.testing.assert_close(layers.predict_probs((scores.logit(), None), [proposals])[0], scores)

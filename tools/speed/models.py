@@ -1,5 +1,6 @@
 """Training and predicting with whole models, on random weights."""
 
+from functools import partial
 from itertools import repeat
 
 import torch
@@ -13,6 +14,7 @@ from transformers.models.deformable_detr.modeling_deformable_detr import MultiSc
 from dinodental.config import load_project
 from dinodental.data import drawn
 from dinodental.data.loading.batches import Batches
+from dinodental.modeling.depthwise import DepthwiseConv2d
 from dinodental.modeling.precision import has_fast_bf16
 from dinodental.training.building import build_network
 from dinodental.training.cpu import tuned_cpu
@@ -22,6 +24,11 @@ from dinodental.training.trainer import Trainer
 PRECISION = "bf16" if has_fast_bf16(torch.device("cpu")) else "fp32, as this CPU has no fast bf16"
 SIZES = {"MIN_SIZE_TRAIN": [512], "MAX_SIZE_TRAIN": 768, "MIN_SIZE_TEST": 512, "MAX_SIZE_TEST": 768}
 MASK_RCNN = "dinodental/mask_rcnn_dinov3_s_lora"
+
+
+def _step(trainer: Trainer) -> None:
+    with trainer.storage, tuned_cpu():
+        trainer.run_step()
 
 
 def training_step() -> Contest:
@@ -42,16 +49,24 @@ def training_step() -> Contest:
         with EventStorage(), torch.no_grad():
             return torch.stack(list(model(batch).values()))
 
-    def ours() -> None:
-        with trainer.storage, tuned_cpu():
-            trainer.run_step()
-
     def baseline() -> None:
         with EventStorage():
             simple.run_step()
 
     require(torch.allclose(losses(network), losses(reference), rtol=1e-3, atol=1e-4), "the fp32 losses")
-    return Contest(ours, baseline, 5, f"one image a step; ours in {PRECISION}")
+    return Contest(partial(_step, trainer), baseline, 5, f"one image a step; ours in {PRECISION}")
+
+
+def depthwise() -> Contest:
+    cfg = recipe("fast", "instance", 2, INPUT=SIZES, SOLVER={"BASE_LR": 0})
+    batches = Batches(cfg, [drawn_record((768, 512))], drawn.CLASSES, get_task("instance").targets)
+    ours, baseline = (Trainer(cfg, build_network(cfg), batches) for _ in range(2))
+    for module in baseline.model.modules():
+        if isinstance(module, DepthwiseConv2d):
+            module.__class__ = torch.nn.Conv2d
+    for trainer in (ours, baseline):
+        trainer.loader, trainer.storage = repeat(batches[0]), EventStorage()
+    return Contest(partial(_step, ours), partial(_step, baseline), 5, f"both in {PRECISION}")
 
 
 def attention() -> Contest:

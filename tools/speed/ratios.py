@@ -20,6 +20,7 @@ ROWS: dict[str, Callable[[], Contest]] = {
     "sample": large_images.sample,
     "masks": large_images.masks,
     "step": models.training_step,
+    "depthwise": models.depthwise,
     "attention": models.attention,
     "detr": models.detr,
     "adapters": models.adapters,

@@ -20,6 +20,7 @@ from dinodental.data.loading.cache import ImageCache, is_large
 from dinodental.data.loading.targets import Sample
 from dinodental.data.loading.transforms import (
     TransformedRecord,
+    has_colour,
     random_degradation,
     random_exposure,
     random_flip,
@@ -27,6 +28,7 @@ from dinodental.data.loading.transforms import (
     whole_zoom,
     zoomed_size,
 )
+from dinodental.data.loading.turning import turned
 from dinodental.data.loading.windows import ZOOM_RANGE, WindowSampler, mosaic
 from dinodental.errors import UserError
 from dinodental.images.reading import read_pixels, resize
@@ -63,10 +65,12 @@ class Batches(Dataset[list[Sample] | UserError]):
     ) -> None:
         self.cfg, self.names, self.require_unchanged = cfg, names, require_unchanged
         self.pool: Batches | None = None
-        self.pool_start, self.degrades = 0, False
+        self.pool_start = 0
         self.records = [record for record in records if record.labels or not cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS]
         self.targets = targets
         self.mirror = flipped_classes(names)
+        has_sides = any(self.mirror.get(label) != label for label in range(len(names)))
+        self.turns_photos = cfg.INPUT.TURN_PHOTOS and not has_sides
         self.weights = repeat_factors(self.records, cfg.DATALOADER.REPEAT_THRESHOLD)
         self.batch_size = cfg.SOLVER.IMS_PER_BATCH
         self.steps_per_epoch = math.ceil((len(self.records) + unlabelled) / self.batch_size)
@@ -78,12 +82,11 @@ class Batches(Dataset[list[Sample] | UserError]):
     def mix_in(self, records: Sequence[Record], require_unchanged: Callable[[Path], None], start: int) -> None:
         """From step ``start`` on, a share of the samples are harsh views of these images, which a model labelled."""
         cfg = self.cfg.clone()
-        cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS = False
+        cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS, cfg.INPUT.DEGRADE = False, True
         cfg.INPUT.INTENSITY = max(cfg.INPUT.INTENSITY, cfg.UNLABELLED.INTENSITY)
         if not cfg.INPUT.STRETCH:
             cfg.INPUT.SCALE_RANGE = (min(*cfg.INPUT.SCALE_RANGE, HARSH_SCALE), max(cfg.INPUT.SCALE_RANGE))
         self.pool, self.pool_start = Batches(cfg, records, self.names, self.targets, require_unchanged), start
-        self.pool.degrades = True
 
     def _largest_use(self, record: Record) -> Size:
         sizes = self.cfg.INPUT
@@ -104,9 +107,15 @@ class Batches(Dataset[list[Sample] | UserError]):
     def __getitem__(self, step: int) -> list[Sample] | UserError:
         """An error is returned, since PyTorch would put a worker's traceback into its message."""
         try:
-            return [self._source(step, slot)._slot(step, slot) for slot in self.share]
+            return [self._turned(self._source(step, slot)._slot(step, slot), step) for slot in self.share]
         except UserError as error:
             return error
+
+    def _turned(self, sample: Sample, step: int) -> Sample:
+        """A step's photos all turn alike, so that none is padded to another's shape."""
+        if not (self.turns_photos and has_colour(sample["image"].permute(1, 2, 0).numpy())):
+            return sample
+        return turned(sample, int(np.random.default_rng([self.cfg.SEED, 4, step]).integers(4)))
 
     def _source(self, step: int, slot: int) -> "Batches":
         if self.pool is None or step < self.pool_start:
@@ -149,7 +158,7 @@ class Batches(Dataset[list[Sample] | UserError]):
         image = random_exposure(
             transformed.image(self._read(record, transformed.resized)), self.cfg.INPUT.INTENSITY, rng
         )
-        if self.degrades:
+        if self.cfg.INPUT.DEGRADE:
             image = random_degradation(image, rng)
         return {
             "file_name": str(record.path),

@@ -127,10 +127,15 @@ def random_exposure(image: np.ndarray, strength: float, rng: np.random.Generator
     return np.rint(curve.clip(0, 1) * 255).astype(np.uint8)[image]
 
 
+def has_colour(image: np.ndarray) -> bool:
+    """Tells a photo from a radiograph."""
+    return bool(np.ptp(image[::8, ::8], axis=2).any())
+
+
 def random_degradation(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Changes the colours of a photo, and blurs some images or adds noise, as another camera or sensor would."""
     colours = image.astype(np.float32)
-    if np.ptp(image[::8, ::8], axis=2).any():
+    if has_colour(image):
         saturation, tint = 1 + rng.uniform(-SATURATION, SATURATION), 1 + rng.uniform(-TINT, TINT, (3, 1))
         colours = cv2.transform(colours, tint * (saturation * np.eye(3) + (1 - saturation) / 3))
     if rng.random() < 1 / 3:

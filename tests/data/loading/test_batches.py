@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from detectron2.structures import BitMasks, Boxes, Instances
 from helpers import config, mask_set, noise, read, write, yolo_set
 
 from dinodental.data.loading.batches import Batches
 from dinodental.data.loading.transforms import random_exposure
+from dinodental.data.loading.turning import turned
 from dinodental.runtime.resizing import input_size
 from dinodental.training.task import get_task
 
@@ -64,6 +66,39 @@ def test_a_flip_swaps_sided_classes_or_does_not_happen(tmp_path, task, names, si
         else:
             assert (sample["sem_seg"].max() - 1 if task == "semantic" else sample["labels"].int().argmax()) == flipped
     assert seen == sides
+
+
+@pytest.mark.parametrize(
+    ("colour", "names", "corners"),
+    [((255, 9, 9), "[Tooth]", 4), ((255, 255, 255), "[Tooth]", 1), ((255, 9, 9), "['18', '28']", 1)],
+)
+def test_photos_without_sides_are_turned_with_their_targets(tmp_path, colour, names, corners):
+    image = np.zeros((50, 100, 3), np.uint8)
+    image[5:20, 10:40] = colour
+    write(yolo_set(tmp_path, ["0 0.1 0.1 0.4 0.1 0.4 0.4 0.1 0.4"], names) / "images/train/0.png", image)
+    dataset, values, seen = read(tmp_path), {"INPUT.TURN_PHOTOS": True, "INPUT.RANDOM_FLIP": "none"}, set()
+    objects, pixels = batches(dataset, "instance", values), batches(dataset, "semantic", values)
+    for step in range(16):
+        (sample,), (dense,) = objects[step], pixels[step]
+        assert ((dense["image"][0] > 127) != dense["sem_seg"].bool()).float().mean() < 0.01
+        rows, columns = torch.nonzero(sample["image"][0] > 127).T
+        boxes = sample["instances"].gt_boxes.tensor
+        np.testing.assert_allclose(boxes[0], [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=1.01)
+        assert sample["instances"].gt_masks.crop_and_resize(boxes, 8).all()
+        assert sample["instances"].image_size == sample["image"].shape[1:]
+        seen.add(tuple(boxes[0].tolist()))
+    assert len(seen) == corners
+
+
+def test_ignored_objects_and_bit_masks_turn_with_the_image():
+    mask = torch.zeros(1, 4, 6, dtype=torch.bool)
+    mask[0, 0, 3:] = True
+    box = torch.tensor([[3.0, 0, 6, 1]])
+    objects = Instances((4, 6), gt_boxes=Boxes(box), gt_classes=torch.tensor([0]), gt_masks=BitMasks(mask))
+    sample = turned({"image": mask, "ignore_mask": mask[0], "ignore": box, "instances": objects}, 1)
+    assert sample["ignore"].tolist() == sample["instances"].gt_masks.get_bounding_boxes().tensor.tolist()
+    assert sample["ignore"].tolist() == [[0, 0, 1, 3]]
+    assert sample["ignore_mask"].nonzero().tolist() == [[0, 0], [1, 0], [2, 0]]
 
 
 def test_an_epoch_shows_every_image_and_rare_classes_more_often(tmp_path):
