@@ -73,7 +73,7 @@ def lesion_weights(labels: Tensor, ignore: int, area: int) -> Tensor:
     pixels, which then weighs as much as one of that area."""
     classes = labels.numpy()
     weights = (classes != ignore).astype(np.float32)
-    for label in np.setdiff1d(classes, (0, ignore)) if area else ():
+    for label in np.unique(classes[(classes != 0) & (classes != ignore)]) if area else ():
         inside = classes == label
         _, regions, stats, _ = cv2.connectedComponentsWithStats(inside.astype(np.uint8))
         weights[inside] = (area / stats[regions[inside], cv2.CC_STAT_AREA]).clip(1, MAX_WEIGHT)

@@ -14,6 +14,7 @@ from dinodental.structures.records import MaskFile, Record, Size
 
 LARGE = 2_500_000  # pixels, below which decoding costs too little to matter
 MASKS_KEPT = 4096
+BAND = 64  # rows of a mask that are deflated together, so that a window inflates only its own
 
 
 def is_large(record: Record) -> bool:
@@ -44,15 +45,21 @@ class ImageCache:
 
 
 @lru_cache(maxsize=MASKS_KEPT)
-def _packed(path: Path, modified: int, labels: tuple[tuple[int, int], ...], orientation: int, size: Size) -> bytes:
-    record = Record(path, "", size, mask=MaskFile(path, dict(labels), orientation))
-    return zlib.compress(class_map(record).tobytes(), 1)
+def _packed(
+    path: Path, modified: int, labels: tuple[tuple[int, int], ...], orientation: int, size: Size
+) -> list[bytes]:
+    classes = class_map(Record(path, "", size, mask=MaskFile(path, dict(labels), orientation)))
+    return [zlib.compress(classes[top : top + BAND].tobytes(), 1) for top in range(0, len(classes), BAND)]
 
 
-def cached_class_map(record: Record) -> np.ndarray:
-    """Of a record with a mask file. Deflated, it takes a few kilobytes, and far less time than the file."""
+def cached_class_map(record: Record, top: int, bottom: int) -> np.ndarray:
+    """Of a record with a mask file; only the rows from ``top`` to ``bottom`` are sure to be filled in. Deflated, it
+    takes a few kilobytes, and far less time than the file."""
     mask = record.mask
     if not mask or not mask.path.exists() or not is_large(record):
         return class_map(record)
-    packed = _packed(mask.path, mask.path.stat().st_mtime_ns, tuple(mask.labels.items()), mask.orientation, record.size)
-    return np.frombuffer(zlib.decompress(packed), np.uint8).reshape(record.size[::-1])
+    bands = _packed(mask.path, mask.path.stat().st_mtime_ns, tuple(mask.labels.items()), mask.orientation, record.size)
+    classes, first = np.zeros(record.size[::-1], np.uint8), top // BAND
+    rows = np.frombuffer(b"".join(map(zlib.decompress, bands[first : bottom // BAND + 1])), np.uint8)
+    classes[first * BAND :].ravel()[: len(rows)] = rows
+    return classes

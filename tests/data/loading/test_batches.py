@@ -116,6 +116,14 @@ def test_batches_do_not_depend_on_the_workers(mouths):
         assert torch.equal(alone["image"], helped["image"])
 
 
+def test_a_crop_of_a_large_mask_is_the_same_from_the_cache(tmp_path, monkeypatch):
+    mask = np.random.default_rng(0).integers(2, size=(300, 200), dtype=np.uint8) * 255
+    source = batches(read(mask_set(tmp_path, [mask])), "semantic", JITTER)
+    expected = [source[step][0]["sem_seg"] for step in range(30)]
+    monkeypatch.setattr("dinodental.data.loading.cache.LARGE", 0)
+    assert all(torch.equal(source[step][0]["sem_seg"], own) for step, own in enumerate(expected))
+
+
 def test_crops_can_favour_a_tiny_lesion(tmp_path):
     mask = np.zeros((100, 200), np.uint8)
     mask[3:5, 190:192] = 255
