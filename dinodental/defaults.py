@@ -60,6 +60,7 @@ def _add_input(cfg: CfgNode) -> None:
     cfg.INPUT.INTENSITY = 0.0  # the largest relative change of brightness, contrast and gamma
     cfg.INPUT.DEGRADE = False  # change a photo's colours, and blur some images or add noise
     cfg.INPUT.TURN_PHOTOS = False  # turn colour images by random quarters, unless a class tells left from right
+    cfg.INPUT.WARP = False  # for `semantic`, and with no such class: tilt, stretch and upend each sample
     cfg.INPUT.CROP.TYPE = "absolute"
     cfg.INPUT.CROP.SIZE = (1024, 1024)  # height, width
     cfg.INPUT.CROP.FOREGROUND = 0.0  # the share of crops that are placed on a labelled pixel

@@ -28,7 +28,7 @@ from dinodental.data.loading.transforms import (
     whole_zoom,
     zoomed_size,
 )
-from dinodental.data.loading.turning import turned
+from dinodental.data.loading.turning import turned, warped
 from dinodental.data.loading.windows import ZOOM_RANGE, WindowSampler, mosaic
 from dinodental.errors import UserError
 from dinodental.images.reading import read_pixels, resize
@@ -69,8 +69,7 @@ class Batches(Dataset[list[Sample] | UserError]):
         self.records = [record for record in records if record.labels or not cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS]
         self.targets = targets
         self.mirror = flipped_classes(names)
-        has_sides = any(self.mirror.get(label) != label for label in range(len(names)))
-        self.turns_photos = cfg.INPUT.TURN_PHOTOS and not has_sides
+        self.has_sides = any(self.mirror.get(label) != label for label in range(len(names)))
         self.weights = repeat_factors(self.records, cfg.DATALOADER.REPEAT_THRESHOLD)
         self.batch_size = cfg.SOLVER.IMS_PER_BATCH
         self.steps_per_epoch = math.ceil((len(self.records) + unlabelled) / self.batch_size)
@@ -107,15 +106,19 @@ class Batches(Dataset[list[Sample] | UserError]):
     def __getitem__(self, step: int) -> list[Sample] | UserError:
         """An error is returned, since PyTorch would put a worker's traceback into its message."""
         try:
-            return [self._turned(self._source(step, slot)._slot(step, slot), step) for slot in self.share]
+            return [self._turned(self._source(step, slot)._slot(step, slot), step, slot) for slot in self.share]
         except UserError as error:
             return error
 
-    def _turned(self, sample: Sample, step: int) -> Sample:
+    def _turned(self, sample: Sample, step: int, slot: int) -> Sample:
         """A step's photos all turn alike, so that none is padded to another's shape."""
-        if not (self.turns_photos and has_colour(sample["image"].permute(1, 2, 0).numpy())):
+        if self.has_sides:
             return sample
-        return turned(sample, int(np.random.default_rng([self.cfg.SEED, 4, step]).integers(4)))
+        if self.cfg.INPUT.WARP and "sem_seg" in sample:
+            sample = warped(sample, np.random.default_rng([self.cfg.SEED, 5, step, slot]))
+        if self.cfg.INPUT.TURN_PHOTOS and has_colour(sample["image"].permute(1, 2, 0).numpy()):
+            sample = turned(sample, int(np.random.default_rng([self.cfg.SEED, 4, step]).integers(4)))
+        return sample
 
     def _source(self, step: int, slot: int) -> "Batches":
         if self.pool is None or step < self.pool_start:

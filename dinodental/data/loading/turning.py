@@ -1,5 +1,6 @@
-"""Quarter turns of a training sample. A close-up photo has no way up, and a small encoder overfits without them."""
+"""Turning a whole training sample. A lesion has no way up, and a small encoder that is fine-tuned soon overfits."""
 
+import cv2
 import numpy as np
 import torch
 from detectron2.structures import BitMasks, Boxes, Instances, PolygonMasks
@@ -10,6 +11,7 @@ from dinodental.structures.orientation import Orientation
 from dinodental.structures.records import Size
 
 MAPS = ("image", "sem_seg", "ignore_mask")
+TILT, STRETCH = 20, 0.2  # at most: in degrees, and as the logarithm of a factor on each side
 
 
 def turned(sample: Sample, turns: int) -> Sample:
@@ -21,6 +23,22 @@ def turned(sample: Sample, turns: int) -> Sample:
     if "instances" in sample:
         result["instances"] = _instances(sample["instances"], change, size)
     return result
+
+
+def warped(sample: Sample, rng: np.random.Generator) -> Sample:
+    """A sample with a class map, tilted and stretched about its middle, and half of the time upside down. What comes
+    in at the edges is their reflection."""
+    height, width = sample["sem_seg"].shape
+    angle, middle = rng.uniform(-TILT, TILT) + 180 * rng.integers(2), np.array([width - 1, height - 1]) / 2
+    linear = cv2.getRotationMatrix2D((0, 0), angle, 1)[:, :2] * np.exp(rng.uniform(-STRETCH, STRETCH, 2))
+    matrix = np.column_stack([linear, middle - linear @ middle])
+
+    def warp(pixels: Tensor, flags: int) -> Tensor:
+        array = pixels.byte().contiguous().numpy()
+        return torch.from_numpy(cv2.warpAffine(array, matrix, (width, height), None, flags, cv2.BORDER_REFLECT))
+
+    image = warp(sample["image"].permute(1, 2, 0), cv2.INTER_LINEAR).permute(2, 0, 1)
+    return sample | {"image": image, "sem_seg": warp(sample["sem_seg"], cv2.INTER_NEAREST).long()}
 
 
 def _boxes(boxes: Tensor, change: Orientation, size: Size) -> Tensor:

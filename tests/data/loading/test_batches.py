@@ -90,6 +90,15 @@ def test_photos_without_sides_are_turned_with_their_targets(tmp_path, colour, na
     assert len(seen) == corners
 
 
+def test_a_warp_moves_the_class_map_with_the_pixels(tmp_path):
+    dataset = white_square(tmp_path, "mask")
+    plain, warped = (batches(dataset, "semantic", {"INPUT.WARP": warp}) for warp in (False, True))
+    for step in range(12):
+        (sample,), (before,) = warped[step], plain[step]
+        wrong = (sample["image"][0] > 127) != sample["sem_seg"].bool()
+        assert wrong.sum() < 0.03 * sample["sem_seg"].sum() < (sample["sem_seg"] != before["sem_seg"]).sum()
+
+
 def test_ignored_objects_and_bit_masks_turn_with_the_image():
     mask = torch.zeros(1, 4, 6, dtype=torch.bool)
     mask[0, 0, 3:] = True
