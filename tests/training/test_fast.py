@@ -29,9 +29,9 @@ SMALL = {**TINY_HEADS, "INPUT": SIZES, "MODEL.ENCODER.WEIGHTS": "random", "SOLVE
 ENCODER = "test_efficientnet"  # timm has it for tests, of the same blocks as the recipe's
 
 
-def train_fast(data, out, **options):
+def train_fast(data, out, overrides=SMALL, **options):
     return dinodental.train(
-        data, out, config="fast", backbone=ENCODER, batch=2, device="cpu", overrides=SMALL, **options
+        data, out, config="fast", backbone=ENCODER, batch=2, device="cpu", overrides=overrides, **options
     )
 
 
@@ -79,6 +79,13 @@ def test_int8_is_calibrated_on_the_training_images_and_its_cost_is_measured(tmp_
     (run / "private.json").unlink()
     status, _, error = command("export", run, "--int8", "--out", tmp_path / "b.onnx")
     assert status == 2 and "--data" in error and not (tmp_path / "b.onnx").exists()
+
+
+def test_a_run_with_one_class_to_a_proposal_starts_a_multi_label_one(tmp_path, mouths, capsys):
+    single = SMALL | {"MODEL.ROI_HEADS.MULTI_LABEL": False, "MODEL.ROI_BOX_HEAD.CLS_AGNOSTIC_BBOX_REG": True}
+    first = train_fast(mouths(), tmp_path / "first", single, task="detect")
+    train_fast(mouths(), tmp_path / "second", task="detect", init=first)
+    assert "with new output layers" in "".join(capsys.readouterr())
 
 
 def test_the_first_stage_stays_as_it_was_loaded_with_its_norms():
