@@ -2,7 +2,7 @@
 
 import re
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 from detectron2.config import CfgNode
 from timm.layers import BatchNormAct2d
@@ -63,7 +63,7 @@ def _fold_batch_norms(model: nn.Module) -> None:
     for parent in list(model.modules()):
         for (conv_name, conv), (name, norm) in pairwise(list(parent.named_children())):
             if type(conv) in (nn.Conv2d, DepthwiseConv2d) and isinstance(norm, BatchNormAct2d):
-                parent.add_module(conv_name, fuse_conv_bn_eval(conv, norm))
+                parent.add_module(conv_name, fuse_conv_bn_eval(cast(nn.Conv2d, conv), norm))
                 parent.add_module(name, norm.act)
 
 

@@ -63,7 +63,7 @@ def depthwise() -> Contest:
     ours, baseline = (Trainer(cfg, build_network(cfg), batches) for _ in range(2))
     for module in baseline.model.modules():
         if isinstance(module, DepthwiseConv2d):
-            module.__class__ = torch.nn.Conv2d
+            module.__class__ = torch.nn.Conv2d  # type: ignore[assignment]
     for trainer in (ours, baseline):
         trainer.loader, trainer.storage = repeat(batches[0]), EventStorage()
     return Contest(partial(_step, ours), partial(_step, baseline), 5, f"both in {PRECISION}")
