@@ -26,6 +26,7 @@ from dinodental.training.recipes import unplanned_config
 # At 96 pixels the drawn caries is 6 wide, so the plan enlarges the image.
 SIZES = {"MIN_SIZE_TRAIN": [96], "MIN_SIZE_TEST": 96, "MAX_SIZE_TRAIN": 96, "MAX_SIZE_TEST": 96, "LESION_SIZE": 11}
 SMALL = {**TINY_HEADS, "INPUT": SIZES, "MODEL.ENCODER.WEIGHTS": "random", "SOLVER.MAX_ITER": 3}
+SMALL |= {"SOLVER.AMP.ENABLED": False}  # in bf16, folded norms round otherwise
 ENCODER = "test_efficientnet"  # timm has it for tests, of the same blocks as the recipe's
 
 
