@@ -167,19 +167,21 @@ def read_image(
     """
     if isinstance(source, DentalImage):
         return source
-    at_least = needed(image_size(Path(source))) if needed and isinstance(source, str | Path) else None
-    pixels = read_pixels(source, at_least)
-    return DentalImage(pixels, facts_of(source, pixels, name))
+    header = read_header(Path(source)) if needed and isinstance(source, str | Path) else None
+    pixels = read_pixels(source, needed(header.size) if needed and header else None)
+    return DentalImage(pixels, facts_of(source, pixels, name, header))
 
 
-def facts_of(source: ImageSource, pixels: np.ndarray, name: str | None = None) -> ImageFacts:
-    """``pixels`` are those that were read from the source."""
+def facts_of(
+    source: ImageSource, pixels: np.ndarray, name: str | None = None, header: ImageFacts | None = None
+) -> ImageFacts:
+    """``pixels`` are those that were read from the source, and ``header`` is its file's, if that has been read."""
     if isinstance(source, np.ndarray):
         facts = ImageFacts("", size_of(pixels), 8 * source.itemsize)
     elif isinstance(source, Image.Image):
         facts = ImageFacts("", size_of(pixels), _bit_depth(source), _orientation(source))
     else:
-        facts = read_header(Path(source))
+        facts = header or read_header(Path(source))
         if max(size_of(pixels)) >= max(facts.size):  # not reduced, and perhaps turned by a header that follows them
             facts = replace(facts, size=size_of(pixels))
     return replace(facts, name=name) if name else facts
