@@ -58,6 +58,7 @@ def _add_input(cfg: CfgNode) -> None:
     cfg.INPUT.STRETCH = False  # resize to exactly MAX_SIZE wide and MIN_SIZE high, instead of keeping the shape
     cfg.INPUT.SCALE_RANGE = (1.0, 1.0)  # a random factor on the training size
     cfg.INPUT.INTENSITY = 0.0  # the largest relative change of brightness, contrast and gamma
+    cfg.INPUT.SHADING = 0.0  # the largest relative change of brightness in a part of the image
     cfg.INPUT.DEGRADE = False  # change a photo's colours, and blur some images or add noise
     cfg.INPUT.TURN_PHOTOS = False  # turn colour images by random quarters, unless a class tells left from right
     cfg.INPUT.WARP = False  # for `semantic`, and with no such class: tilt, stretch and upend each sample

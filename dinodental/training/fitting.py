@@ -43,7 +43,8 @@ from dinodental.training.checkpoints import Checkpoints, restore, trim_metrics
 from dinodental.training.distillation import Distillation, open_teacher
 from dinodental.training.hooks import Logging, Progress, Validation
 from dinodental.training.methods import Method
-from dinodental.training.self_training import SelfTraining, summarise_images
+from dinodental.training.self_training import SelfTraining
+from dinodental.training.summarising import summarise_images
 from dinodental.training.task import Task
 from dinodental.training.trainer import Trainer
 from dinodental.training.warm_start import start_from_run
@@ -157,7 +158,7 @@ def _summarise_images(job: Job, model: Model) -> Familiarity | None:
     count = min(len(records), MAX_IMAGES, job.info.steps * job.cfg.SOLVER.IMS_PER_BATCH // 6)
     if count < MIN_IMAGES or not job.info.classes:
         return None
-    return summarise_images(model, records, count)
+    return summarise_images(model, records, count, job.cfg)
 
 
 def _calibrated(spec: ModelSpec, thresholds: dict[str, float]) -> ModelSpec:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 from torch import nn
@@ -16,11 +15,10 @@ from dinodental.console import say, track
 from dinodental.data.loading.batches import Batches
 from dinodental.data.splits.duplicates import require_unchanged
 from dinodental.data.unlabelled import Pool, left_out_text
-from dinodental.images.reading import read_image, read_pixels
+from dinodental.images.reading import read_image
 from dinodental.inference.model import Model
 from dinodental.run import RunInfo
-from dinodental.runtime.familiarity import MAX_IMAGES, Familiarity
-from dinodental.runtime.predictor import features_of
+from dinodental.runtime.familiarity import MAX_IMAGES
 from dinodental.structures.names import name_key
 from dinodental.structures.orientation import UNCHANGED
 from dinodental.structures.record_json import Plain, label_fields, plain_labels
@@ -30,6 +28,7 @@ from dinodental.teeth.sides import orientation_in_header
 from dinodental.threads import ahead
 from dinodental.training.building import as_model
 from dinodental.training.methods import Method
+from dinodental.training.summarising import summarise_images
 from dinodental.training.task import get_task
 
 FEWEST_IMAGES = 6  # that can tell another kind of image from theirs, though not yet a single odd one
@@ -37,13 +36,6 @@ FEWEST_IMAGES = 6  # that can tell another kind of image from theirs, though not
 # short training this share.
 FIRST_STEPS, FIRST_SHARE = 400, 0.75
 DECODED_FROM = 0.1  # the score from which a tooth takes part in decoding the numbers
-
-
-def summarise_images(model: Model, records: Sequence[Record], count: int) -> Familiarity:
-    """Summarises so many images from all over the set."""
-    chosen = [records[index].path for index in np.linspace(0, len(records) - 1, count).astype(int)]
-    images = ahead(read_pixels, track(chosen, "Summarising the training images"))
-    return Familiarity.of(np.array([features_of(model.predictor.glance(image)[0]) for image in images]))
 
 
 @dataclass
@@ -82,7 +74,7 @@ class SelfTraining(Method):
         """Each device predicts its share of the pool, and all of them get all the labels."""
         model, labeller = self.teacher(), get_task(self.info.task).labeller()
         if len(labelled) >= FEWEST_IMAGES:
-            summary = summarise_images(model, labelled, min(len(labelled), MAX_IMAGES))
+            summary = summarise_images(model, labelled, min(len(labelled), MAX_IMAGES), self.cfg)
             model = model.with_spec(model.spec.with_familiarity(summary))
         own_classes = list(map(name_key, self.info.classes))
         ours = {label: own_classes.index(name_key(name)) for label, name in enumerate(model.classes)}

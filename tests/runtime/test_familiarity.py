@@ -2,12 +2,16 @@ import json
 
 import numpy as np
 import pytest
-from helpers import noise, refused, train_tiny, write
+from helpers import config, model_of, noise, read, refused, train_tiny, write, yolo_set
 
 import dinodental
 from dinodental.api.exporting import export
 from dinodental.data.drawn import draw_mouth, write_mouths
+from dinodental.images.reading import read_pixels
 from dinodental.runtime.familiarity import Familiarity, is_blank
+from dinodental.runtime.predictor import features_of
+from dinodental.runtime.views import FEATURES
+from dinodental.training.summarising import summarise_images
 
 
 def test_a_summary_allows_new_mixes_of_what_varied_and_nothing_else():
@@ -44,6 +48,20 @@ def test_a_run_and_its_onnx_file_know_noise_from_a_mouth(tmp_path):
     write(run / "run.json", json.loads((run / "run.json").read_text()) | {"familiarity": {"mean": [1]}})
     with refused("run.json: is damaged"):
         dinodental.load(run)
+
+
+def test_the_summary_of_a_training_that_degrades_its_images_knows_a_brighter_one(tmp_path):
+    def by_brightness(image):
+        return {"probabilities": [1.0], FEATURES: [image.float().mean()]}
+
+    records, scores = read(yolo_set(tmp_path / "set", ["0 0.5 0.5 0.2 0.2"] * 24)).splits["train"], []
+    brighter = np.minimum(1.15 * read_pixels(records[0].path), 255).astype(np.uint8)
+    for degrade in (False, True):
+        cfg = config({"INPUT": {"DEGRADE": degrade, "INTENSITY": 0.4, "MIN_SIZE_TEST": 64, "MAX_SIZE_TEST": 64}})
+        model = model_of(by_brightness, "multilabel", cfg, ["Caries"])
+        features = features_of(model.predictor.glance(brighter)[0])
+        scores.append(summarise_images(model, records, len(records), cfg).out_of_distribution(features))
+    assert scores[1] < 1 < scores[0]
 
 
 @pytest.mark.parametrize("task", ["instance", "semantic"])

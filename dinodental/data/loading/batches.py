@@ -16,18 +16,10 @@ from detectron2.config import CfgNode
 from detectron2.utils import comm
 from torch.utils.data import DataLoader, Dataset
 
+from dinodental.data.loading.appearance import has_colour, random_appearance
 from dinodental.data.loading.cache import ImageCache, is_large
 from dinodental.data.loading.targets import Sample
-from dinodental.data.loading.transforms import (
-    TransformedRecord,
-    has_colour,
-    random_degradation,
-    random_exposure,
-    random_flip,
-    random_transform,
-    whole_zoom,
-    zoomed_size,
-)
+from dinodental.data.loading.transforms import TransformedRecord, random_flip, random_transform, whole_zoom, zoomed_size
 from dinodental.data.loading.turning import turned, warped
 from dinodental.data.loading.windows import ZOOM_RANGE, WindowSampler, mosaic
 from dinodental.errors import UserError
@@ -158,11 +150,7 @@ class Batches(Dataset[list[Sample] | UserError]):
     def _sample(self, transformed: TransformedRecord, rng: np.random.Generator) -> Sample:
         record = transformed.record
         self.require_unchanged(record.path)
-        image = random_exposure(
-            transformed.image(self._read(record, transformed.resized)), self.cfg.INPUT.INTENSITY, rng
-        )
-        if self.cfg.INPUT.DEGRADE:
-            image = random_degradation(image, rng)
+        image = random_appearance(transformed.image(self._read(record, transformed.resized)), self.cfg.INPUT, rng)
         return {
             "file_name": str(record.path),
             "image": torch.from_numpy(image).permute(2, 0, 1),

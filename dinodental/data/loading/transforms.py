@@ -1,9 +1,8 @@
-"""How an image is shown to a model: its size, and in training a random scale, crop, flip and exposure."""
+"""How an image is shown to a model: its size, and in training a random scale, crop and flip."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import cv2
 import numpy as np
 from detectron2.config import CfgNode
 from detectron2.data import transforms as T
@@ -16,7 +15,6 @@ from dinodental.structures.records import Annotation, Record, Size
 from dinodental.teeth.sides import orientation_in_header
 
 SMALL_CROP = 3  # times its own area, from which a crop is cut before it is resized
-TINT, SATURATION, BLUR, NOISE = 0.1, 0.3, 1.2, 6.0  # at most; the last two are in pixels and in grey levels
 
 
 def zoomed_size(size: Size, cfg: CfgNode, factor: float = 1.0) -> Size:
@@ -116,30 +114,3 @@ def _crop_corner(
             chosen = rng.integers(len(rows))
             return np.rint((columns[chosen], rows[chosen]) - rng.uniform(0.15, 0.85, 2) * size).clip(0, room)
     return rng.integers(0, room + 1)
-
-
-def random_exposure(image: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
-    """Changes gamma, contrast and brightness by one curve for all channels, so that grey stays grey."""
-    if not strength:
-        return image
-    gamma, contrast, brightness = 1 + rng.uniform(-strength, strength, 3)
-    curve = ((np.linspace(0, 1, 256) ** gamma - 0.5) * contrast + 0.5) * brightness
-    return np.rint(curve.clip(0, 1) * 255).astype(np.uint8)[image]
-
-
-def has_colour(image: np.ndarray) -> bool:
-    """Tells a photo from a radiograph."""
-    return bool(np.ptp(image[::8, ::8], axis=2).any())
-
-
-def random_degradation(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Changes the colours of a photo, and blurs some images or adds noise, as another camera or sensor would."""
-    colours = image.astype(np.float32)
-    if has_colour(image):
-        saturation, tint = 1 + rng.uniform(-SATURATION, SATURATION), 1 + rng.uniform(-TINT, TINT, (3, 1))
-        colours = cv2.transform(colours, tint * (saturation * np.eye(3) + (1 - saturation) / 3))
-    if rng.random() < 1 / 3:
-        colours = cv2.GaussianBlur(colours, (0, 0), rng.uniform(0.3, BLUR))
-    if rng.random() < 1 / 3:
-        colours += rng.uniform(0, NOISE) * rng.standard_normal((*image.shape[:2], 1), np.float32)
-    return np.rint(colours).clip(0, 255).astype(np.uint8)

@@ -4,8 +4,8 @@ import torch
 from detectron2.structures import BitMasks, Boxes, Instances
 from helpers import config, mask_set, noise, read, write, yolo_set
 
+from dinodental.data.loading.appearance import random_exposure, random_shading
 from dinodental.data.loading.batches import Batches
-from dinodental.data.loading.transforms import random_exposure
 from dinodental.data.loading.turning import turned
 from dinodental.runtime.resizing import input_size
 from dinodental.training.task import get_task
@@ -146,6 +146,12 @@ def test_exposure_keeps_grey_grey():
     grey = np.dstack([noise()[..., 0]] * 3)
     changed = random_exposure(grey, 0.3, np.random.default_rng(0))
     assert (changed != grey).any() and (changed == changed[..., :1]).all()
+
+
+def test_shading_is_smooth_uneven_and_keeps_grey_grey():
+    shaded = random_shading(np.full((200, 300, 3), 100, np.uint8), 0.2, np.random.default_rng(0)).astype(int)
+    assert (shaded == shaded[..., :1]).all() and 70 < shaded.min() < 90 and 110 < shaded.max() < 130
+    assert max(np.abs(np.diff(shaded, axis=axis)).max() for axis in (0, 1)) <= 2
 
 
 def test_sizes():
