@@ -49,7 +49,7 @@ class IouAwareOutputLayers(ExactOutputLayers):
         with torch.no_grad():
             refined = self.predict_boxes_for_gt_classes(predictions, proposals)
             truth = [p.gt_boxes if p.has("gt_boxes") else p.proposal_boxes for p in proposals]
-            overlap = torch.cat([pairwise_iou(Boxes(a), b).diagonal() for a, b in zip(refined, truth, strict=True)])
+            overlap = torch.cat([matched_pairwise_iou(Boxes(a), b) for a, b in zip(refined, truth, strict=True)])
         logs = predictions[0].log_softmax(1)
         own = logs.gather(1, torch.cat([p.gt_classes for p in proposals])[:, None])[:, 0]
         loss = -(overlap * own + (1 - overlap) * logs[:, -1]).mean()  # for the background, both terms are the same

@@ -8,7 +8,7 @@ import transformers
 from detectron2.engine import SimpleTrainer
 from detectron2.utils.events import EventStorage
 from large_images import drawn_record
-from timing import Contest, predicting, recipe, require
+from timing import Contest, predicting, recipe, require, take_step
 from transformers.models.deformable_detr.modeling_deformable_detr import MultiScaleDeformableAttention
 
 from dinodental.config import load_project
@@ -17,18 +17,12 @@ from dinodental.data.loading.batches import Batches
 from dinodental.modeling.depthwise import DepthwiseConv2d
 from dinodental.modeling.precision import has_fast_bf16
 from dinodental.training.building import build_network
-from dinodental.training.cpu import tuned_cpu
 from dinodental.training.task import get_task
 from dinodental.training.trainer import Trainer
 
 PRECISION = "bf16" if has_fast_bf16(torch.device("cpu")) else "fp32, as this CPU has no fast bf16"
 SIZES = {"MIN_SIZE_TRAIN": [512], "MAX_SIZE_TRAIN": 768, "MIN_SIZE_TEST": 512, "MAX_SIZE_TEST": 768}
 MASK_RCNN = "dinodental/mask_rcnn_dinov3_s_lora"
-
-
-def _step(trainer: Trainer) -> None:
-    with trainer.storage, tuned_cpu():
-        trainer.run_step()
 
 
 def training_step() -> Contest:
@@ -54,7 +48,7 @@ def training_step() -> Contest:
             simple.run_step()
 
     require(torch.allclose(losses(network), losses(reference), rtol=1e-3, atol=1e-4), "the fp32 losses")
-    return Contest(partial(_step, trainer), baseline, 5, f"one image a step; ours in {PRECISION}")
+    return Contest(partial(take_step, trainer), baseline, 5, f"one image a step; ours in {PRECISION}")
 
 
 def depthwise() -> Contest:
@@ -66,7 +60,7 @@ def depthwise() -> Contest:
             module.__class__ = torch.nn.Conv2d  # type: ignore[assignment]
     for trainer in (ours, baseline):
         trainer.loader, trainer.storage = repeat(batches[0]), EventStorage()
-    return Contest(partial(_step, ours), partial(_step, baseline), 5, f"both in {PRECISION}")
+    return Contest(partial(take_step, ours), partial(take_step, baseline), 5, f"both in {PRECISION}")
 
 
 def attention() -> Contest:

@@ -25,7 +25,7 @@ import cv2
 import torch
 from detectron2.utils.events import EventStorage
 from peer_process import BATCH, FINDINGS, PEERS, threshold_for
-from timing import predicting, recipe
+from timing import predicting, recipe, take_step
 
 import dinodental
 from dinodental.arguments.training import Recipe
@@ -35,7 +35,6 @@ from dinodental.inference.model import Model
 from dinodental.runtime.spec import WindowPlan
 from dinodental.structures.records import Dataset
 from dinodental.training.building import build_network
-from dinodental.training.cpu import tuned_cpu
 from dinodental.training.plan import make_plan
 from dinodental.training.recipes import build_settings
 from dinodental.training.task import get_task
@@ -97,12 +96,7 @@ def our_step(dataset: Dataset) -> Timed:
     batches = Batches(cfg, dataset.splits["train"], dataset.names, get_task("instance").targets)
     trainer = Trainer(cfg, build_network(cfg).train(), batches)
     trainer.loader, trainer.storage = repeat(batches[0]), EventStorage()
-
-    def step() -> None:
-        with trainer.storage, tuned_cpu():
-            trainer.run_step()
-
-    return lambda _: seconds_of(step)
+    return lambda _: seconds_of(partial(take_step, trainer))
 
 
 def contest(title: str, ours: dict[str, Timed], peers: dict[str, Timed], rounds: list[str]) -> None:

@@ -16,7 +16,9 @@ from dinodental.modeling.tuning import for_prediction
 from dinodental.run import RunInfo
 from dinodental.structures.records import Category, Dataset
 from dinodental.training.building import as_model
+from dinodental.training.cpu import tuned_cpu
 from dinodental.training.recipes import build_settings
+from dinodental.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -55,3 +57,8 @@ def predicting(cfg: CfgNode, network: nn.Module, classes: list[str]) -> Model:
     """The network as ``load`` would give it."""
     spec = spec_of(cfg, list(map(Category, classes, range(len(classes)))))
     return as_model(for_prediction(network), cfg, RunInfo(spec))
+
+
+def take_step(trainer: Trainer) -> None:
+    with trainer.storage, tuned_cpu():
+        trainer.run_step()
