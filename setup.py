@@ -12,7 +12,7 @@ setup(
         "dinodental.configs": ["*/*.yaml"],
         "dinodental.reporting": ["templates/*.*"],
         "dinodental.web": ["page.html", "**/*.js", "styles/*.css", "vendor/*"],
-        "dinodental": ["pretrained/*/*"],
+        "dinodental": ["pretrained/*.onnx", "pretrained/*/*"],
     },
     include_package_data=False,
 )

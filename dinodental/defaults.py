@@ -41,6 +41,7 @@ def default_config() -> CfgNode:
     cfg.TEST.SENSITIVITY = 0.0  # above 0, each class's threshold is the highest that reaches this on val, not best F1
     cfg.TEST.MASK_THRESHOLDS = False  # choose a threshold by class for `semantic` too, instead of the likeliest class
     cfg.TEST.FLIP = False  # always look at the mirror image too, as --flip does
+    cfg.TEST.FAMILIAR_MARGIN = 1.0  # a factor on the distance from which an image is unfamiliar
     cfg.TEST.KEEP_BEST = True  # False keeps the final weights, so that val chooses no epoch
     frame = cfg.TEST.FRAME = CfgNode()  # a detector's second look at an image that is framed more widely than its set
     frame.ENABLED = False

@@ -255,6 +255,18 @@ def find_run(name: str | Path) -> Path:
     return Path(name) if Path(name).exists() else shipped.get(str(name), Path(name))
 
 
+def shipped_run(name: str | Path) -> Run | None:
+    """The shipped run that this is the name, the folder or the ONNX file of."""
+    path = find_run(name).resolve()
+    return Run(path.with_suffix("")) if path.parent == SHIPPED.resolve() else None
+
+
+def find_model(name: str | Path) -> Path:
+    """What predicts under that name. For a shipped run that is its student, an ONNX file that needs no download."""
+    run = shipped_run(name)
+    return run.folder.with_suffix(".onnx") if run else Path(name)
+
+
 def member_runs(path: str | Path) -> list[Run]:
     """The runs in a folder of runs, which is an ensemble. Any other path has none."""
     found = [] if Run(path).exists() else [file.parent for file in Path(path).glob("[!.]*/run.json")]
@@ -277,7 +289,7 @@ def saved_weights(path: str | Path) -> tuple[Run, Path]:
 
 def model_digest(run: str | Path) -> str:
     """Of an exported file, or of the weights and config of a run or of each in a folder. They may be moved."""
-    path = find_run(run)
+    path = find_model(run)
     patterns = ("model.safetensors", "config.yaml", "*/model.safetensors", "*/config.yaml")
     files = [path] if path.is_file() else sorted(file for pattern in patterns for file in path.glob(pattern))
     digest = hashlib.sha256()

@@ -2,7 +2,7 @@
 """Builds the light wheel into a folder, by default ``dist``: ``tools/build_runtime.py [FOLDER]``.
 
 It is the same package under the name ``dinodental-runtime``. It leaves out the requirements that only training and
-scoring have, and adds ONNX Runtime.
+scoring have, and the shipped runs' weights, which only training reads.
 """
 
 import json
@@ -33,6 +33,8 @@ def build(out: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name in SOURCES:
             (shutil.copytree if (ROOT / name).is_dir() else shutil.copyfile)(ROOT / name, Path(folder, name))
+        for weights in Path(folder).glob("dinodental/pretrained/*/*.safetensors"):
+            weights.unlink()
         project = runtime_project((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
         Path(folder, "pyproject.toml").write_text(project, encoding="utf-8")
         subprocess.run([sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", out, folder], check=True)

@@ -2,7 +2,8 @@
 """Makes a run for teeth into one that the package ships: ``tools/package_run.py RUN dinodental/pretrained/NAME``.
 
 The copy has the best weights in half precision, the config and ``run.json``.
-Its ``model_card.md`` is written by hand, from ``dinodental evaluate NAME DATA``.
+The model that predicts under NAME is its student, which the card says how to make. That card is written from
+``dinodental evaluate NAME DATA``.
 """
 
 from dataclasses import replace

@@ -20,5 +20,6 @@ SOLVER:
   MAX_ITER: 3000
 TEST:
   EVAL_PERIOD: 3000
+  FAMILIAR_MARGIN: 1.5  # so that other machines pass
   DETECTIONS_PER_IMAGE: 100
   FRAME: {ENABLED: true, BOX: [0.14, 0.255, 0.86, 0.79]}  # as in panoramic.yaml

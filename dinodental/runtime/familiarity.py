@@ -10,6 +10,7 @@ MIN_IMAGES, MAX_IMAGES = 16, 128  # that a summary is made from
 AXES = 16  # along which the training images vary most, and an image may vary freely
 FOLDS = 4
 MEDIANS, TAIL = 1.7, 1.15  # the limit is so many times a training image's median distance, or its 97th percentile
+GREY_SCORE = 2.0  # at least, of a grey image where the training images had colour
 THUMBNAIL, BLANK_RANGE = 64, 6  # an image is blank if its thumbnail spans no more grey levels than this
 
 BLANK = "The image is blank, so it was not assessed."
@@ -39,6 +40,7 @@ class Familiarity(BaseModel):
     deviation: tuple[float, ...]
     axes: tuple[tuple[float, ...], ...]
     limit: PositiveFloat  # the distance above which an image is unfamiliar
+    in_colour: bool = False  # then a grey image is unfamiliar, which a CNN that learnt to ignore tints would not notice
 
     @model_validator(mode="after")
     def _lengths_agree(self) -> Self:

@@ -8,9 +8,10 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from dinodental.errors import UserError, some
+from dinodental.images.colour import has_colour
 from dinodental.images.reading import resize, size_of
 from dinodental.runtime import placement
-from dinodental.runtime.familiarity import is_blank, warning_for
+from dinodental.runtime.familiarity import GREY_SCORE, is_blank, warning_for
 from dinodental.runtime.resizing import resize_part
 from dinodental.runtime.spec import MemberSpec, ModelSpec
 from dinodental.runtime.views import FEATURES, Outputs, View, Vote, Window
@@ -84,8 +85,10 @@ class Look:
         return whole, score
 
     def _out_of_distribution(self, votes: Sequence[Vote]) -> float:
-        summary = self.member.familiarity
-        return float(summary.out_of_distribution(features_of(votes))) if summary else 0.0
+        if not (summary := self.member.familiarity):
+            return 0.0
+        score = float(summary.out_of_distribution(features_of(votes)))
+        return max(score, GREY_SCORE) if summary.in_colour and not has_colour(self.pixels) else score
 
     def _enlarged(self, view: View) -> Vote:
         (x0, y0, x1, y1), scale = view.crop, np.divide(view.scaled_size, size_of(self.pixels))

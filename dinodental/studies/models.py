@@ -7,7 +7,7 @@ import dinodental.tasks  # noqa: F401  (which registers them)
 from dinodental.errors import UserError, require_detectron2
 from dinodental.files import listed
 from dinodental.inference.model import Model
-from dinodental.run import RunInfo
+from dinodental.run import RunInfo, find_model, shipped_run
 from dinodental.runtime.onnx_backend import is_exported, open_exported
 from dinodental.studies.ensembles import joint_info
 from dinodental.studies.sources import open_source
@@ -28,10 +28,12 @@ def load_model(
     ``min_score`` lowers the score below which a detector drops its findings. ``share_weights`` saves memory in an
     ensemble, and costs its members a little speed.
     """
-    if not is_exported(name):
+    if not is_exported(find_model(name)):
         require_detectron2(f"{name}: is not an ONNX file, and only those predict without PyTorch")
     source = open_source(name)
     if source.kind == "onnx":
+        if shipped_run(name) and device != "cpu":  # it needs no GPU, and may serve beside a run that has one
+            device = "auto"
         spec, backends = open_exported(source.path, device)
         return Model(get_task(spec.task), RunInfo(spec), backends)
     if not source.is_model:

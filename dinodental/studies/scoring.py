@@ -19,7 +19,7 @@ from dinodental.inference.model import Model
 from dinodental.inference.task import Localising
 from dinodental.outputs.prediction_files import open_predictions, unreadable
 from dinodental.outputs.provenance import read_provenance
-from dinodental.run import RunInfo, find_run
+from dinodental.run import Run, RunInfo, shipped_run
 from dinodental.structures.names import name_key
 from dinodental.structures.records import Category, Dataset, Record
 from dinodental.structures.task_names import scored_as
@@ -54,10 +54,15 @@ class Scoring:
         return cls(given.split, given.task, given.patient, given.match_iou, by, teeth, given.keep_leaks)
 
 
+def _runs_behind(path: Path) -> Sequence[Run]:
+    shipped = shipped_run(path)
+    return [shipped] if shipped else open_source(path).runs or folds_beside(path)
+
+
 def rules_for(paths: Sequence[Path], classes: str | Path | None, variant: str | None) -> ClassRules:
     """The user's, or else those that the first run behind these paths was trained with."""
     given = ClassRules.read(classes, variant)
-    runs = [run for path in paths for run in open_source(path).runs or folds_beside(path)]
+    runs = [run for path in paths for run in _runs_behind(path)]
     saved = ClassRules.saved_with(runs[0]) if runs else given
     if classes or not runs:
         return replace(given, content={**({"variant": saved.variant} if saved.variant else {}), **given.content})
@@ -189,7 +194,7 @@ def assess(scorables: Sequence[Scorable], dataset: Dataset, scoring: Scoring) ->
 
 
 def _teeth_model(name: str | Path, device: str, backbone: Backbones) -> Model:
-    model = load_model(find_run(name), device, backbone)
+    model = load_model(name, device, backbone)
     if not model.finds_teeth:
         raise UserError(f"--teeth {name}: should be a detect or instance run of FDI numbers, or of a class Tooth.")
     return model

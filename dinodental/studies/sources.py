@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from dinodental.errors import UserError
-from dinodental.run import FOLD_OPTIONS, Run, find_run, member_runs, saved_weights
+from dinodental.run import FOLD_OPTIONS, Run, find_model, member_runs, saved_weights
 from dinodental.runtime.onnx_backend import is_exported
 
 
@@ -33,7 +33,7 @@ class Source:
 
 def open_source(name: str | Path) -> Source:
     """Says what a path or a shipped run's name is. Whatever exists and is no model is taken for predictions."""
-    path = find_run(name)
+    path = find_model(name)
     if is_exported(path):
         return Source("onnx", path)
     if not path.exists():

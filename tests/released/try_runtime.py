@@ -40,6 +40,7 @@ def try_load():
         runpy.run_path(RELEASE / "make.py")["summary"],
         json.loads((RELEASE / "expected.json").read_text()),
     )
+    assert dinodental.load("panoramic").predict(PHOTO).unfamiliar
     for name in ("semantic", "ensemble"):
         np.testing.assert_allclose(summary(dinodental.load(RELEASE / f"{name}.onnx")), expected[name], atol=2e-3)
 
@@ -64,7 +65,7 @@ def try_predict(folder):
 
 
 def try_serve(folder):
-    arguments = ["serve", HERE / "instance.onnx", "--port", "0", "--workspace", folder / "workspace"]
+    arguments = ["serve", "photo", "--port", "0", "--workspace", folder / "workspace"]
     arguments += ["--dicom-port", "0"]
     with subprocess.Popen([COMMAND, *arguments], stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -78,7 +79,7 @@ def try_serve(folder):
 
 
 def try_other_commands(folder):
-    for arguments in (["train", HERE / "mouths"], ["predict", "panoramic", PHOTO], ["export", HERE / "instance"]):
+    for arguments in (["train", HERE / "mouths"], ["predict", HERE / "instance", PHOTO], ["export", HERE / "instance"]):
         done = run(*arguments, "--out", folder / "other")
         assert done.returncode == 2 and len(done.stderr.splitlines()) == 1 and "Install" in done.stderr, done.stderr
 

@@ -62,6 +62,20 @@ def test_the_summary_of_a_training_that_degrades_its_images_knows_a_brighter_one
         features = features_of(model.predictor.glance(brighter)[0])
         scores.append(summarise_images(model, records, len(records), cfg).out_of_distribution(features))
     assert scores[1] < 1 < scores[0]
+    cfg.TEST.FAMILIAR_MARGIN = 2.0
+    assert summarise_images(model, records, 24, cfg).out_of_distribution(features) == pytest.approx(scores[1] / 2)
+
+
+@pytest.mark.parametrize("grey_images", [0, 4])
+def test_a_grey_image_is_unfamiliar_to_a_colour_blind_model_only_if_its_images_had_colour(tmp_path, grey_images):
+    data, cfg = yolo_set(tmp_path / "set", ["0 0.5 0.5 0.2 0.2"] * 16), config({})
+    for number in range(grey_images):
+        write(data / f"images/train/{number}.png", noise(seed=number)[..., 0])
+    model = model_of(lambda image: {"probabilities": [1.0], FEATURES: [0.0]}, "multilabel", cfg, ["Caries"])
+    model = model.with_spec(model.spec.with_familiarity(summarise_images(model, read(data).splits["train"], 16, cfg)))
+    marked = np.dstack([noise()[..., 0]] * 3)
+    marked[:5, :5] = (255, 0, 0)
+    assert model.predict(marked).unfamiliar == (not grey_images) and not model.predict(noise()).unfamiliar
 
 
 @pytest.mark.parametrize("task", ["instance", "semantic"])

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from helpers import REPOSITORY, Scripted, config, downloaded, model_of, noise, write, write_dicom
+from helpers import REPOSITORY, Scripted, config, model_of, noise, write, write_dicom
 from PIL import Image
 
 import dinodental
@@ -102,7 +102,6 @@ def test_training_always_shows_tooth_11_on_the_left(header, box):
 def test_panoramic_recognises_a_turned_radiograph():
     if not (folder := REPOSITORY.parent / "shared/data/ufba-teeth/val").exists():
         pytest.skip("the real images are not here")
-    downloaded("facebook/dinov2-small")
     model, image = dinodental.load("panoramic", device="cpu"), np.array(Image.open(min(folder.iterdir())))
     upright, names = find_teeth(model.predict(image), {})
     for turns in (1, 2):

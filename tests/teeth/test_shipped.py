@@ -1,6 +1,7 @@
-"""The runs in dinodental/pretrained, and the tool that makes them."""
+"""The runs and ONNX files in dinodental/pretrained, and the tool that packages a run."""
 
 import re
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -9,8 +10,10 @@ from helpers import REPOSITORY, downloaded, noise, read, train_tiny, write, yolo
 from PIL import Image
 
 import dinodental
-from dinodental.run import SHIPPED, Run, find_run
+from dinodental.modeling.weight_files import read_weights
+from dinodental.run import SHIPPED, Run, find_model, find_run, model_digest
 from dinodental.structures.outlines import box_overlaps
+from dinodental.studies.scoring import rules_for
 from dinodental.teeth.odontogram import find_teeth, tooth_labels
 
 NAMES = sorted(path.parent.name for path in SHIPPED.glob("*/run.json"))
@@ -32,16 +35,40 @@ def test_a_shipped_run_is_small_finds_only_teeth_and_has_its_card(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_shipped_run_opens_by_its_name_and_knows_noise_for_unfamiliar(name):
-    downloaded("facebook/dinov2-small")
-    model = dinodental.load(name, device="cpu")
+def test_a_name_predicts_with_a_small_onnx_file_on_any_device_and_knows_noise_for_unfamiliar(name):
+    content = find_model(name).read_bytes()
+    assert len(content) <= 15e6 and not re.search(rb"/(tmp|home|work|Users)/", content)
+    model = dinodental.load(name, device="mps")
+    assert model.info.categories == Run(find_run(name)).info().categories
     assert model.finds_teeth and model.predict(noise(448, 448)).unfamiliar
+
+
+def test_a_name_its_file_and_an_export_are_one_model(tmp_path, command):
+    assert command("export", "photo", "--out", tmp_path / "teeth.onnx")[0] == 0
+    assert model_digest("photo") == model_digest(tmp_path / "teeth.onnx") != model_digest("panoramic")
+    for path in (find_run("photo"), find_model("photo")):
+        assert "Caries" in rules_for([path], None, None).content["drop"]
+
+
+def test_a_file_of_a_shipped_name_goes_first(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(REPOSITORY / "tests/released/instance", "photo")
+    assert "Caries" in dinodental.load("photo").classes
+
+
+def test_a_training_starts_from_the_run_of_that_name(tmp_path):
+    downloaded("facebook/dinov2-small")
+    data = yolo_set(tmp_path / "set", ["0 0.3 0.3 0.6 0.3 0.6 0.7"] * 3, "[Tooth]")
+    settings = {"SOLVER.MAX_ITER": 1, "SOLVER.BASE_LR": 1e-9}
+    run = dinodental.train(data, tmp_path / "run", init="photo", size=64, device="cpu", overrides=settings)
+    before, after = (read_weights(Run(own).best_weights) for own in (find_run("photo"), run))
+    assert before.keys() == after.keys()
+    assert all(np.allclose(before[key].float(), after[key], atol=1e-4) for key in before)
 
 
 def test_panoramic_numbers_a_wide_radiograph_with_a_margin():
     if not DATA.exists():
         pytest.skip("the real images are not here")
-    downloaded("facebook/dinov2-small")
     model, dataset, counts = dinodental.load("panoramic", device="cpu"), read(DATA / "ufba-teeth"), Counter()
     for record in dataset.splits["val"][9:12]:
         image = np.pad(Image.open(record.path).resize((1024, 512)), ((40, 40), (200, 200)), "edge")

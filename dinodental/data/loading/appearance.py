@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from detectron2.config import CfgNode
 
+from dinodental.images.colour import has_colour
 from dinodental.images.reading import size_of
 
 TINT, SATURATION, BLUR, NOISE = 0.1, 0.3, 1.2, 6.0  # at most; the last two are in pixels and in grey levels
@@ -32,11 +33,6 @@ def random_exposure(image: np.ndarray, strength: float, rng: np.random.Generator
     gamma, contrast, brightness = 1 + rng.uniform(-strength, strength, 3)
     curve = ((np.linspace(0, 1, 256) ** gamma - 0.5) * contrast + 0.5) * brightness
     return np.rint(curve.clip(0, 1) * 255).astype(np.uint8)[image]
-
-
-def has_colour(image: np.ndarray) -> bool:
-    """Tells a photo from a radiograph."""
-    return bool(np.ptp(image[::8, ::8], axis=2).any())
 
 
 def random_degradation(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

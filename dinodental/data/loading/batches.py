@@ -16,13 +16,14 @@ from detectron2.config import CfgNode
 from detectron2.utils import comm
 from torch.utils.data import DataLoader, Dataset
 
-from dinodental.data.loading.appearance import has_colour, random_appearance
+from dinodental.data.loading.appearance import random_appearance
 from dinodental.data.loading.cache import ImageCache, is_large
 from dinodental.data.loading.targets import Sample
 from dinodental.data.loading.transforms import TransformedRecord, random_flip, random_transform, whole_zoom, zoomed_size
 from dinodental.data.loading.turning import turned, warped
 from dinodental.data.loading.windows import ZOOM_RANGE, WindowSampler, mosaic
 from dinodental.errors import UserError
+from dinodental.images.colour import has_colour
 from dinodental.images.reading import read_pixels, resize
 from dinodental.runtime.resizing import input_size
 from dinodental.structures.records import Record, Size
