@@ -173,7 +173,7 @@ def test_teeth_come_from_a_model_where_the_labels_have_none(study, monkeypatch):
     boxes = torch.tensor([[x, y, x + width, y + height] for x, y, width, height in TEETH], dtype=torch.float32)
     outputs = {"boxes": boxes, "scores": torch.full((3,), 0.9), "labels": torch.zeros(3, dtype=torch.int64)}
     cfg = config({"INPUT": {"MIN_SIZE_TEST": 50, "MAX_SIZE_TEST": 100}})
-    monkeypatch.setattr(scoring, "load_model", lambda name, *_: model_of(lambda _: outputs, "detect", cfg, [name.name]))
+    monkeypatch.setattr(scoring, "load_model", lambda name, *_: model_of(lambda _: outputs, "detect", cfg, [name]))
     arguments, rules = (root / "found.json", root / "set"), write(root / "rules.yaml", "drop: [Tooth]")
     scores = dinodental.evaluate(*arguments, classes=rules, teeth="Tooth")
     assert scores["by_tooth"] == labelled["by_tooth"] and scores["about"]["teeth"]["found"] == 18
