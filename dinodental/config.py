@@ -64,6 +64,8 @@ RANGES = {
     "MODEL.ROI_HEADS.JITTERED_BOXES": (0, 100),
     "MODEL.ROI_MASK_HEAD.BATCH_SIZE_PER_IMAGE": (0, math.inf),
     "MODEL.SEM_SEG_HEAD.LESION_AREA": (0, math.inf),
+    "SECOND_LOOK.LENGTH": (0, 1000),
+    "SECOND_LOOK.MAX_VIEWS": (1, math.inf),
     "SEED": (0, 2**32 - 1),
     "SOLVER.ACCUMULATE": (1, math.inf),
     "SOLVER.BASE_LR": (0, math.inf),

@@ -43,7 +43,7 @@ def default_config() -> CfgNode:
     cfg.TEST.FLIP = False  # always look at the mirror image too, as --flip does
     cfg.TEST.FAMILIAR_MARGIN = 1.0  # a factor on the distance from which an image is unfamiliar
     cfg.TEST.KEEP_BEST = True  # False keeps the final weights, so that val chooses no epoch
-    frame = cfg.TEST.FRAME = CfgNode()  # a detector's second look at an image that is framed more widely than its set
+    frame = cfg.TEST.FRAME = CfgNode()  # a detector's closer view of an image that is framed more widely than its set
     frame.ENABLED = False
     frame.BOX = (0.0, 0.0, 1.0, 1.0)  # x0, y0, x1, y1: the span of a typical training image's objects, as fractions
     _add_input(cfg)
@@ -186,6 +186,11 @@ def _add_methods(cfg: CfgNode) -> None:
     unlabelled.START = 1 / 3  # the share of the steps that learn from the labelled images alone, if there is no teacher
     unlabelled.SHARE = 0.7  # of the later samples, at most
     unlabelled.INTENSITY = 0.3  # their INPUT.INTENSITY, at least
+
+    look = cfg.SECOND_LOOK = CfgNode()  # a small network, trained last, that judges each lesion again on a crop
+    look.LENGTH = 0.0  # its steps, as a share of the first network's; 0: there is none
+    look.MAX_VIEWS = 1500  # passes of the first network over training images, for its false findings
+    look.WEIGHTS = ""  # of its MobileNetV4: a file, a Hugging Face repository or "random"; empty: timm's
 
     teacher = cfg.TEACHER = CfgNode()
     teacher.RUN = ""  # what --teacher takes

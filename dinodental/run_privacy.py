@@ -10,7 +10,7 @@ from dinodental.runtime.memory import SeenImage, salt_for, salted
 from dinodental.structures.names import name_key, patient_in
 
 # Config keys that may hold a path. A recipient needs the last part of these to know which weights or recipe it was.
-SHORTENED_KEYS = ("MODEL.ENCODER.NAME", "MODEL.ENCODER.WEIGHTS", "RECIPE")
+SHORTENED_KEYS = ("MODEL.ENCODER.NAME", "MODEL.ENCODER.WEIGHTS", "RECIPE", "SECOND_LOOK.WEIGHTS")
 EMPTIED_KEYS = ("MODEL.WEIGHTS", "TEACHER.RUN", "DATASETS.TRAIN", "DATASETS.TEST")
 
 

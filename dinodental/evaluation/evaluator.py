@@ -36,6 +36,15 @@ class Headline(NamedTuple):
     def shown(self) -> list[tuple[str, str]]:
         return [(group, key + self.suffix) for group, key in self.keys]
 
+    def of(self, scores: Scores) -> float | None:
+        """Their mean, as far as they are defined."""
+        values = [value for group, key in self.keys if isinstance(value := scores.get(group, {}).get(key), float)]
+        return sum(values) / len(values) if values else None
+
+    def reaches(self, score: float | None, other: float | None) -> bool:
+        """Whether ``score`` is at least as good as the other, or that one is undefined."""
+        return other is None or (score is not None and (score <= other if self.lower_is_better else score >= other))
+
 
 class Proportion(NamedTuple):
     """A score that is successes over trials, with the number of each in each of N images."""

@@ -8,6 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 from dinodental.evaluation.evaluator import Evaluator, Headline
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, draw_tags
+from dinodental.runtime.second_look import SecondLook
 from dinodental.runtime.spec import MemberSpec, ModelSpec, WindowPlan
 from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Findings, Prediction
@@ -52,7 +53,7 @@ class PredictionTask[P, M](ABC):
         return member.model_copy(update={"preprocessing": whole, "plan": WindowPlan(), "frame": None})
 
     @abstractmethod
-    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec) -> P:
+    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec, second_look: SecondLook | None) -> P:
         """Makes one prediction of all the votes on an image of ``size``."""
 
     @abstractmethod

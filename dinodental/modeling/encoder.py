@@ -153,6 +153,11 @@ class StageEncoder(Encoder):
     def probe(self) -> nn.Module:
         return self.tap
 
+    def keep_stages(self, count: int) -> None:
+        """Removes the later stages, after which ``maps`` gives so many."""
+        self.stages, self.channels = self.stages[:count], self.channels[:count]
+        self.model.prune_intermediate_layers(self.stages)
+
     def maps(self, images: Tensor) -> list[Tensor]:
         maps = self._stages(self.normalise(images))
         self.tap(maps[2].permute(0, 2, 3, 1))

@@ -136,7 +136,7 @@ class NarrowPyramid(nn.Module):
         self.laterals = nn.ModuleList(nn.Conv2d(width, channels, 1) for width in inputs[finest:])
         self.levels = nn.ModuleList(
             nn.Identity() if stride == 4 else nn.Conv2d(channels, channels, 3, padding=1)
-            for stride in STAGE_STRIDES[finest:]
+            for stride in STAGE_STRIDES[finest : len(inputs)]
         )
 
     def forward(self, maps: list[Tensor], images: Tensor) -> list[Tensor]:

@@ -8,8 +8,10 @@ from torch import nn
 
 from dinodental.files import replacing
 from dinodental.modeling.encoder import Encoder
-from dinodental.modeling.weight_files import Weights
+from dinodental.modeling.weight_files import Weights, read_weights
 from dinodental.modeling.weight_layouts import require_fit
+
+SECOND_LOOK = "second_look."  # what that network's keys start with, in the file of the best weights
 
 
 def find_encoder(model: nn.Module) -> tuple[str, Encoder]:
@@ -23,9 +25,28 @@ def own_weights(model: nn.Module) -> Weights:
     return {key: value for key, value in model.state_dict().items() if key not in base}
 
 
-def save_weights(model: nn.Module, path: Path) -> None:
+def _write(weights: Weights, path: Path) -> None:
     with replacing(path) as temporary:
-        temporary.write_bytes(save({key: value.cpu().contiguous() for key, value in own_weights(model).items()}))
+        temporary.write_bytes(save({key: value.cpu().contiguous() for key, value in weights.items()}))
+
+
+def save_weights(model: nn.Module, path: Path) -> None:
+    _write(own_weights(model), path)
+
+
+def first_weights(path: Path) -> Weights:
+    """Those of a run's weight file that are not the second look's."""
+    return {key: value for key, value in read_weights(path).items() if not key.startswith(SECOND_LOOK)}
+
+
+def second_weights(path: Path) -> Weights:
+    weights = read_weights(path).items()
+    return {key.removeprefix(SECOND_LOOK): value for key, value in weights if key.startswith(SECOND_LOOK)}
+
+
+def save_second_look(network: nn.Module, path: Path) -> None:
+    """Puts its weights beside the first network's, so that a run's one file still holds all that it learnt."""
+    _write(first_weights(path) | {SECOND_LOOK + key: value for key, value in own_weights(network).items()}, path)
 
 
 def load_weights(model: nn.Module, weights: Weights, source: Path, keep: Collection[str] = ()) -> None:

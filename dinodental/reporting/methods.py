@@ -53,6 +53,11 @@ def _training(info: RunInfo) -> list[str]:
         sentences.append(f"Windows of {windows.size} pixels, enlarged {windows.zoom:g} times, were fused in.")
     if recipe.get("flip"):
         sentences.append("Each image was also predicted mirrored, and the two results were fused.")
+    if look := info.spec.members[0].second_look:
+        sentences.append(
+            f"A second network (MobileNetV4), trained on crops round the labelled lesions and the first network's "
+            f"false findings, judged each finding of {', '.join(look.classes)} again, and the two were averaged."
+        )
     if recipe.get("final"):
         sentences.append("The final weights were kept.")
     elif info.best:

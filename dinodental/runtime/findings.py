@@ -8,6 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from dinodental.runtime.second_look import SecondLook
 from dinodental.runtime.spec import ModelSpec
 from dinodental.runtime.views import View, Vote
 from dinodental.structures.names import name_key
@@ -164,9 +165,11 @@ def _soft_nms(found: Findings, lesions: Sequence[int]) -> Findings:
     return replace(found, scores=scores).take(np.argsort(-scores, kind="stable"))
 
 
-def fuse_findings(votes: Sequence[Vote], size: Size, spec: ModelSpec) -> Findings:
-    """Merges the votes, keeps the surest, pastes their masks, and applies soft NMS to the plan's lesions."""
+def fuse_findings(votes: Sequence[Vote], size: Size, spec: ModelSpec, second_look: SecondLook | None) -> Findings:
+    """Merges the votes, takes the second look, keeps the surest, pastes their masks, and applies soft NMS."""
     found = merge(votes, size)
+    if second_look:
+        found = Found(*second_look.at_findings(found.boxes.clip(0, size * 2), found.scores, found.labels), *found[2:])
     boxes = found.boxes.clip(0, size * 2).round(2)
     order = np.argsort(-found.scores, kind="stable")
     kept = order[(boxes[order, 2:] > boxes[order, :2]).all(1)][: spec.most_findings]

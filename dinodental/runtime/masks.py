@@ -6,6 +6,7 @@ from itertools import groupby
 import cv2
 import numpy as np
 
+from dinodental.runtime.second_look import SecondLook
 from dinodental.runtime.small_components import lower_small_components
 from dinodental.runtime.spec import ModelSpec
 from dinodental.runtime.views import Vote
@@ -65,8 +66,10 @@ def likeliest_classes(probabilities: np.ndarray, size: Size) -> np.ndarray:
     return labels
 
 
-def fuse_masks(votes: Sequence[Vote], size: Size, spec: ModelSpec) -> Segmentation:
+def fuse_masks(votes: Sequence[Vote], size: Size, spec: ModelSpec, second_look: SecondLook | None) -> Segmentation:
     probabilities = fuse_probabilities(votes, size)
+    if second_look:
+        second_look.at_regions(probabilities)
     lower_small_components(probabilities, votes[0].view.orientation.size(size), spec)
     mask = likeliest_classes(probabilities, size)
     return Segmentation(list(spec.classes), mask, PixelScores.of(probabilities, mask))

@@ -2,22 +2,27 @@
 
 import json
 import os
+from base64 import b64decode
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dinodental.errors import UserError
+from dinodental.runtime.second_look import CROP_OUTPUTS
 from dinodental.runtime.spec import ModelSpec
 from dinodental.runtime.views import Outputs
 
 FORMAT_VERSION = 4
 GRAPH_PARTS = ("node", "input", "output", "initializer", "value_info")
+# The metadata's key for the second looks' graphs. In the main graph, a program that feeds it `image` alone would fail.
+LOOK_GRAPHS = "second_look_graphs"
 
 type Graph = Any  # onnx's ModelProto
 
@@ -49,6 +54,20 @@ class OnnxBackend:
 
     def concurrently(self, most: int) -> AbstractContextManager[int]:
         return nullcontext(min(most, self.session.get_session_options().intra_op_num_threads or os.cpu_count() or 1))
+
+
+@dataclass(frozen=True)
+class OnnxCropBackend:
+    session: Any
+
+    def __call__(self, crops: np.ndarray, boxes: np.ndarray) -> Outputs:
+        return dict(zip(CROP_OUTPUTS, self.session.run(CROP_OUTPUTS, {"crops": crops, "found": boxes}), strict=True))
+
+
+class Exported(NamedTuple):
+    spec: ModelSpec
+    backends: list[OnnxBackend]  # one for each member
+    crop_backends: dict[int, OnnxCropBackend]  # of the members that take a second look
 
 
 def _spec_in(metadata: dict[str, Any], path: Path) -> ModelSpec:
@@ -93,17 +112,20 @@ def _session_starter(path: Path, device: str) -> Callable[[Callable[[], bytes]],
     return start
 
 
-def open_exported(path: Path, device: str = "auto") -> tuple[ModelSpec, list[OnnxBackend]]:
-    """The file's spec, and a backend for each of its members."""
+def open_exported(path: Path, device: str = "auto") -> Exported:
     start = _session_starter(path, device)
     session = start(path.read_bytes)
     try:
         texts = session.get_modelmeta().custom_metadata_map
-        spec = _spec_in({key: json.loads(text) for key, text in texts.items()}, path)
+        metadata = {key: json.loads(text) for key, text in texts.items()}
+        spec = _spec_in(metadata, path)
+        graphs = {i: metadata[LOOK_GRAPHS][i] for i, member in enumerate(spec.members) if member.second_look}
     except (LookupError, TypeError, ValueError):
         raise UserError(f"{path}: lacks the metadata that `dinodental export` writes. Export it with that.") from None
+    crop_backends = {member: OnnxCropBackend(start(partial(b64decode, text))) for member, text in graphs.items()}
     if len(spec.members) == 1:
-        return spec, [OnnxBackend(session)]
+        return Exported(spec, [OnnxBackend(session)], crop_backends)
     del session  # one session would run every member on every view
     joined = require("onnx").load_from_string(path.read_bytes())
-    return spec, [OnnxBackend(start(_member_graph(joined, i).SerializeToString)) for i in range(len(spec.members))]
+    backends = [OnnxBackend(start(_member_graph(joined, i).SerializeToString)) for i in range(len(spec.members))]
+    return Exported(spec, backends, crop_backends)

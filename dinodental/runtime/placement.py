@@ -1,4 +1,4 @@
-"""Where the views of an image lie: tiles, the whole image, the plan's windows, and a second look at another framing.
+"""Where the views of an image lie: tiles, the whole image, the plan's windows, and another framing.
 
 Each function but ``regions`` starts from a view of a whole region, or from the votes on it, and gives further views.
 """
@@ -23,7 +23,7 @@ HINT = 0.2  # the score from which a finding of the whole view gets a window
 HINT_MARGIN = 1 / 16  # of a window
 FRAMED_FROM = 0.3  # the score from which a finding counts for the framing
 MAX_FRAME_ZOOM = 2
-ALIKE = 0.8  # of the image's area: a framing that keeps so much is not worth a second look
+ALIKE = 0.8  # of the image's area: a framing that keeps so much is not worth another view
 
 
 def regions(size: Size, tiles: bool) -> list[Window]:

@@ -1,8 +1,8 @@
 """The way from an image to a prediction: views are placed, a backend runs each, and their votes are fused once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -13,6 +13,7 @@ from dinodental.images.reading import resize, size_of
 from dinodental.runtime import placement
 from dinodental.runtime.familiarity import GREY_SCORE, is_blank, warning_for
 from dinodental.runtime.resizing import resize_part
+from dinodental.runtime.second_look import CropBackend, SecondLook
 from dinodental.runtime.spec import MemberSpec, ModelSpec
 from dinodental.runtime.views import FEATURES, Outputs, View, Vote, Window
 from dinodental.structures.names import name_key
@@ -22,7 +23,7 @@ from dinodental.structures.records import Size
 from dinodental.teeth.laterality import flipped_classes
 
 type Backend = Callable[[np.ndarray], Outputs]  # runs one network on an (H, W, 3) uint8 RGB image, as it is
-type Fusion[P] = Callable[[Sequence[Vote], Size, ModelSpec], P]  # to the prediction for an image of that size
+type Fusion[P] = Callable[[Sequence[Vote], Size, ModelSpec, SecondLook | None], P]  # for an image of that size
 
 
 @runtime_checkable
@@ -106,6 +107,7 @@ class Predictor[P: Prediction]:
     spec: ModelSpec
     backends: Sequence[Backend]
     fuse: Fusion[P]
+    crop_backends: Mapping[int, CropBackend] = field(default_factory=dict)  # of the members that take a second look
 
     def __call__(
         self, image: np.ndarray, orientation: Orientation = UNCHANGED, size: Size | None = None, min_score: float = 0
@@ -117,11 +119,13 @@ class Predictor[P: Prediction]:
         """
         size = size or size_of(image)
         votes, score = self.votes(image, orientation, size)
-        if min_score and len(votes) == 1 and "scores" in votes[0].outputs:  # of several votes, a weak one counts too
+        networks = [(m.second_look, self.crop_backends[i]) for i, m in enumerate(self.spec.members) if m.second_look]
+        if min_score and len(votes) == 1 and not networks and "scores" in votes[0].outputs:  # or a weak one may rise
             outputs = votes[0].outputs
             kept = {name: own[outputs["scores"] >= min_score] for name, own in outputs.items() if name != FEATURES}
             votes = [replace(votes[0], outputs=outputs | kept)]
-        prediction = self.fuse(votes, size, self.spec)
+        second_look = SecondLook(networks, self.spec.classes, image, size, orientation) if networks else None
+        prediction = self.fuse(votes, size, self.spec, second_look)
         return replace(prediction, message=warning_for(score), out_of_distribution=score, orientation=orientation)
 
     def votes(self, image: np.ndarray, orientation: Orientation, size: Size) -> tuple[list[Vote], float]:

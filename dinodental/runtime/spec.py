@@ -60,6 +60,13 @@ class WindowPlan(Frozen):
         return bool(self.zoom) and not self.one_pass
 
 
+class LookSpec(Frozen):
+    """The second look at each lesion, by a small network of its own."""
+
+    classes: tuple[str, ...] = Field(min_length=1)  # the lesions, in the order of its outputs
+    lesion_size: float = Field(gt=0, le=1)  # the smallest class's median, as a share of the root of the image's area
+
+
 class MemberSpec(Frozen):
     """One network, and the views that it is shown. A run has one member, and an ensemble has several."""
 
@@ -68,6 +75,7 @@ class MemberSpec(Frozen):
     plan: WindowPlan = WindowPlan()
     frame: Region | None = None  # where objects lay in its training images, if a detector looks again at that framing
     familiarity: Familiarity | None = None
+    second_look: LookSpec | None = None
 
     def whole_size(self, size: Size) -> Size:
         """The size at which the network sees a whole image of ``size``."""
@@ -143,8 +151,14 @@ class ModelSpec(Calibration):
         return self.model_copy(update={**dict(chosen), "other_views": others})
 
     def with_familiarity(self, familiarity: Familiarity | None) -> Self:
+        return self._with_member(familiarity=familiarity)
+
+    def with_second_look(self, second_look: LookSpec | None) -> Self:
+        return self._with_member(second_look=second_look)
+
+    def _with_member(self, **update: Any) -> Self:
         (member,) = self.members
-        return self.model_copy(update={"members": (member.model_copy(update={"familiarity": familiarity}),)})
+        return self.model_copy(update={"members": (member.model_copy(update=update),)})
 
     def shareable(self) -> Self:
         """The spec as ONNX and predictions files carry it, with nothing that could be traced to a patient's id."""

@@ -34,8 +34,8 @@ def load_model(
     if source.kind == "onnx":
         if shipped_run(name) and device != "cpu":  # it needs no GPU, and may serve beside a run that has one
             device = "auto"
-        spec, backends = open_exported(source.path, device)
-        return Model(get_task(spec.task), RunInfo(spec), backends)
+        spec, backends, crop_backends = open_exported(source.path, device)
+        return Model(get_task(spec.task), RunInfo(spec), backends, crop_backends)
     if not source.is_model:
         raise UserError(f"{name}: is not a run folder (it has no run.json). Give the --out folder of a training.")
     from dinodental.training.building import SharedBases, open_model
@@ -52,4 +52,5 @@ def load_model(
     if source.run:
         return models[0]
     info = joint_info(source, [model.info for model in models])
-    return Model(models[0].definition, info, [model.backends[0] for model in models])
+    crop_backends = {member: model.crop_backends[0] for member, model in enumerate(models) if model.crop_backends}
+    return Model(models[0].definition, info, [model.backends[0] for model in models], crop_backends)

@@ -16,6 +16,7 @@ from dinodental.evaluation.evaluator import Headline
 from dinodental.outputs.probabilities_file import ProbabilitiesWriter
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, draw_classification
+from dinodental.runtime.second_look import SecondLook
 from dinodental.runtime.spec import ModelSpec
 from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Classification
@@ -52,7 +53,9 @@ class Classifying(Task[Classification, Match]):
         present = np.isin(range(cfg.MODEL.CLASSIFIER.NUM_CLASSES), list(transformed.record.labels))
         return {"labels": torch.from_numpy(present)}
 
-    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec) -> Classification:
+    def fuse(
+        self, votes: Sequence[Vote], size: Size, spec: ModelSpec, second_look: SecondLook | None
+    ) -> Classification:
         mean = np.mean([vote.outputs["probabilities"] for vote in votes], 0, dtype=float)
         return Classification(list(spec.classes), mean, self.present_from)
 

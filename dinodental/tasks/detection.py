@@ -16,6 +16,7 @@ from dinodental.outputs.findings_file import FindingsWriter
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, draw_findings
 from dinodental.runtime.findings import fuse_findings
+from dinodental.runtime.second_look import SecondLook
 from dinodental.runtime.spec import MemberSpec, ModelSpec
 from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Findings
@@ -62,8 +63,8 @@ class Detection(Task[Findings, Match]):
     def usable_views(self, member: MemberSpec) -> MemberSpec:
         return member
 
-    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec) -> Findings:
-        return fuse_findings(votes, size, spec)
+    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec, second_look: SecondLook | None) -> Findings:
+        return fuse_findings(votes, size, spec, second_look)
 
     def above(self, prediction: Findings, thresholds: Mapping[str, float]) -> Findings:
         return prediction.above(thresholds)

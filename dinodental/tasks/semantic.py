@@ -17,6 +17,7 @@ from dinodental.outputs.masks_folder import MasksWriter
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay, draw_segmentation
 from dinodental.runtime.masks import fuse_masks
+from dinodental.runtime.second_look import SecondLook
 from dinodental.runtime.spec import MemberSpec, ModelSpec
 from dinodental.runtime.views import Vote
 from dinodental.structures.names import name_key
@@ -73,8 +74,8 @@ class Semantic(Task[Segmentation, MaskMatch]):
     def usable_views(self, member: MemberSpec) -> MemberSpec:
         return member.model_copy(update={"frame": None})
 
-    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec) -> Segmentation:
-        return fuse_masks(votes, size, spec)
+    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec, second_look: SecondLook | None) -> Segmentation:
+        return fuse_masks(votes, size, spec, second_look)
 
     def above(self, prediction: Segmentation, thresholds: Mapping[str, float]) -> Segmentation:
         return prediction.above(thresholds)

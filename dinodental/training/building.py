@@ -14,13 +14,14 @@ from dinodental.errors import UserError
 from dinodental.inference.model import Model
 from dinodental.modeling.backend import TorchBackend
 from dinodental.modeling.encoder import Encoder
+from dinodental.modeling.lesion_network import LesionNetwork, TorchCropBackend
 from dinodental.modeling.names import weights_for
 from dinodental.modeling.precision import choose_device
-from dinodental.modeling.saved import find_encoder, load_weights
+from dinodental.modeling.saved import find_encoder, first_weights, load_weights, second_weights
 from dinodental.modeling.tuning import for_prediction
-from dinodental.modeling.weight_files import Weights, read_weights
+from dinodental.modeling.weight_files import Weights
 from dinodental.run import Run, RunInfo
-from dinodental.runtime.spec import ModelSpec
+from dinodental.runtime.spec import LookSpec, ModelSpec
 from dinodental.training.task import get_task
 
 # Our subclasses of Detectron2's parts. They differ only in not learning ignored regions as background.
@@ -44,6 +45,12 @@ def build_network(cfg: CfgNode) -> nn.Module:
 
 def as_model(network: nn.Module, cfg: CfgNode, info: RunInfo) -> Model:
     return Model(get_task(info.task), info, [TorchBackend(network, cfg)])
+
+
+def with_second_look(model: Model, spec: LookSpec, network: LesionNetwork, cfg: CfgNode) -> Model:
+    """After this, ``network`` can only predict."""
+    backend = TorchCropBackend(for_prediction(network), cfg)
+    return replace(model.with_spec(model.spec.with_second_look(spec)), crop_backends={0: backend})
 
 
 def require_same_base(network: nn.Module, cfg: CfgNode, run: Run, info: RunInfo) -> None:
@@ -78,6 +85,7 @@ def _on_its_base(run: Run, info: RunInfo, cfg: CfgNode, backbones: Sequence[str 
 def _as_configured(run: Run, stored: ModelSpec, cfg: CfgNode) -> ModelSpec:
     """The stored spec, with the views of ``cfg`` if someone has changed those."""
     views = spec_of(cfg, stored.categories).with_familiarity(stored.members[0].familiarity)
+    views = views.with_second_look(stored.members[0].second_look if cfg.SECOND_LOOK.LENGTH else None)
     update = {name: getattr(views, name) for name in ("members", "flip", "most_findings")}
     if (spec := stored.model_copy(update=update)) != stored and stored.thresholds:
         warn(
@@ -99,7 +107,7 @@ def open_model(
     info = run.info_for(weights)
     cfg.MODEL.DEVICE = device
     network = _on_its_base(run, info, cfg, backbones)
-    load_weights(network, read_weights(weights), weights)
+    load_weights(network, first_weights(weights), weights)
     if bases is None:
         for_prediction(network)
     else:
@@ -107,7 +115,12 @@ def open_model(
     spec, is_best = _as_configured(run, info.spec, cfg), (info.best or {}).get("step") == info.steps
     if not (weights == run.best_weights or is_best or cfg.MODEL.ENCODER.TUNING == "frozen"):
         spec = spec.with_familiarity(None)  # which summarises the features of the best weights
-    return as_model(network.eval(), cfg, replace(info, spec=spec))
+    model = as_model(network.eval(), cfg, replace(info, spec=spec))
+    if not (look := spec.members[0].second_look):
+        return model
+    second = LesionNetwork(len(look.classes), "random").to(next(network.parameters()).device)
+    load_weights(second, second_weights(run.best_weights), run.best_weights)
+    return with_second_look(model, look, second, cfg)
 
 
 def _share_base(encoder: Encoder, bases: SharedBases) -> None:

@@ -3,6 +3,7 @@
 import io
 import json
 import warnings
+from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,9 +20,11 @@ from dinodental.files import replacing
 from dinodental.images.reading import resize
 from dinodental.inference.model import Model
 from dinodental.modeling.backend import TorchBackend
+from dinodental.modeling.lesion_network import TorchCropBackend
 from dinodental.modeling.tracing import OPSET, traceable
 from dinodental.run import installed_versions
-from dinodental.runtime.onnx_backend import FORMAT_VERSION, Graph, open_exported, require
+from dinodental.runtime.onnx_backend import FORMAT_VERSION, LOOK_GRAPHS, Graph, open_exported, require
+from dinodental.runtime.second_look import CROP, CROP_OUTPUTS, CropBackend
 from dinodental.runtime.spec import MemberSpec, ModelSpec
 from dinodental.runtime.views import FEATURES, Outputs
 from dinodental.training.onnx_graphs import quantised, side_by_side
@@ -65,48 +68,71 @@ def agree(ours: Outputs, theirs: Outputs) -> bool:
     return True
 
 
-def _trace(backend: TorchBackend, image: np.ndarray, outputs: Outputs) -> bytes:
-    """``outputs`` are the backend's for that image."""
-    axes: dict[str, Any] = {name: {0: "findings"} for name in outputs.keys() - {FEATURES, "probabilities"}}
-    if "probabilities" in outputs and outputs["probabilities"].ndim == 3:
-        axes["probabilities"] = {1: "height", 2: "width"}
+def _trace(network: nn.Module, inputs: Outputs, outputs: Sequence[str], axes: dict[str, Any], subject: str) -> Graph:
     buffer = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"), torch.no_grad(), traceable(flat := Flat(backend).eval()):
-        torch.onnx.export(
-            flat,
-            (torch.tensor(image),),
-            buffer,  # type: ignore[arg-type]
-            input_names=["image"],
-            output_names=list(outputs),
-            dynamic_axes={"image": {0: "height", 1: "width"}, **axes},
-            opset_version=OPSET,
-            dynamo=False,  # which cannot follow Detectron2's R-CNN
-        )
-    return buffer.getvalue()
-
-
-def _graph(backend: TorchBackend, image: np.ndarray, outputs: Outputs, subject: str) -> Graph:
     try:
-        graph = require("onnx").load_from_string(_trace(backend, image, outputs))
+        with warnings.catch_warnings(action="ignore"), torch.no_grad(), traceable(network):
+            torch.onnx.export(
+                network,
+                tuple(map(torch.tensor, inputs.values())),
+                buffer,  # type: ignore[arg-type]
+                input_names=list(inputs),
+                output_names=outputs,
+                dynamic_axes=axes,
+                opset_version=OPSET,
+                dynamo=False,  # which cannot follow Detectron2's R-CNN
+            )
     except (RuntimeError, TypeError, AssertionError) as error:
         raise UserError(f"{subject} cannot be exported ({str(error).splitlines()[0][:150]}).") from error
+    graph = require("onnx").load_from_string(buffer.getvalue())
     for node in graph.graph.node:
         node.doc_string = ""  # which holds this machine's paths
     return graph
 
 
-def _content(spec: ModelSpec, graphs: Sequence[Graph], run: Path) -> bytes:
-    if sum(graph.ByteSize() for graph in graphs) > MAX_BYTES:
+def _graph(backend: TorchBackend, image: np.ndarray, outputs: Outputs, subject: str) -> Graph:
+    """``outputs`` are the backend's for that image."""
+    axes: dict[str, Any] = {name: {0: "findings"} for name in outputs.keys() - {FEATURES, "probabilities"}}
+    if "probabilities" in outputs and outputs["probabilities"].ndim == 3:
+        axes["probabilities"] = {1: "height", 2: "width"}
+    axes["image"] = {0: "height", 1: "width"}
+    return _trace(Flat(backend).eval(), {"image": image}, list(outputs), axes, subject)
+
+
+def _crop_probe(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Drawn mouths as crops, and a box in each."""
+    rng = np.random.default_rng(count)
+    crops = np.stack([resize(draw_mouth(rng, True)[0], (CROP, CROP)) for _ in range(count)])
+    return crops, (CROP / 2 + rng.uniform(4, CROP / 4, (count, 4)) * [-1, -1, 1, 1]).astype(np.float32)
+
+
+def _look_graph(backend: CropBackend | None, subject: str) -> str | None:
+    """A member's second look, as the metadata holds it."""
+    if not isinstance(backend, TorchCropBackend):
+        return None
+    inputs = dict(zip(("crops", "found"), _crop_probe(2), strict=True))
+    axes = {name: {0: "lesions"} for name in (*inputs, *CROP_OUTPUTS)}
+    return b64encode(_trace(backend.network, inputs, CROP_OUTPUTS, axes, subject).SerializeToString()).decode()
+
+
+def _content(spec: ModelSpec, graphs: Sequence[Graph], looks: Sequence[str | None], run: Path) -> bytes:
+    if sum(graph.ByteSize() for graph in graphs) + sum(len(look or "") for look in looks) > MAX_BYTES:
         raise UserError(f"{run}: its runs are above the 2 GB of one ONNX file. Export each of them, or fewer.")
     graph = side_by_side(graphs) if len(graphs) > 1 else graphs[0]
     metadata = {"format_version": FORMAT_VERSION, **spec.to_json(), "versions": installed_versions()}
+    if any(looks):
+        metadata[LOOK_GRAPHS] = looks
     require("onnx").helper.set_model_props(graph, {key: json.dumps(value) for key, value in metadata.items()})
     return graph.SerializeToString()
 
 
-def _check(file: Path, expected: Sequence[list[Outputs]], subject: str, exact: bool) -> None:
+def _check(file: Path, model: Model, expected: Sequence[list[Outputs]], subject: str, exact: bool) -> None:
     """Requires each member to run on its probes, and if ``exact`` to give the expected outputs."""
-    spec, backends = open_exported(file, "cpu")
+    spec, backends, crop_backends = open_exported(file, "cpu")
+    for index, crop_backend in crop_backends.items():
+        ours, theirs = (own(*_crop_probe(3)) for own in (model.crop_backends[index], crop_backend))
+        if any(np.abs(ours[key] - theirs[key]).max() > (PIXELS if key == "boxes" else SCORE) for key in ours):
+            raise UserError(f"{subject}: its second look as ONNX does not give PyTorch's result. Nothing was written.")
     for member, backend, outputs in zip(spec.members, backends, expected, strict=True):
         for image, wanted in zip(_probes(member), outputs, strict=True):
             failure = f"{subject} as ONNX does not give PyTorch's result at {image.shape[1]} x {image.shape[0]}"
@@ -128,7 +154,7 @@ def _inputs_of(model: Model, member: int, images: Sequence[Path], run: Path) -> 
         shown.append(pixels)
         return model.backends[member](pixels)
 
-    spec = model.spec.model_copy(update={"members": model.spec.members[member : member + 1]})
+    spec = model.spec.model_copy(update={"members": model.spec.members[member : member + 1]}).with_second_look(None)
     alone = replace(model.with_spec(spec), backends=[recording])
     for path in track(images, "Calibrating"):
         alone.predict(path)
@@ -146,13 +172,14 @@ def write_onnx(model: Model, run: Path, out: Path, int8: bool, images: Sequence[
         backend.cfg.SOLVER.AMP.ENABLED = False
         expected.append(list(map(backend, probes := _probes(member))))
         graphs.append(_graph(backend, probes[0], expected[-1][0], subject))
+    looks = [_look_graph(model.crop_backends.get(member), subject) for member in range(len(graphs))]
     with replacing(out) as temporary:
-        temporary.write_bytes(_content(model.spec, graphs, run))
-        _check(temporary, expected, subject, exact=True)
+        temporary.write_bytes(_content(model.spec, graphs, looks, run))
+        _check(temporary, model, expected, subject, exact=True)
         if int8:
             graphs = [quantised(own, _inputs_of(model, member, images, run)) for member, own in enumerate(graphs)]
-            temporary.write_bytes(_content(model.spec, graphs, run))
-            _check(temporary, expected, subject, exact=False)
+            temporary.write_bytes(_content(model.spec, graphs, looks, run))
+            _check(temporary, model, expected, subject, exact=False)
     rounded = "Its int8 layers move the scores a little."
     exact = f"It gives PyTorch's fp32 results at {len(expected[0])} sizes."
     say(f"Wrote {out} ({out.stat().st_size / 1e6:.0f} MB). {rounded if int8 else exact}")

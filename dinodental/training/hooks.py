@@ -39,7 +39,6 @@ class Validation(HookBase):
     ) -> None:
         self.run, self.info, self.period = run, info, period
         self.validate, self.headline, self.keep = validate, headline, keep
-        self.sign = -1 if headline.lower_is_better else 1
 
     def after_step(self) -> None:
         if not is_due(self.trainer, self.period):
@@ -53,13 +52,10 @@ class Validation(HookBase):
             f"{g}/{k}": value for g, values in scores.items() for k, value in values.items() if isinstance(value, float)
         }
         self.trainer.storage.put_scalars(**defined, smoothing_hint=False)
-        values = [defined[name] for name in map("/".join, self.headline.keys) if name in defined]
-        score = sum(values) / len(values) if values else None
-        best, done = self.info.best, self.trainer.iter + 1
-        # On a tie, or with nothing to score, the longer-trained weights win.
-        is_best = (
-            best is None or best["score"] is None or (score is not None and self.sign * (score - best["score"]) >= 0)
-        )
+        score, best, done = self.headline.of(scores), self.info.best, self.trainer.iter + 1
+        is_best = best is None or self.headline.reaches(
+            score, best["score"]
+        )  # on a tie, the longer-trained weights win
         if is_best:
             self.info.best = {"step": done, "score": score}
             save_weights(self.trainer.model, self.run.best_weights)

@@ -28,7 +28,8 @@ from dinodental.structures.records import Dataset, Record
 from dinodental.structures.task_names import PRETRAIN
 from dinodental.training.devices import Devices, join_torchrun
 from dinodental.training.distillation import require_fitting_teacher
-from dinodental.training.fitting import Job, fit
+from dinodental.training.fitting import fit
+from dinodental.training.job import Job
 from dinodental.training.label_digests import digest_labels, digest_outlines
 from dinodental.training.plan import Plan, make_plan
 from dinodental.training.recipes import build_settings, settings_of, unplanned_config

@@ -5,8 +5,7 @@ from torch import nn
 
 from dinodental.errors import UserError
 from dinodental.modeling.abilities import HasOutputLayers
-from dinodental.modeling.saved import find_encoder, load_weights, own_weights
-from dinodental.modeling.weight_files import read_weights
+from dinodental.modeling.saved import find_encoder, first_weights, load_weights, own_weights
 from dinodental.run import RunInfo, saved_weights
 from dinodental.structures.names import name_key
 from dinodental.training.building import require_same_base
@@ -16,7 +15,7 @@ from dinodental.training.task import get_task
 def start_from_run(network: nn.Module, cfg: CfgNode, info: RunInfo) -> str:
     """Loads what still applies of the run in MODEL.WEIGHTS, and says what that was."""
     run, path = saved_weights(cfg.MODEL.WEIGHTS)
-    saved, earlier, weights, task = run.config(), run.info(), read_weights(path), get_task(info.task)
+    saved, earlier, weights, task = run.config(), run.info(), first_weights(path), get_task(info.task)
     require_same_base(network, cfg, run, earlier)
     same_classes = list(map(name_key, earlier.classes)) == list(map(name_key, info.classes))
     if saved.MODEL.META_ARCHITECTURE != cfg.MODEL.META_ARCHITECTURE:

@@ -24,6 +24,7 @@ from dinodental.modeling.saved import own_weights
 from dinodental.modeling.weight_files import Weights
 from dinodental.reporting.canvas import Picture
 from dinodental.reporting.overlays import Overlay
+from dinodental.runtime.second_look import SecondLook
 from dinodental.runtime.spec import ModelSpec
 from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Prediction
@@ -158,7 +159,7 @@ class Pretraining(Task[Structure, Summary]):
     def targets(self, transformed: TransformedRecord, cfg: CfgNode) -> Sample:
         return {}
 
-    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec) -> Structure:
+    def fuse(self, votes: Sequence[Vote], size: Size, spec: ModelSpec, second_look: SecondLook | None) -> Structure:
         return Structure(votes[0].outputs["structure"], votes[0].outputs["target"])
 
     def match(self, record: Record, prediction: Structure, classes: Sequence[str]) -> Summary:

@@ -12,8 +12,9 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import torch
-from helpers import DETR, noise, read
+from helpers import DETR, noise, read, train_tiny
 from pretend_gpu import device
 from training.steps import MODELS, SETTINGS, take_step, tiny_trainer
 
@@ -21,7 +22,7 @@ import dinodental
 from dinodental.api.pretraining import pretrain
 from dinodental.data.drawn import write_mouths
 from dinodental.modeling.saved import find_encoder
-from dinodental.training import fitting
+from dinodental.training import finishing, fitting, second_look
 from dinodental.training.trainer import Trainer
 
 FOLDER = Path(sys.argv[1])
@@ -50,7 +51,7 @@ def whole_life(name):
     task, config, settings = MODELS[name]
     run, steps = FOLDER / name, []
     train = partial(pretrain, [DATA]) if task == "pretrain" else partial(dinodental.train, DATA, task=task)
-    with watching_steps(steps), mock.patch.object(fitting, "_finish"):
+    with watching_steps(steps), mock.patch.object(fitting, "finish"):
         with device.pretend_gpu(has_bf16=True):
             train(run, config=config, size=64, batch=2, overrides=SETTINGS | settings)
         with device.pretend_gpu(has_bf16=False):
@@ -68,9 +69,25 @@ def distilled():
     write_mouths(FOLDER / "bare", {"train": 1}, seed=5)
     options, steps = {"teacher": FOLDER / "mask-rcnn", "unlabelled": FOLDER / "bare", "size": 64, "batch": 2}, []
     settings = SETTINGS | {"MODEL.ENCODER.ARGS": {}, "MODEL.ENCODER.NAME": "test_efficientnet"}
-    with watching_steps(steps), mock.patch.object(fitting, "_finish"), device.pretend_gpu(has_bf16=True):
+    with watching_steps(steps), mock.patch.object(fitting, "finish"), device.pretend_gpu(has_bf16=True):
         dinodental.train(DATA, FOLDER / "fast", config="fast", overrides=settings, **options)
     return steps[0]
+
+
+def looked_twice():
+    """The second look trains with bf16, and predicts on a T4 as on a CPU."""
+    run, settings = FOLDER / "twice", {"SECOND_LOOK.LENGTH": 1, "TEST.KEEP_BEST": False}
+    limits = mock.patch.multiple(second_look, FEWEST_STEPS=1, FEWEST_LESIONS=1, MIN_OBJECTS=1, BATCH=4)
+    with limits, mock.patch.object(finishing, "report"), device.pretend_gpu(has_bf16=True):
+        train_tiny(DATA, run, settings, task="detect", device="auto")
+    inputs = noise(96, 96)[None], np.array([[30, 40, 60, 55]], np.float32)
+    with device.pretend_gpu(has_bf16=False):
+        backend = dinodental.load(run).crop_backends[0]
+        on_gpu, place = backend(*inputs), next(backend.network.parameters()).device.type
+    backend = dinodental.load(run, device="cpu").crop_backends[0]
+    backend.cfg.SOLVER.AMP.ENABLED = False
+    torch.testing.assert_close(on_gpu, backend(*inputs), atol=1e-3, rtol=1e-3)
+    return {"device": place}
 
 
 def one_step(config, task, settings, change=None):
@@ -127,6 +144,7 @@ def faults_are_caught():
 SCENARIOS = {
     **{name: partial(whole_life, name) for name in MODELS},
     "distilled": distilled,
+    "looked twice": looked_twice,
     "waits": waits_of_detr,
     "faults": faults_are_caught,
     "large gradients": partial(in_fp16_and_fp32, "default", "multilabel", {}, overflow_the_gradients),

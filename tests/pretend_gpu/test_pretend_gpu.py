@@ -77,6 +77,10 @@ def test_the_fast_recipe_learns_from_a_teacher(outcome):
     assert outcome("distilled")["device"] == "cuda" and outcome("distilled")["grad_norm"] > 0
 
 
+def test_the_second_look_trains_and_predicts_as_on_a_cpu(outcome):
+    assert outcome("looked twice")["device"] == "cuda"
+
+
 def test_caries_detr_waits_fewer_than_30_times_a_step(outcome):
     for step in (outcome("waits"), outcome("caries-detr")["steps"][0]):
         assert 0 < sum(step["waits"].values()) < 30, step["waits"]

@@ -114,4 +114,4 @@ def test_a_plan_lowers_a_second_box_on_a_lesion_and_leaves_neighbouring_teeth_al
     }
     model = model_of(lambda pixels: outputs, "detect", planned(ZOOM=zoom, CLASSES=["Caries"]), ["Caries", "Tooth"])
     whole, _ = model.predictor.glance(np.zeros((100, 150, 3), np.uint8))
-    assert model.predictor.fuse(whole, (150, 100), model.spec).scores.tolist() == pytest.approx(expected)
+    assert model.predictor.fuse(whole, (150, 100), model.spec, None).scores.tolist() == pytest.approx(expected)

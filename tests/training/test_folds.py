@@ -17,7 +17,7 @@ from dinodental.config import flatten
 from dinodental.data.drawn import write_mouths
 from dinodental.evaluation.evaluator import choose_threshold
 from dinodental.run import member_runs
-from dinodental.training import fitting, folds
+from dinodental.training import finishing, folds
 from dinodental.training.devices import Devices
 from dinodental.training.trainer import Trainer
 
@@ -30,7 +30,7 @@ def rows_of(path):
 def no_report_of_each_fold(monkeypatch, runs):
     """They are ordinary runs' reports, and would take most of the time."""
     runs("multilabel")  # which other tests share, so it must have its report
-    monkeypatch.setattr(fitting, "report", lambda assessment, point, out, run: write(run.report, ""))
+    monkeypatch.setattr(finishing, "report", lambda assessment, point, out, run: write(run.report, ""))
 
 
 def test_the_pages_commands_with_a_training_that_is_killed_in_its_third_fold(tmp_path, monkeypatch, command):

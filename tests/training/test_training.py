@@ -19,7 +19,7 @@ from training.steps import FP32, MODELS, take_step, tiny_trainer, uneven_records
 
 import dinodental
 from dinodental.errors import Stopped
-from dinodental.training import devices, fitting, hooks
+from dinodental.training import devices, finishing, fitting, hooks
 from dinodental.training.solver import Schedule
 from dinodental.training.trainer import Trainer
 
@@ -85,7 +85,7 @@ def test_five_and_five_steps_equal_ten(tmp_path, mouths, monkeypatch, capsys, ta
 
 def test_the_best_score_outlives_a_resume(tmp_path, mouths, monkeypatch):
     scores = iter([80.0, 10.0])
-    monkeypatch.setattr(fitting, "point_scores", lambda *_: {"bbox": {"AP": next(scores)}})
+    monkeypatch.setattr(finishing, "point_scores", lambda *_: {"bbox": {"AP": next(scores)}})
     run = train_tiny(mouths(), tmp_path / "run", task="detect")
     shutil.copy(run / "last.safetensors", tmp_path / "first")
     dinodental.train(mouths(), run, resume=True, overrides={"SOLVER.MAX_ITER": 3})
@@ -213,7 +213,7 @@ def test_the_default_recipe_from_a_local_dinov3_file(tmp_path, mouths, monkeypat
         transformers.DINOv3ViTModel(settings).save_pretrained(tmp_path / name)
     image, trained = mouths() / "val/images/mouth000.jpg", []
     with monkeypatch.context() as patch:
-        patch.setattr(fitting, "_finish", lambda job, task, model: trained.append(model.predict(image)))
+        patch.setattr(fitting, "finish", lambda job, model, lesson: trained.append(model.predict(image)))
         options = {"backbone": tmp_path / "base/model.safetensors", "size": 64, "epochs": 1, "overrides": TINY_HEADS}
         run = dinodental.train(mouths(), tmp_path / "run", **options)
     assert "--config quick" in capsys.readouterr().out

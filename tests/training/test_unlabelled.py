@@ -20,7 +20,7 @@ from dinodental.images.class_maps import UNSCORED, class_map
 from dinodental.structures.pixel_scores import PixelScores
 from dinodental.structures.predictions import Classification, Findings, Segmentation
 from dinodental.structures.records import Annotation, Dataset, Record
-from dinodental.training import fitting
+from dinodental.training import finishing
 from dinodental.training.pseudo_labels import ClassLabeller, MaskLabeller, ObjectLabeller
 from dinodental.training.self_training import SelfTraining
 
@@ -139,7 +139,7 @@ def test_a_resumed_self_training_equals_an_unbroken_one_and_labels_only_once(tmp
 
 def test_the_labelled_stage_is_kept_where_it_scores_better(tmp_path, mouths, bare, monkeypatch, capsys):
     scores = iter([80.0, 10.0, 20.0])
-    monkeypatch.setattr(fitting, "point_scores", lambda *_: {"bbox": {"AP": next(scores)}})
+    monkeypatch.setattr(finishing, "point_scores", lambda *_: {"bbox": {"AP": next(scores)}})
     run = train_tiny(mouths(), tmp_path / "run", SIX_STEPS, task="detect", unlabelled=bare)
     assert info_of(run)["best"] == {"step": 4, "score": 80} and "did not raise the score" in capsys.readouterr().err
     monkeypatch.undo()

@@ -1,0 +1,162 @@
+"""The second look: a small network of its own judges each lesion again, on a crop round it.
+
+It errs otherwise than the first network does, and is cheap enough to see each crop at two scales and four ways up.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from dinodental.images.reading import size_of
+from dinodental.runtime.spec import LookSpec
+from dinodental.runtime.views import Outputs
+from dinodental.structures.names import name_key
+from dinodental.structures.orientation import Orientation
+from dinodental.structures.records import Size
+
+CROP = 96  # pixels on a side of the network's input
+CONTEXT, LEAST_CONTEXT = 4.5, 2  # a crop's side over its lesion's longer one: for a median lesion, and at least
+SMALLEST = 0.25  # of a median lesion; a smaller one is enlarged no further
+ZOOMS = (0.9, 1.15)
+MOST_LESIONS = 32  # of an image, the surest, get a second look
+SCORE_WEIGHT, BOX_WEIGHT, MASK_WEIGHT = 0.5, 0.5, 0.5  # of the second look, against the first
+REGION_FROM = 0.1  # the probability from which a mask's region is looked at
+CROP_OUTPUTS = ["scores", "boxes", "masks"]
+
+type CropBackend = Callable[[np.ndarray, np.ndarray], Outputs]  # takes (N, CROP, CROP, 3) uint8 RGB, and a box in each
+
+
+def crop_windows(boxes: np.ndarray, size: Size, lesion_size: float, factor: float = 1.0) -> np.ndarray:
+    """A square round each of the (N, 4) boxes in an image of ``size``. It grows as the root of the box's length, so
+    that a speck is enlarged, and still looks smaller than a cavity."""
+    median, lengths = lesion_size * np.sqrt(np.prod(size)), (boxes[:, 2:] - boxes[:, :2]).max(1)
+    sides = factor * np.maximum(CONTEXT * np.sqrt(median * lengths.clip(SMALLEST * median)), LEAST_CONTEXT * lengths)
+    return np.tile((boxes[:, :2] + boxes[:, 2:]) / 2, 2) + sides[:, None] * [-0.5, -0.5, 0.5, 0.5]
+
+
+def cut(image: np.ndarray, window: np.ndarray, side: int) -> np.ndarray:
+    """The part of an image within x0, y0, x1, y1, as a square of ``side`` pixels. It is black beyond the image."""
+    margin = 2 + (window[2:] - window[:2]) / side
+    low, high = np.floor(window[:2] - margin).astype(int), np.ceil(window[2:] + margin).astype(int)
+    start = low.clip(min=0)
+    part = Image.fromarray(image[start[1] : high[1], start[0] : high[0]]).crop((*(low - start), *(high - start)))
+    return np.asarray(part.resize((side, side), Image.Resampling.BILINEAR, tuple(window - np.tile(low, 2))))
+
+
+class Opinion(NamedTuple):
+    """What one network makes of some of the lesions at one zoom, each for its own class, in the image's pixels."""
+
+    indices: np.ndarray  # (N,) of those lesions
+    windows: np.ndarray  # (N, 4)
+    scores: np.ndarray  # (N,)
+    boxes: np.ndarray  # (N, 4)
+    masks: np.ndarray  # (N, M, M) probabilities over the windows
+
+
+@dataclass(frozen=True)
+class SecondLook:
+    """At one image, by the networks of all the members that have one."""
+
+    networks: Sequence[tuple[LookSpec, CropBackend]]
+    classes: Sequence[str]  # the model's
+    image: np.ndarray  # which may be a reduced copy
+    size: Size
+    upright: Orientation
+
+    def _own_labels(self, spec: LookSpec) -> np.ndarray:
+        """For each of the model's classes, its place among that network's, or -1."""
+        places = {name_key(name): place for place, name in enumerate(spec.classes)}
+        return np.array([places.get(name_key(name), -1) for name in self.classes])
+
+    @property
+    def labels(self) -> list[int]:
+        """The classes that it judges."""
+        return sorted(
+            {int(label) for spec, _ in self.networks for label in np.flatnonzero(self._own_labels(spec) >= 0)}
+        )
+
+    def opinions(self, boxes: np.ndarray, labels: np.ndarray) -> Iterator[Opinion]:
+        for spec, backend in self.networks:
+            own = self._own_labels(spec)[labels]
+            indices = np.flatnonzero(own >= 0)
+            for zoom in ZOOMS if len(indices) else ():
+                windows = crop_windows(boxes[indices], self.size, spec.lesion_size, 1 / zoom)
+                yield Opinion(indices, windows, *self._judged(backend, windows, boxes[indices], own[indices]))
+
+    def _judged(
+        self, backend: CropBackend, windows: np.ndarray, boxes: np.ndarray, labels: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """The mean scores, boxes and masks over the crops as they are, mirrored, upside down and both."""
+        reduction = np.tile(np.divide(size_of(self.image), self.size), 2)
+        crops = np.stack([cut(self.image, window * reduction, CROP) for window in windows])
+        corners, scales = np.tile(windows[:, :2], 2), CROP / (windows[:, 2:3] - windows[:, :1])
+        rows, square, views = np.arange(len(crops)), (CROP, CROP), []
+        for change in (
+            Orientation((self.upright.turns + t) % 4, mirrored) for t in (0, 2) for mirrored in (False, True)
+        ):
+            shown = change.boxes((boxes - corners) * scales, square).astype(np.float32)
+            outputs, back = backend(np.ascontiguousarray(change.pixels(crops, (1, 2))), shown), change.inverse()
+            refined = back.boxes(outputs["boxes"], square) / scales + corners
+            views.append(
+                (outputs["scores"][rows, labels], refined, back.pixels(outputs["masks"][rows, labels], (1, 2)))
+            )
+        return tuple(np.mean(part, 0) for part in zip(*views, strict=True))
+
+    def at_findings(self, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The findings' boxes and scores, with the surest lesions' as means of both looks."""
+        lesions = np.flatnonzero(np.isin(labels, self.labels))
+        chosen = lesions[np.argsort(-scores[lesions], kind="stable")[:MOST_LESIONS]]
+        totals, counts = np.zeros((len(chosen), 5)), np.zeros((len(chosen), 1))
+        for opinion in self.opinions(boxes[chosen], labels[chosen]):
+            totals[opinion.indices] += np.column_stack([opinion.boxes, opinion.scores])
+            counts[opinion.indices] += 1
+        boxes, scores, means = boxes.copy(), scores.copy(), totals / counts
+        boxes[chosen] += BOX_WEIGHT * (means[:, :4] - boxes[chosen])
+        scores[chosen] = scores[chosen] ** (1 - SCORE_WEIGHT) * means[:, 4] ** SCORE_WEIGHT
+        return boxes, scores
+
+    def at_regions(self, planes: np.ndarray) -> None:
+        """Makes the (1 + C, h, w) probabilities round each lesion's region a mean of both looks, in place."""
+        scale = np.tile(np.divide(size_of(planes[0]), self.size), 2)
+        for label in self.labels:
+            boxes = _surest_regions(planes[label + 1]) / scale
+            total, weight = np.zeros((2, *planes.shape[1:]), np.float32)
+            for opinion in self.opinions(boxes, np.full(len(boxes), label)):
+                for window, mask in zip(opinion.windows * scale, opinion.masks, strict=True):
+                    _add_mask(total, weight, window, mask)
+            rows, columns = np.nonzero(weight)
+            first, second = planes[:, rows, columns], total[rows, columns] / weight[rows, columns]
+            own = first[label + 1] + MASK_WEIGHT * (second - first[label + 1])
+            first[0] += 1e-6  # so that the background takes what a lesion loses, where no other class has anything
+            first[label + 1] = 0
+            first *= (1 - own) / first.sum(0)
+            first[label + 1] = own
+            planes[:, rows, columns] = first
+
+
+def _surest_regions(plane: np.ndarray) -> np.ndarray:
+    """The (N, 4) boxes of the connected regions that hold the most probability."""
+    marked = plane >= REGION_FROM
+    _, regions, stats, _ = cv2.connectedComponentsWithStats(marked.view(np.uint8), connectivity=8)
+    masses = np.bincount(regions[marked], plane[marked], len(stats))[1:]
+    x, y, width, height = stats[1:][np.argsort(-masses, kind="stable")[:MOST_LESIONS], :4].T
+    return np.stack([x, y, x + width, y + height], 1)
+
+
+def _add_mask(total: np.ndarray, weight: np.ndarray, window: np.ndarray, mask: np.ndarray) -> None:
+    """Adds a mask over its window. Where crops overlap, each counts the most at its middle."""
+    low, high = np.ceil(window[:2]).astype(int).clip(min=0), np.minimum(window[2:].astype(int), size_of(total))
+    if (high <= low).any():
+        return
+    step = len(mask) / (window[2:] - window[:2])
+    matrix = np.column_stack([np.diag(step), (low + 0.5 - window[:2]) * step - 0.5])
+    taper = np.hanning(len(mask) + 2)[1:-1]
+    cells = np.dstack([mask, np.outer(taper, taper)]).astype(np.float32)
+    flags, place = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, np.s_[low[1] : high[1], low[0] : high[0]]
+    pasted = cv2.warpAffine(cells, matrix, (high - low).tolist(), None, flags, cv2.BORDER_REPLICATE)
+    total[place] += pasted[..., 0] * pasted[..., 1]
+    weight[place] += pasted[..., 1]

@@ -1,0 +1,165 @@
+"""Training the second look, after the first network. It learns from the lesions and from that network's mistakes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self, cast
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+from torch import nn
+
+from dinodental.console import progress, track
+from dinodental.data.loading.lesion_crops import CropSample, Patch, mask_targets, patches_of, random_crop
+from dinodental.errors import UserError, some
+from dinodental.images.class_maps import with_objects
+from dinodental.images.reading import read_image
+from dinodental.inference.model import Model
+from dinodental.inference.task import Localising
+from dinodental.modeling.lesion_network import ENCODER, MASK_STRIDE, Crops, LesionNetwork
+from dinodental.modeling.names import weights_for
+from dinodental.modeling.precision import autocast
+from dinodental.modeling.weight_files import locate
+from dinodental.runtime.second_look import CROP, MOST_LESIONS
+from dinodental.runtime.spec import LookSpec
+from dinodental.structures.images import DentalImage
+from dinodental.structures.outlines import box_overlaps
+from dinodental.structures.records import Annotation, Record
+from dinodental.teeth.laterality import flipped_classes
+from dinodental.threads import ahead
+from dinodental.training.cpu import tuned_cpu
+from dinodental.training.label_sizes import MIN_OBJECTS
+from dinodental.training.solver import Schedule, build_optimizer
+
+FEWEST_STEPS, FEWEST_LESIONS = 200, 50  # with less of either, it would not learn enough to be heard
+MOST_PATCHES = 6000  # of lesions, and of false findings; a patch takes 100 kB
+FOUND_FROM, FALSE_BELOW = (
+    0.03,
+    0.5,
+)  # the score from which a finding is learnt from, and the IoU below which it is false
+BATCH, ON_LESIONS = 48, 0.5  # crops in a step, and the share of them that are on labelled lesions
+SOLVER = {"OPTIMIZER": "muon", "BASE_LR": 2e-3, "ENCODER_LR_FACTOR": 0.5, "WARMUP_ITERS": 50, "EPOCH_LIMIT": 0}
+MAX_NORM = 5.0
+NO_LESSON = f"There is no second look: it needs {FEWEST_STEPS} steps, and {FEWEST_LESIONS} lesions with no side."
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a training's second look is to learn, and for how long."""
+
+    cfg: CfgNode
+    spec: LookSpec
+    labels: list[int]  # of its classes, among the set's
+    records: list[Record]  # with their lesions as objects
+    steps: int
+    weights: str  # that its encoder starts from
+
+    @classmethod
+    def of(cls, cfg: CfgNode, records: Sequence[Record], names: Sequence[str], first_steps: int) -> Self | None:
+        """None if the config asks for no second look, or if it could not help. It is shown lesions every way up, so
+        they must have no side."""
+        steps, mirrored = round(cfg.SECOND_LOOK.LENGTH * first_steps), flipped_classes(names)
+        if steps < FEWEST_STEPS or cfg.INPUT.RANDOM_FLIP != "horizontal":
+            return None
+        lesions = cfg.INPUT.WINDOWS.CLASSES or names
+        labels = [label for label, name in enumerate(names) if name in lesions and mirrored.get(label) == label]
+        records = list(map(with_objects, records))
+        sizes = [_relative_sizes(records, label) for label in labels]
+        medians = [float(np.median(own)) for own in sizes if len(own) >= MIN_OBJECTS]
+        if not medians or sum(map(len, sizes)) < FEWEST_LESIONS:
+            return None
+        spec = LookSpec(classes=tuple(names[label] for label in labels), lesion_size=min(1, *medians))
+        return cls(cfg, spec, labels, records, steps, _first_weights(cfg))
+
+    @property
+    def text(self) -> str:
+        return f"A second look at each finding of {some(self.spec.classes, 6)} is trained last, for {self.steps} steps."
+
+    def lesions_in(self, record: Record) -> list[Annotation]:
+        return [own for own in record.annotations if own.label in self.labels]
+
+    def false_findings(self, model: Model, record: Record, image: DentalImage) -> list[tuple[Annotation, float]]:
+        """The surest, each with its score."""
+        prediction = model.above(model.examine(image), model.thresholds(FOUND_FROM))
+        found = cast(Localising, model.definition).objects(prediction)
+        found = found.take(np.flatnonzero(np.isin(found.labels, list({*self.labels} - record.unknown)))[:MOST_LESIONS])
+        truths = np.reshape([own.box for own in self.lesions_in(record)], (-1, 4))
+        is_false = box_overlaps(found.boxes, truths).max(1, initial=0) < FALSE_BELOW
+        return [(Annotation(found.labels[i], tuple(found.boxes[i])), found.scores[i]) for i in np.flatnonzero(is_false)]
+
+    def gather(self, model: Model, views: int) -> tuple[list[Patch], np.ndarray]:
+        """The patches, and the chance of each to be drawn. ``model`` takes so many ``views`` of a typical image."""
+        order = np.random.default_rng(self.cfg.SEED).permutation(len(self.records))
+        searched = max(1, self.cfg.SECOND_LOOK.MAX_VIEWS // views)
+        counts = np.cumsum([len(self.lesions_in(self.records[index])) for index in order])
+        wanted = (np.arange(len(order)) < searched) | ((np.diff(counts, prepend=0) > 0) & (counts <= MOST_PATCHES))
+        records, model = [self.records[i] for i in order[wanted]], model.with_spec(model.spec.with_views(False, False))
+        true: list[Patch] = []
+        false: list[Patch] = []
+        scores: list[float] = []
+        images = ahead(read_image, (record.path for record in records))
+        for place, (record, image) in enumerate(zip(track(records, "Gathering lesions"), images, strict=True)):
+            lesions = self.lesions_in(record)
+            found = self.false_findings(model, record, image) if place < searched and len(false) < MOST_PATCHES else []
+            centres = [*lesions, *(finding for finding, _ in found)]
+            patches = list(patches_of(record, image.pixels, self.labels, centres, self.spec.lesion_size))
+            true, false = true + patches[: len(lesions)], false + patches[len(lesions) :]
+            scores += [score for _, score in found]
+        weights = np.sqrt(scores)  # a sure mistake teaches more
+        chances = np.append(np.full(len(true), ON_LESIONS / len(true)), (1 - ON_LESIONS) * weights / weights.sum())
+        return true + false, chances / chances.sum()
+
+    def batch(self, patches: Sequence[Patch], chances: np.ndarray, step: int) -> Crops:
+        rng = np.random.default_rng([self.cfg.SEED, step])
+        samples = [random_crop(patches[index], rng) for index in rng.choice(len(patches), BATCH, p=chances)]
+        return _stacked(samples, self.labels)
+
+    def train(self, patches: Sequence[Patch], chances: np.ndarray, device: torch.device) -> LesionNetwork:
+        cfg = self.cfg.clone()
+        cfg.SOLVER.update(SOLVER, MAX_ITER=self.steps, LR_SCHEDULER_NAME="WarmupCosineLR")
+        torch.manual_seed(cfg.SEED)
+        network = LesionNetwork(len(self.labels), self.weights).to(device).train()
+        optimizer, schedule = build_optimizer(cfg, network), Schedule.from_config(cfg, self.steps)
+        batches = ahead(lambda step: self.batch(patches, chances, step), range(self.steps))
+        with tuned_cpu(), progress("Training the second look", self.steps) as update:
+            for step, batch in enumerate(batches):
+                with autocast(cfg, device):
+                    loss = torch.stack(list(network.losses(Crops(*(own.to(device) for own in batch))).values())).sum()
+                optimizer.zero_grad()
+                loss.backward()
+                nn.utils.clip_grad_norm_(network.parameters(), MAX_NORM, error_if_nonfinite=True)
+                for group in optimizer.param_groups:
+                    group["lr"] = schedule.learning_rate(step) * group["factor"]
+                optimizer.step()
+                update(step + 1, f"loss {loss.item():.3f}")
+        return network.eval()
+
+
+def _relative_sizes(records: Sequence[Record], label: int) -> list[float]:
+    """The root of each such object's share of its image's area."""
+    boxes = ((own.box, record.size) for record in records for own in record.annotations if own.label == label)
+    return [((x1 - x0) * (y1 - y0) / (width * height)) ** 0.5 for (x0, y0, x1, y1), (width, height) in boxes]
+
+
+def _first_weights(cfg: CfgNode) -> str:
+    """They are fetched now, so that a training does not fail for them at its end."""
+    if cfg.SECOND_LOOK.WEIGHTS == "random" or (not cfg.SECOND_LOOK.WEIGHTS and cfg.MODEL.ENCODER.WEIGHTS == "random"):
+        return "random"
+    try:
+        return str(locate(cfg.SECOND_LOOK.WEIGHTS or weights_for(ENCODER)))
+    except UserError as error:
+        cure = "Give their file with --set SECOND_LOOK.WEIGHTS=FILE, or go without it by --set SECOND_LOOK.LENGTH=0."
+        raise UserError(
+            f"The second look starts from {ENCODER}'s weights. {str(error).split('. ')[0]}.\n{cure}"
+        ) from None
+
+
+def _stacked(samples: Sequence[CropSample], labels: Sequence[int]) -> Crops:
+    most = max(1, *(len(sample.labels) for sample in samples))
+    lesions, places = np.zeros((len(samples), most, 4), np.float32), np.full((len(samples), most), -1)
+    for row, sample in enumerate(samples):
+        lesions[row, : len(sample.labels)] = sample.lesions
+        places[row, : len(sample.labels)] = np.searchsorted(labels, sample.labels)
+    masks, known = zip(*(mask_targets(sample, labels, CROP // MASK_STRIDE) for sample in samples), strict=True)
+    images, boxes = np.stack([own.image for own in samples]), np.array([own.boxes for own in samples], np.float32)
+    return Crops(*map(torch.from_numpy, (images, boxes, lesions, places, np.stack(masks), np.stack(known))))

@@ -1,0 +1,136 @@
+"""The second look's geometry, with networks whose answers are known."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from helpers import config, model_of
+from PIL import Image
+
+from dinodental.runtime import second_look
+from dinodental.runtime.second_look import BOX_WEIGHT, CROP, MASK_WEIGHT, SCORE_WEIGHT, SecondLook, cut
+from dinodental.runtime.spec import LookSpec
+from dinodental.structures.orientation import UNCHANGED, Orientation
+
+SIZE, SPEC = (300, 200), LookSpec(classes=("caries",), lesion_size=0.06)
+CFG = config({"INPUT": {"MIN_SIZE_TEST": 200, "MAX_SIZE_TEST": 300}})
+
+
+def bright_spot(crops, boxes):
+    """Boxes and marks what is bright in each crop. The score is 0.9, or 0.01 if nothing is."""
+    marked = crops[..., 0] > 127
+    rectangles = np.array([cv2.boundingRect(own.view(np.uint8)) for own in marked], float)
+    found, is_any = np.hstack([rectangles[:, :2], rectangles[:, :2] + rectangles[:, 2:]]), marked.any((1, 2))[:, None]
+    return {"scores": np.where(is_any, 0.9, 0.01), "boxes": np.where(is_any, found, boxes), "masks": marked[:, None]}
+
+
+def spotted(*boxes):
+    image = np.zeros((*SIZE[::-1], 3), np.uint8)
+    for x0, y0, x1, y1 in boxes:
+        image[y0:y1, x0:x1] = 255
+    return image
+
+
+def looking_twice(model):
+    return replace(model.with_spec(model.spec.with_second_look(SPEC)), crop_backends={0: bright_spot})
+
+
+def mixed(first, second):
+    return first ** (1 - SCORE_WEIGHT) * second**SCORE_WEIGHT
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_cut_is_a_part_of_the_resized_image_and_black_beyond_it(seed):
+    rng = np.random.default_rng(seed)
+    image = rng.integers(0, 256, (60, 80, 3), np.uint8)
+    padded = np.asarray(Image.fromarray(np.pad(image, ((40, 40), (40, 40), (0, 0)))).resize((80, 70), Image.BILINEAR))
+    x, y = rng.integers(10, 49), rng.integers(10, 39)
+    part = cut(image, np.array([x, y, x + 20, y + 20]) * 2.0 - 40, 20)
+    assert np.abs(part.astype(int) - padded[y : y + 20, x : x + 20]).max() <= 1
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_box_moves_towards_its_lesion_anywhere_and_any_way_up(seed):
+    rng, upright = np.random.default_rng(seed), Orientation(seed % 4, seed % 8 >= 4)
+    sides = rng.integers(5, 16, 2) * 2
+    corner = rng.choice([np.zeros(2, int), SIZE - sides, rng.integers(0, (SIZE - sides) // 2) * 2])
+    lesion = np.append(corner, corner + sides)
+    image, box = spotted(lesion)[:: 1 + seed // 8, :: 1 + seed // 8], lesion + rng.uniform(-4, 4, 4)
+    look = SecondLook([(SPEC, bright_spot)], ["Caries"], image, SIZE, upright)
+    boxes, scores = look.at_findings(box[None], np.array([0.1]), np.array([0]))
+    np.testing.assert_allclose(boxes[0], box + BOX_WEIGHT * (lesion - box), atol=0.4)
+    assert scores.tolist() == pytest.approx([mixed(0.1, 0.9)])
+
+
+def test_a_turned_radiograph_is_shown_with_its_teeth_upright():
+    shapes = set()
+
+    def recording(crops, boxes):
+        shapes.add("tall" if np.ptp(boxes[0, 1::2]) > np.ptp(boxes[0, ::2]) else "wide")
+        return bright_spot(crops, boxes)
+
+    look = SecondLook([(SPEC, recording)], ["Caries"], spotted(), SIZE, Orientation(1))
+    look.at_findings(np.array([[50.0, 50, 80, 60]]), np.array([0.5]), np.array([0]))
+    assert shapes == {"tall"}
+
+
+def test_it_reorders_the_lesions_and_leaves_other_classes_alone():
+    boxes = [[20.0, 20, 40, 40], [200, 120, 220, 140], [190, 110, 230, 150]]
+    outputs = {"boxes": boxes, "scores": [0.6, 0.2, 0.3], "labels": [1, 1, 0], "masks": np.ones((3, 28, 28))}
+    model = looking_twice(model_of(lambda _: outputs, "instance", CFG, ["Tooth", "Caries"]))
+    found = model.predict(spotted((200, 120, 220, 140)))
+    by_corner = dict(zip(found.boxes[:, 0].round().tolist(), found.scores.tolist(), strict=True))
+    assert by_corner == pytest.approx({20: mixed(0.6, 0.01), 200: mixed(0.2, 0.9), 190: 0.3})
+    assert found.scores.tolist() == sorted(found.scores, reverse=True)
+    assert len(model.predict(spotted((200, 120, 220, 140)), threshold=0.25)) == 2  # the lesion rose above it
+
+
+def test_only_the_surest_lesions_get_one_and_an_image_may_have_none(monkeypatch):
+    monkeypatch.setattr(second_look, "MOST_LESIONS", 1)
+    look = SecondLook([(SPEC, bright_spot)], ["Caries"], spotted(), SIZE, UNCHANGED)
+    boxes = np.array([[20.0, 20, 40, 40], [90, 20, 99, 40]])
+    assert look.at_findings(boxes, np.array([0.2, 0.4]), np.zeros(2, int))[1] == pytest.approx([0.2, mixed(0.4, 0.01)])
+    assert [len(part) for part in look.at_findings(boxes[:0], np.zeros(0), np.zeros(0, int))] == [0, 0]
+
+
+def test_an_ensembles_members_judge_their_own_classes():
+    def constant(*scores):
+        return lambda crops, boxes: {"scores": np.tile(scores, (len(crops), 1)), "boxes": boxes, "masks": masks(crops)}
+
+    def masks(crops):
+        return np.zeros((len(crops), 2, CROP, CROP))
+
+    networks = [(SPEC, constant(0.2)), (LookSpec(classes=("Cavity", "Caries"), lesion_size=0.04), constant(0.9, 0.6))]
+    look = SecondLook(networks, ["Caries", "Tooth", "Cavity"], spotted(), SIZE, UNCHANGED)
+    scores = look.at_findings(np.tile([20.0, 20, 40, 40], (3, 1)), np.full(3, 0.5), np.arange(3))[1]
+    assert scores == pytest.approx([mixed(0.5, 0.4), 0.5, mixed(0.5, 0.9)])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_masks_regions_become_the_mean_of_both_looks(seed):
+    rng, planes = np.random.default_rng(seed), np.zeros((3, 100, 150), np.float32)  # at half the image's size
+    x, y = rng.choice([0, 30, 60]), rng.choice([0, 40, 90])
+    planes[2, y : y + 10, x : x + 6], planes[2, 50:56, 120:126] = 0.4, 1
+    planes[1] = 0.5 * (1 - planes[2])
+    planes[0] = 1 - planes[1] - planes[2]
+    image = spotted((2 * x, 2 * y, 2 * x + 20, 2 * y + 20))  # the lesion is wider than the first look has it
+    SecondLook([(SPEC, bright_spot)], ["Tooth", "Caries"], image, SIZE, Orientation(seed % 4)).at_regions(planes)
+    expected = np.zeros((100, 150))
+    expected[y : y + 10, x : x + 10], expected[50:56, 120:126] = MASK_WEIGHT, 1 - MASK_WEIGHT
+    expected[y : y + 10, x : x + 6] += (1 - MASK_WEIGHT) * 0.4
+    np.testing.assert_allclose(planes[2], expected, atol=0.1)
+    np.testing.assert_allclose(planes.sum(0), 1, atol=1e-4)
+    assert planes[1, y + 5, x + 3] == pytest.approx(planes[0, y + 5, x + 3], abs=1e-4)
+
+
+def test_a_segmenter_loses_a_false_region_and_gains_a_faint_one():
+    lesion = torch.zeros(200, 300)
+    lesion[20:40, 20:40], lesion[120:140, 200:220] = 0.6, 0.3
+    model = model_of(lambda _: {"probabilities": torch.stack([1 - lesion, lesion])}, "semantic", CFG, ["Caries"])
+    image = spotted((200, 120, 220, 140))
+    assert model.predict(image).mask[[30, 130], [30, 210]].tolist() == [1, 0]
+    assert looking_twice(model).predict(image).mask[[30, 130], [30, 210]].tolist() == [0, 1]
+    lesion[:] = 0
+    assert not looking_twice(model).predict(image).mask.any()

@@ -1,0 +1,147 @@
+"""Training, storing and exporting the second look. Its geometry in prediction is in tests/runtime."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from helpers import config, model_of, noise, refused, train_tiny, write
+from torchvision.ops import roi_align
+
+import dinodental
+from dinodental.api.exporting import export
+from dinodental.data.loading.lesion_crops import mask_targets, patches_of, random_crop
+from dinodental.modeling.lesion_network import BINS, REACH, pooled
+from dinodental.modeling.saved import second_weights
+from dinodental.run import Run
+from dinodental.runtime.second_look import CROP
+from dinodental.structures.outlines import ellipse
+from dinodental.structures.records import IGNORED, Annotation, Record
+from dinodental.training import finishing, second_look
+from dinodental.training.second_look import Lesson
+
+TWICE = {"SECOND_LOOK.LENGTH": 1.5, "SOLVER.AMP.ENABLED": False, "INPUT.WINDOWS.CLASSES": ["Caries"]}
+ASKED = {"SECOND_LOOK.LENGTH": 1, "MODEL.ENCODER.WEIGHTS": "random"}
+
+
+def short():
+    return mock.patch.multiple(second_look, FEWEST_STEPS=1, FEWEST_LESIONS=1, MIN_OBJECTS=1, BATCH=4)
+
+
+@pytest.fixture(scope="module")
+def run(mouths, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("twice") / "run"
+    with short():
+        train_tiny(mouths(), folder, TWICE | {"TEST.KEEP_BEST": False}, task="semantic")
+    return folder
+
+
+def scores_of(model, mouths):
+    prediction = dinodental.load(model).predict(mouths() / "val/images/mouth000.jpg")
+    return np.stack([layer for _, layer in sorted(prediction.scores.layers.items())]).astype(int)
+
+
+def records_with(count, label=0, path=Path("a.png")):
+    return [Record(path, "a", (200, 100), (Annotation(label, (50, 40, 60, 50)),) * count)]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_crops_boxes_and_masks_follow_its_pixels(seed):
+    rng, image = np.random.default_rng(seed), np.zeros((300, 400, 3), np.uint8)
+    points = ellipse(rng.uniform(40, 260, 2), rng.uniform(8, 35, 2), rng.uniform(0, 180))
+    cv2.fillPoly(image, [np.rint((points - 0.5) * 16).astype(np.int32)], (255, 255, 255 * (seed % 2)), shift=4)
+    lesion = Annotation(1, (*points.min(0), *points.max(0)), [points])
+    (patch,) = patches_of(Record(Path(), "", (400, 300), (lesion,)), image, [1], [lesion], 0.05)
+    sample = random_crop(patch, rng)
+    bright = sample.image[..., 0] > 110
+    x, y, width, height = cv2.boundingRect(bright.view(np.uint8))
+    np.testing.assert_allclose(sample.lesions.clip(0, CROP), [[x, y, x + width, y + height]], atol=2)
+    np.testing.assert_allclose(sample.boxes[0], sample.lesions[0])
+    marked = mask_targets(sample, [1], CROP)[0][0] > 0.5
+    assert (marked & bright).sum() > 0.85 * (marked | bright).sum()
+
+
+def test_ignored_regions_and_unlabelled_classes_are_not_learnt_as_sound():
+    finding, ignored = Annotation(0, (90, 40, 110, 60)), Annotation(IGNORED, (80, 30, 120, 70))
+    record = Record(Path(), "", (200, 100), ignored=(ignored,), unknown=frozenset({1}))
+    (patch,) = patches_of(record, noise(200, 100), [0, 1], [finding], 0.2)
+    known = mask_targets(random_crop(patch, np.random.default_rng(0)), [0, 1], 48)[1]
+    assert (known[0, 24, 24], known[0, 0, 0], known[1].max()) == (0, 1, 0)
+
+
+def test_a_boxes_features_are_those_of_roi_align():
+    maps, boxes = torch.randn(2, 3, 24, 24), torch.tensor([[[30, 41, 45, 50.5]], [[10.2, 60, 22, 77]]])
+    middles, halves = (boxes[..., :2] + boxes[..., 2:]) / 2, (boxes[..., 2:] - boxes[..., :2]) * REACH / 2
+    expected = roi_align(maps, list(torch.cat([middles - halves, middles + halves], 2)), BINS, 1 / 4, 1, aligned=True)
+    torch.testing.assert_close(pooled(maps, boxes, 24)[:, 0], expected.transpose(1, 2).flatten(1, 2), atol=1e-4, rtol=0)
+
+
+def test_it_needs_steps_and_lesions_without_a_side():
+    lesson = Lesson.of(config(ASKED), records_with(50), ["Caries", "Crack"], 200)
+    assert (lesson.steps, lesson.spec.classes) == (200, ("Caries", "Crack"))
+    assert lesson.spec.lesion_size == pytest.approx(10 / 20000**0.5)
+    assert Lesson.of(config(ASKED), records_with(50), ["Caries"], 199) is None
+    assert Lesson.of(config(ASKED), records_with(49), ["Caries"], 200) is None
+    assert Lesson.of(config(ASKED), records_with(50), ["11", "21"], 200) is None
+    assert Lesson.of(config({}), records_with(50), ["Caries"], 10_000) is None
+
+
+def test_missing_first_weights_are_told_before_the_training(mouths, tmp_path):
+    with short(), refused(r"(?s)absent\.safetensors: there is no such weight file.*SECOND_LOOK.LENGTH=0"):
+        train_tiny(mouths(), tmp_path / "run", TWICE | {"SECOND_LOOK.WEIGHTS": str(tmp_path / "absent.safetensors")})
+    assert not (tmp_path / "run").exists()
+
+
+def test_it_gathers_the_lesions_and_the_first_networks_false_findings(tmp_path):
+    cfg = config(ASKED | {"INPUT": {"MIN_SIZE_TEST": 100, "MAX_SIZE_TEST": 200, "WINDOWS.CLASSES": ["Caries"]}})
+    boxes = [[50.0, 40, 60, 51], [120, 20, 140, 30], [150, 60, 160, 80], [10, 10, 20, 20], [90, 10, 99, 20]]
+    outputs = {"boxes": boxes, "scores": [0.9, 0.64, 0.04, 0.01, 0.9], "labels": [0, 0, 0, 0, 1]}
+    model = model_of(lambda _: outputs, "detect", cfg, ["Caries", "Tooth"])
+    records = records_with(1, path=write(tmp_path / "a.png", noise(200, 100)))
+    with short():
+        patches, chances = Lesson.of(cfg, records, model.classes, 10).gather(model, 1)
+        unlabelled = [replace(records[0], annotations=(), unknown=frozenset({0})), *records]
+        assert len(Lesson.of(cfg, unlabelled, model.classes, 10).gather(model, 1)[0]) == 3
+    assert chances.tolist() == pytest.approx([0.5, 0.4, 0.1])
+    assert [np.divide(*np.ptp(patch.outline, axis=0)) for patch in patches] == pytest.approx([1, 2, 0.5])
+
+
+def test_the_three_files_of_a_run_carry_it(run, mouths, tmp_path):
+    for name in ("run.json", "config.yaml", "model.safetensors"):
+        shutil.copy(run / name, tmp_path)
+    assert Run(run).info().spec.members[0].second_look.classes == ("Caries",)
+    assert "second network" in Run(run).report.read_text()
+    np.testing.assert_array_equal(scores_of(tmp_path, mouths), with_it := scores_of(run, mouths))
+    write(file := tmp_path / "config.yaml", file.read_text().replace("LENGTH: 1.5", "LENGTH: 0"))
+    assert np.abs(scores_of(tmp_path, mouths) - with_it).max() > 3
+
+
+def test_an_exported_ensemble_takes_it_too(run, runs, mouths, tmp_path):
+    shutil.copytree(runs("semantic"), tmp_path / "both/a")
+    shutil.copytree(run, tmp_path / "both/b")
+    export(tmp_path / "both", file := tmp_path / "model.onnx")
+    assert list(dinodental.load(file).crop_backends) == [1]
+    assert np.abs(scores_of(file, mouths) - scores_of(tmp_path / "both", mouths)).mean() < 0.5
+
+
+def test_a_finish_that_was_cut_short_gives_the_same_weights_on_resuming(run, mouths, tmp_path):
+    again = Run(shutil.copytree(run, tmp_path / "again"))
+    again.report.unlink()
+    with short(), mock.patch.object(finishing, "report"):
+        dinodental.train(mouths(), again.folder, resume=True)
+    torch.testing.assert_close(second_weights(again.best_weights), second_weights(Run(run).best_weights))
+
+
+@pytest.mark.parametrize("score", [39.0, 41.0])
+def test_it_is_kept_only_if_val_scores_no_worse(run, mouths, tmp_path, monkeypatch, capsys, score):
+    scores = iter([40.0, score])
+    monkeypatch.setattr(finishing, "point_scores", lambda *_: {"bbox": {"AP": next(scores)}})
+    with short(), mock.patch.object(finishing, "report"):
+        train_tiny(mouths(), tmp_path / "run", TWICE, task="detect", init=run, config="default")
+    is_kept, own = score > 40, Run(tmp_path / "run")
+    assert bool(own.info().spec.members[0].second_look) == bool(second_weights(own.best_weights)) == is_kept
+    assert ("lowers the score on val from 40.0 to 39.0" in "".join(capsys.readouterr())) != is_kept
