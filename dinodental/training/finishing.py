@@ -59,6 +59,8 @@ def _looking_twice(job: Job, model: Model, lesson: Lesson) -> tuple[Model, list[
     also drops a second look that lowers the score."""
     info, headline, began = job.info, job.task.headline, time.monotonic()
     views = 1 + (info.plan_summary or {}).get("cost", {}).get("windows", 0)
+    for record in lesson.records:
+        job.grouping.require_unchanged(record.path)
     network = lesson.train(*lesson.gather(model, views), choose_device(job.cfg.MODEL.DEVICE))
     info.training_seconds = round(info.training_seconds + time.monotonic() - began, 2)
     model = with_second_look(model, lesson.spec, deepcopy(network), job.cfg)

@@ -31,7 +31,8 @@ from dinodental.training.cpu import tuned_cpu
 from dinodental.training.label_sizes import MIN_OBJECTS
 from dinodental.training.solver import Schedule, build_optimizer
 
-FEWEST_STEPS, FEWEST_LESIONS = 200, 50  # with less of either, it would not learn enough to be heard
+FEWEST_STEPS, FEWEST_LESIONS = 200, 50  # of a class; with less of either, it would not learn enough to help
+ALIKE = 2  # a class whose median is so many times the smallest class's gains nothing, and gets no second look
 MOST_PATCHES = 6000  # of lesions, and of false findings; a patch takes 100 kB
 FOUND_FROM, FALSE_BELOW = (
     0.03,
@@ -40,7 +41,7 @@ FOUND_FROM, FALSE_BELOW = (
 BATCH, ON_LESIONS = 48, 0.5  # crops in a step, and the share of them that are on labelled lesions
 SOLVER = {"OPTIMIZER": "muon", "BASE_LR": 2e-3, "ENCODER_LR_FACTOR": 0.5, "WARMUP_ITERS": 50, "EPOCH_LIMIT": 0}
 MAX_NORM = 5.0
-NO_LESSON = f"There is no second look: it needs {FEWEST_STEPS} steps, and {FEWEST_LESIONS} lesions with no side."
+NO_LESSON = f"There is no second look: it needs {FEWEST_STEPS} steps, and {FEWEST_LESIONS} small lesions with no side."
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,14 @@ class Lesson:
         steps, mirrored = round(cfg.SECOND_LOOK.LENGTH * first_steps), flipped_classes(names)
         if steps < FEWEST_STEPS or cfg.INPUT.RANDOM_FLIP != "horizontal":
             return None
-        lesions = cfg.INPUT.WINDOWS.CLASSES or names
-        labels = [label for label, name in enumerate(names) if name in lesions and mirrored.get(label) == label]
-        records = list(map(with_objects, records))
-        sizes = [_relative_sizes(records, label) for label in labels]
-        medians = [float(np.median(own)) for own in sizes if len(own) >= MIN_OBJECTS]
-        if not medians or sum(map(len, sizes)) < FEWEST_LESIONS:
+        lesions, records = cfg.INPUT.WINDOWS.CLASSES or names, list(map(with_objects, records))
+        sizes = {label: _relative_sizes(records, label) for label, name in enumerate(names) if name in lesions}
+        medians = {label: float(np.median(own)) for label, own in sizes.items() if len(own) >= MIN_OBJECTS}
+        small = [label for label, median in medians.items() if median < ALIKE * min(medians.values())]
+        labels = [label for label in small if len(sizes[label]) >= FEWEST_LESIONS and mirrored.get(label) == label]
+        if not labels:
             return None
-        spec = LookSpec(classes=tuple(names[label] for label in labels), lesion_size=min(1, *medians))
+        spec = LookSpec(classes=tuple(names[label] for label in labels), lesion_size=min(1, *medians.values()))
         return cls(cfg, spec, labels, records, steps, _first_weights(cfg))
 
     @property

@@ -45,8 +45,8 @@ def scores_of(model, mouths):
     return np.stack([layer for _, layer in sorted(prediction.scores.layers.items())]).astype(int)
 
 
-def records_with(count, label=0, path=Path("a.png")):
-    return [Record(path, "a", (200, 100), (Annotation(label, (50, 40, 60, 50)),) * count)]
+def records_with(count, label=0, path=Path("a.png"), side=10):
+    return [Record(path, "a", (200, 100), (Annotation(label, (50, 40, 50 + side, 40 + side)),) * count)]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -80,9 +80,10 @@ def test_a_boxes_features_are_those_of_roi_align():
     torch.testing.assert_close(pooled(maps, boxes, 24)[:, 0], expected.transpose(1, 2).flatten(1, 2), atol=1e-4, rtol=0)
 
 
-def test_it_needs_steps_and_lesions_without_a_side():
-    lesson = Lesson.of(config(ASKED), records_with(50), ["Caries", "Crack"], 200)
-    assert (lesson.steps, lesson.spec.classes) == (200, ("Caries", "Crack"))
+def test_it_needs_steps_and_many_small_lesions_without_a_side():
+    records = records_with(50) + records_with(50, 1, side=19) + records_with(50, 2, side=21) + records_with(49, 3)
+    lesson = Lesson.of(config(ASKED), records, ["Caries", "Stain", "Cavity", "Crack"], 200)
+    assert (lesson.steps, lesson.spec.classes) == (200, ("Caries", "Stain"))
     assert lesson.spec.lesion_size == pytest.approx(10 / 20000**0.5)
     assert Lesson.of(config(ASKED), records_with(50), ["Caries"], 199) is None
     assert Lesson.of(config(ASKED), records_with(49), ["Caries"], 200) is None
