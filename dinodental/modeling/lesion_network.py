@@ -14,7 +14,7 @@ from dinodental.defaults import default_config
 from dinodental.modeling.encoder import STAGE_STRIDES, StageEncoder, build_encoder
 from dinodental.modeling.precision import autocast, full_precision
 from dinodental.modeling.pyramids import NarrowPyramid
-from dinodental.runtime.second_look import BOX_WEIGHT, CROP, CROP_OUTPUTS
+from dinodental.runtime.second_look import CROP, CROP_OUTPUTS
 from dinodental.runtime.views import Outputs
 
 ENCODER = "mobilenetv4-s"
@@ -92,10 +92,10 @@ class LesionNetwork(nn.Module):
             return self.overlaps(hidden).view(*boxes.shape[:2], self.class_count, len(OVERLAPS)), corrected
 
     def forward(self, crops: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The (N, C) scores, (N, 4) boxes and (N, C, M, M) masks. A score is for the box that both looks will give."""
+        """The (N, C) scores, (N, 4) boxes and (N, C, M, M) masks. A score is for the corrected box."""
         (maps, masks), boxes = self.features(crops), boxes[:, None]
         corrected = self.judge(maps, boxes)[1]
-        logits = self.judge(maps, boxes + BOX_WEIGHT * (corrected - boxes))[0]
+        logits = self.judge(maps, corrected)[0]
         return logits[:, 0].sigmoid().mean(2), corrected[:, 0], masks.sigmoid()
 
     def losses(self, batch: Crops) -> dict[str, Tensor]:

@@ -23,7 +23,7 @@ CONTEXT, LEAST_CONTEXT = 4.5, 2  # a crop's side over its lesion's longer one: f
 SMALLEST = 0.25  # of a median lesion; a smaller one is enlarged no further
 ZOOMS = (0.9, 1.15)
 MOST_LESIONS = 32  # of an image, the surest, get a second look
-SCORE_WEIGHT, BOX_WEIGHT, MASK_WEIGHT = 0.5, 0.5, 0.5  # of the second look, against the first
+SCORE_WEIGHT, MASK_WEIGHT = 2 / 3, 1 / 2  # of the second look, against the first
 REGION_FROM = 0.1  # the probability from which a mask's region is looked at
 CROP_OUTPUTS = ["scores", "boxes", "masks"]
 
@@ -107,7 +107,7 @@ class SecondLook:
         return tuple(np.mean(part, 0) for part in zip(*views, strict=True))
 
     def at_findings(self, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The findings' boxes and scores, with the surest lesions' as means of both looks."""
+        """The findings' boxes and scores, where the surest lesions have the second look's box, and a mean of both scores."""
         lesions = np.flatnonzero(np.isin(labels, self.labels))
         chosen = lesions[np.argsort(-scores[lesions], kind="stable")[:MOST_LESIONS]]
         totals, counts = np.zeros((len(chosen), 5)), np.zeros((len(chosen), 1))
@@ -115,7 +115,7 @@ class SecondLook:
             totals[opinion.indices] += np.column_stack([opinion.boxes, opinion.scores])
             counts[opinion.indices] += 1
         boxes, scores, means = boxes.copy(), scores.copy(), totals / counts
-        boxes[chosen] += BOX_WEIGHT * (means[:, :4] - boxes[chosen])
+        boxes[chosen] = means[:, :4]
         scores[chosen] = scores[chosen] ** (1 - SCORE_WEIGHT) * means[:, 4] ** SCORE_WEIGHT
         return boxes, scores
 

@@ -10,7 +10,7 @@ from helpers import config, model_of
 from PIL import Image
 
 from dinodental.runtime import second_look
-from dinodental.runtime.second_look import BOX_WEIGHT, CROP, MASK_WEIGHT, SCORE_WEIGHT, SecondLook, cut
+from dinodental.runtime.second_look import CROP, MASK_WEIGHT, SCORE_WEIGHT, SecondLook, cut
 from dinodental.runtime.spec import LookSpec
 from dinodental.structures.orientation import UNCHANGED, Orientation
 
@@ -52,7 +52,7 @@ def test_a_cut_is_a_part_of_the_resized_image_and_black_beyond_it(seed):
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_a_box_moves_towards_its_lesion_anywhere_and_any_way_up(seed):
+def test_a_box_moves_onto_its_lesion_anywhere_and_any_way_up(seed):
     rng, upright = np.random.default_rng(seed), Orientation(seed % 4, seed % 8 >= 4)
     sides = rng.integers(5, 16, 2) * 2
     corner = rng.choice([np.zeros(2, int), SIZE - sides, rng.integers(0, (SIZE - sides) // 2) * 2])
@@ -60,7 +60,7 @@ def test_a_box_moves_towards_its_lesion_anywhere_and_any_way_up(seed):
     image, box = spotted(lesion)[:: 1 + seed // 8, :: 1 + seed // 8], lesion + rng.uniform(-4, 4, 4)
     look = SecondLook([(SPEC, bright_spot)], ["Caries"], image, SIZE, upright)
     boxes, scores = look.at_findings(box[None], np.array([0.1]), np.array([0]))
-    np.testing.assert_allclose(boxes[0], box + BOX_WEIGHT * (lesion - box), atol=0.4)
+    np.testing.assert_allclose(boxes[0], lesion, atol=0.8)
     assert scores.tolist() == pytest.approx([mixed(0.1, 0.9)])
 
 
