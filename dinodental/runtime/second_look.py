@@ -107,7 +107,7 @@ class SecondLook:
         return tuple(np.mean(part, 0) for part in zip(*views, strict=True))
 
     def at_findings(self, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The findings' boxes and scores, where the surest lesions have the second look's box, and a mean of both scores."""
+        """The findings' boxes and scores, where the surest lesions have its box, and a mean of both looks' scores."""
         lesions = np.flatnonzero(np.isin(labels, self.labels))
         chosen = lesions[np.argsort(-scores[lesions], kind="stable")[:MOST_LESIONS]]
         totals, counts = np.zeros((len(chosen), 5)), np.zeros((len(chosen), 1))
