@@ -34,8 +34,8 @@ def load_model(
     if source.kind == "onnx":
         if shipped_run(name) and device != "cpu":  # it needs no GPU, and may serve beside a run that has one
             device = "auto"
-        spec, backends, crop_backends = open_exported(source.path, device)
-        return Model(get_task(spec.task), RunInfo(spec), backends, crop_backends)
+        exported = open_exported(source.path, device)
+        return Model(get_task(exported.spec.task), RunInfo(exported.spec), exported.backends, exported.crop_backends)
     if not source.is_model:
         raise UserError(f"{name}: is not a run folder (it has no run.json). Give the --out folder of a training.")
     from dinodental.training.building import SharedBases, open_model
