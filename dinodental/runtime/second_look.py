@@ -40,11 +40,14 @@ def crop_windows(boxes: np.ndarray, size: Size, lesion_size: float, factor: floa
 
 def cut(image: np.ndarray, window: np.ndarray, side: int) -> np.ndarray:
     """The part of an image within x0, y0, x1, y1, as a square of ``side`` pixels. It is black beyond the image."""
-    margin = 2 + (window[2:] - window[:2]) / side
-    low, high = np.floor(window[:2] - margin).astype(int), np.ceil(window[2:] + margin).astype(int)
-    start = low.clip(min=0)
-    part = Image.fromarray(image[start[1] : high[1], start[0] : high[0]]).crop((*(low - start), *(high - start)))
-    return np.asarray(part.resize((side, side), Image.Resampling.BILINEAR, tuple(window - np.tile(low, 2))))
+    reduction = (window[2:] - window[:2]) / side
+    step = max(1, int(reduction.min() / 4))  # a large part is reduced first, or its black could take gigabytes
+    start, end = (window[:2] - 2 - reduction).clip(min=0).astype(int), np.ceil(window[2:] + 2 + reduction).astype(int)
+    part = Image.fromarray(image[start[1] : end[1], start[0] : end[0]]).reduce(step)
+    within, margin = (window - np.tile(start, 2)) / step, 2 + reduction / step
+    low, high = np.floor(within[:2] - margin).astype(int), np.ceil(within[2:] + margin).astype(int)
+    padded = part.crop((*low, *high))
+    return np.asarray(padded.resize((side, side), Image.Resampling.BILINEAR, tuple(within - np.tile(low, 2))))
 
 
 class Opinion(NamedTuple):

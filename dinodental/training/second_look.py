@@ -34,10 +34,7 @@ from dinodental.training.solver import Schedule, build_optimizer
 FEWEST_STEPS, FEWEST_LESIONS = 200, 50  # of a class; with less of either, it would not learn enough to help
 ALIKE = 2  # a class whose median is so many times the smallest class's gains nothing, and gets no second look
 MOST_PATCHES = 6000  # of lesions, and of false findings; a patch takes 100 kB
-FOUND_FROM, FALSE_BELOW = (
-    0.03,
-    0.5,
-)  # the score from which a finding is learnt from, and the IoU below which it is false
+FOUND_FROM, FALSE_BELOW = 0.03, 0.5  # a finding is learnt from at this score, and is false below this IoU
 BATCH, ON_LESIONS = 48, 0.5  # crops in a step, and the share of them that are on labelled lesions
 SOLVER = {"OPTIMIZER": "muon", "BASE_LR": 2e-3, "ENCODER_LR_FACTOR": 0.5, "WARMUP_ITERS": 50, "EPOCH_LIMIT": 0}
 MAX_NORM = 5.0

@@ -51,6 +51,12 @@ def test_a_cut_is_a_part_of_the_resized_image_and_black_beyond_it(seed):
     assert np.abs(part.astype(int) - padded[y : y + 20, x : x + 20]).max() <= 1
 
 
+def test_a_cut_far_larger_than_its_image_takes_no_large_canvas(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 300 * 200)
+    part = cut(spotted((0, 0, 300, 200)), np.array([-500.0, -600, 1100, 1000]), 16)[..., 0]
+    assert cv2.boundingRect((part > 127).view(np.uint8)) == (5, 6, 3, 2)
+
+
 @pytest.mark.parametrize("seed", range(16))
 def test_a_box_moves_onto_its_lesion_anywhere_and_any_way_up(seed):
     rng, upright = np.random.default_rng(seed), Orientation(seed % 4, seed % 8 >= 4)
