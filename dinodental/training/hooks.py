@@ -53,9 +53,8 @@ class Validation(HookBase):
         }
         self.trainer.storage.put_scalars(**defined, smoothing_hint=False)
         score, best, done = self.headline.of(scores), self.info.best, self.trainer.iter + 1
-        is_best = best is None or self.headline.reaches(
-            score, best["score"]
-        )  # on a tie, the longer-trained weights win
+        # On a tie, or with nothing to score, the longer-trained weights win.
+        is_best = best is None or self.headline.reaches(score, best["score"])
         if is_best:
             self.info.best = {"step": done, "score": score}
             save_weights(self.trainer.model, self.run.best_weights)

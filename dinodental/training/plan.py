@@ -172,7 +172,7 @@ def _summary(spec: ModelSpec, objects: Objects, is_derived: bool, cure: str) -> 
     else:
         window = "Windows would add little, so there are none." if is_derived else "The settings ask for no windows."
         region = "The whole image is looked at once."
-    mirrored = ", and the same again in a mirror" if spec.flip else ""
+    mirrored = ", and is then mirrored for as many more" if spec.flip else ""
     cost = f"A typical image takes {count} {'window' if count == 1 else 'windows'} and the whole view{mirrored}."
     lost = [f"{name} ({size * zoom:.0f} px)" for name, size in medians.items() if size * zoom < VANISHING]
     return {
