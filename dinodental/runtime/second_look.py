@@ -5,6 +5,7 @@ It errs otherwise than the first network does, and is cheap enough to see each c
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import cv2
@@ -78,9 +79,7 @@ class SecondLook:
     @property
     def labels(self) -> list[int]:
         """The classes that it judges."""
-        return sorted(
-            {int(label) for spec, _ in self.networks for label in np.flatnonzero(self._own_labels(spec) >= 0)}
-        )
+        return np.flatnonzero(np.any([self._own_labels(spec) >= 0 for spec, _ in self.networks], 0)).tolist()
 
     def opinions(self, boxes: np.ndarray, labels: np.ndarray) -> Iterator[Opinion]:
         for spec, backend in self.networks:
@@ -98,9 +97,8 @@ class SecondLook:
         crops = np.stack([cut(self.image, window * reduction, CROP) for window in windows])
         corners, scales = np.tile(windows[:, :2], 2), CROP / (windows[:, 2:3] - windows[:, :1])
         rows, square, views = np.arange(len(crops)), (CROP, CROP), []
-        for change in (
-            Orientation((self.upright.turns + t) % 4, mirrored) for t in (0, 2) for mirrored in (False, True)
-        ):
+        for turns, mirrored in product((0, 2), (False, True)):
+            change = Orientation((self.upright.turns + turns) % 4, mirrored)
             shown = change.boxes((boxes - corners) * scales, square).astype(np.float32)
             outputs, back = backend(np.ascontiguousarray(change.pixels(crops, (1, 2))), shown), change.inverse()
             refined = back.boxes(outputs["boxes"], square) / scales + corners

@@ -89,8 +89,8 @@ class Lesson:
         """The patches, and the chance of each to be drawn. ``model`` takes so many ``views`` of a typical image."""
         order = np.random.default_rng(self.cfg.SEED).permutation(len(self.records))
         searched = max(1, self.cfg.SECOND_LOOK.MAX_VIEWS // views)
-        counts = np.cumsum([len(self.lesions_in(self.records[index])) for index in order])
-        wanted = (np.arange(len(order)) < searched) | ((np.diff(counts, prepend=0) > 0) & (counts <= MOST_PATCHES))
+        counts = np.array([len(self.lesions_in(self.records[index])) for index in order])
+        wanted = (np.arange(len(order)) < searched) | ((counts > 0) & (counts.cumsum() <= MOST_PATCHES))
         records, model = [self.records[i] for i in order[wanted]], model.with_spec(model.spec.with_views(False, False))
         true: list[Patch] = []
         false: list[Patch] = []
@@ -101,7 +101,8 @@ class Lesson:
             found = self.false_findings(model, record, image) if place < searched and len(false) < MOST_PATCHES else []
             centres = [*lesions, *(finding for finding, _ in found)]
             patches = list(patches_of(record, image.pixels, self.labels, centres, self.spec.lesion_size))
-            true, false = true + patches[: len(lesions)], false + patches[len(lesions) :]
+            true += patches[: len(lesions)]
+            false += patches[len(lesions) :]
             scores += [score for _, score in found]
         weights = np.sqrt(scores)  # a sure mistake teaches more
         chances = np.append(np.full(len(true), ON_LESIONS / len(true)), (1 - ON_LESIONS) * weights / weights.sum())
@@ -126,8 +127,7 @@ class Lesson:
                 optimizer.zero_grad()
                 loss.backward()
                 nn.utils.clip_grad_norm_(network.parameters(), MAX_NORM, error_if_nonfinite=True)
-                for group in optimizer.param_groups:
-                    group["lr"] = schedule.learning_rate(step) * group["factor"]
+                schedule.set_rates(optimizer, step)
                 optimizer.step()
                 update(step + 1, f"loss {loss.item():.3f}")
         return network.eval()

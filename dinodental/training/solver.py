@@ -78,6 +78,13 @@ class Schedule:
         start, end = (0, self.second_stage) if step < self.second_stage else (self.second_stage, self.steps)
         return self.base_lr * self.factor((step - start) / (end - start))
 
+    def set_rates(self, optimizer: torch.optim.Optimizer, step: int) -> float:
+        """Gives each group its ``factor`` times this step's learning rate, and returns that rate."""
+        rate = self.learning_rate(step)
+        for group in optimizer.param_groups:
+            group["lr"] = rate * group["factor"]
+        return rate
+
 
 def _drops(drops: list[int], gamma: float, steps: int) -> ParamScheduler:
     """fvcore takes only distinct milestones within the training, and a short training ends before the recipe's."""

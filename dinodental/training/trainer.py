@@ -77,9 +77,7 @@ class Trainer(TrainerBase):
             raise batch
         share = Share.of(batch, self.model, self._seed(rank=0))
         losses, norm = self._finite_gradients(share)
-        rate = self.schedule.learning_rate(self.iter)
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate * group["factor"]
+        rate = self.schedule.set_rates(self.optimizer, self.iter)
         self.optimizer.step()
         self.storage.put_scalars(total_loss=sum(losses.values()), grad_norm=norm, **losses)
         self.storage.put_scalar("lr", rate, smoothing_hint=False)

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from dinodental.data.loading.appearance import random_degradation, random_exposure
+from dinodental.data.loading.turning import TILT
 from dinodental.images.class_maps import UNSCORED, class_map
 from dinodental.images.colour import has_colour
 from dinodental.runtime.second_look import CROP, crop_windows, cut
@@ -14,7 +15,7 @@ from dinodental.structures.outlines import box_overlaps, ellipse, trace
 from dinodental.structures.records import Annotation, Record
 
 PATCH = 160  # pixels on a side: a crop, with room to turn, shrink and shift it
-TILT, SCALE, STRETCH, SHIFT = 20, 0.25, 0.15, 10  # at most: in degrees, two logarithms of factors, and pixels
+SCALE, STRETCH, SHIFT = 0.25, 0.15, 10  # at most: two logarithms of factors, and pixels
 EXPOSURE = 0.2
 JITTER = np.linspace(0, 0.3, 12)  # the spread of each box that is judged in a crop, as a share of its sides
 
