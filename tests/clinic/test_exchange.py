@@ -18,6 +18,7 @@ from partners import (
     damaged,
     fetch,
     free_port,
+    program,
     radiograph,
     store,
     until,
@@ -57,7 +58,7 @@ def receiver(tmp_path, needs):
 
 
 def echoes(port):
-    return subprocess.run(["echoscu", LOOPBACK, str(port)], capture_output=True).returncode == 0
+    return subprocess.run([program("echoscu"), LOOPBACK, str(port)], capture_output=True).returncode == 0
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -25,8 +26,10 @@ TINY_MODEL = Path(__file__).parents[2] / "tests/released/instance.onnx"
 
 
 def program(name: str) -> str | None:
-    """Debian puts Orthanc in /usr/sbin, which is not on every account's path."""
-    return shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"]))
+    """Debian puts Orthanc in /usr/sbin, which is not on every account's path. Among Python's own scripts, pynetdicom
+    has a storescu and an echoscu that are not DCMTK's."""
+    folders = [folder for folder in os.get_exec_path() if Path(folder) != Path(sysconfig.get_path("scripts"))]
+    return shutil.which(name, path=os.pathsep.join([*folders, "/usr/sbin"]))
 
 
 def until[T](condition: Callable[[], T], seconds: float = 90) -> T:
@@ -87,7 +90,9 @@ def damaged(path: Path, number: int) -> Path:
 
 def store(port: int, files: Sequence[Path], *options: str) -> dict[Path, bool]:
     """Sends files over one connection with DCMTK. Gives, for each that got an answer, whether that was success."""
-    command = ["storescu", "--verbose", "--no-halt", "--required", *options, LOOPBACK, str(port), *map(str, files)]
+    storescu = program("storescu")
+    assert storescu, "DCMTK's storescu is not installed"
+    command = [storescu, "--verbose", "--no-halt", "--required", *options, LOOPBACK, str(port), *map(str, files)]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"TCP_NODELAY": "1"})
     parts = (part.partition("\n") for part in (done.stdout + done.stderr).split("Sending file: ")[1:])
     answers = {Path(name): re.search(r"Store Response \((\w+)", log) for name, _, log in parts}
