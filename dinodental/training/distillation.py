@@ -1,5 +1,6 @@
 """Distillation: another run labels the unlabelled images, and shows the student's encoder which places are alike."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -15,6 +16,7 @@ from dinodental.modeling.encoder import STAGE_STRIDES, StageEncoder
 from dinodental.modeling.saved import find_encoder
 from dinodental.run import Run, saved_weights
 from dinodental.structures.names import name_key
+from dinodental.structures.records import Record
 from dinodental.structures.task_names import DETECT, INSTANCE
 from dinodental.training.building import open_model
 from dinodental.training.self_training import SelfTraining
@@ -53,7 +55,7 @@ class Distillation(SelfTraining):
     def second_stage(self, steps: int) -> int:
         return 0
 
-    def teacher(self) -> Model:
+    def teacher(self, labelled: Sequence[Record], steps: int) -> Model:
         return self.model
 
     def losses(self, network: nn.Module, samples: list[Sample]) -> dict[str, Tensor]:

@@ -16,13 +16,13 @@ from dinodental.evaluation.summary import chosen_thresholds, threshold_array
 from dinodental.evaluation.thresholds import OperatingPoint
 from dinodental.inference.dataset import assessment_of, match_all
 from dinodental.inference.model import Model
-from dinodental.modeling.precision import choose_device
 from dinodental.modeling.saved import save_second_look
 from dinodental.reporting.report import report
 from dinodental.runtime.familiarity import MAX_IMAGES, MIN_IMAGES, Familiarity
 from dinodental.runtime.spec import Calibration, ModelSpec
 from dinodental.teeth.laterality import flipped_classes
 from dinodental.training.building import with_second_look
+from dinodental.training.cpu import tuned_cpu
 from dinodental.training.job import Job
 from dinodental.training.second_look import Lesson
 from dinodental.training.summarising import summarise_images
@@ -58,10 +58,10 @@ def _looking_twice(job: Job, model: Model, lesson: Lesson) -> tuple[Model, list[
     """Trains the second look, and gives the model with it and its matches on val. Where val chooses the weights, it
     also drops a second look that lowers the score."""
     info, headline, began = job.info, job.task.headline, time.monotonic()
-    views = 1 + (info.plan_summary or {}).get("cost", {}).get("windows", 0)
     for record in lesson.records:
         job.grouping.require_unchanged(record.path)
-    network = lesson.train(*lesson.gather(model, views), choose_device(job.cfg.MODEL.DEVICE))
+    with tuned_cpu():
+        network = lesson.taught(model, info)
     info.training_seconds = round(info.training_seconds + time.monotonic() - began, 2)
     model = with_second_look(model, lesson.spec, deepcopy(network), job.cfg)
     matches = _matches(job, model, model.spec.flip)

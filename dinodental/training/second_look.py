@@ -18,8 +18,9 @@ from dinodental.inference.model import Model
 from dinodental.inference.task import Localising
 from dinodental.modeling.lesion_network import ENCODER, MASK_STRIDE, Crops, LesionNetwork
 from dinodental.modeling.names import weights_for
-from dinodental.modeling.precision import autocast
+from dinodental.modeling.precision import autocast, choose_device
 from dinodental.modeling.weight_files import locate
+from dinodental.run import RunInfo
 from dinodental.runtime.second_look import CROP, MOST_LESIONS
 from dinodental.runtime.spec import LookSpec
 from dinodental.structures.images import DentalImage
@@ -27,7 +28,6 @@ from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.records import Annotation, Record
 from dinodental.teeth.laterality import flipped_classes
 from dinodental.threads import ahead
-from dinodental.training.cpu import tuned_cpu
 from dinodental.training.label_sizes import MIN_OBJECTS
 from dinodental.training.solver import Schedule, build_optimizer
 
@@ -120,7 +120,7 @@ class Lesson:
         network = LesionNetwork(len(self.labels), self.weights).to(device).train()
         optimizer, schedule = build_optimizer(cfg, network), Schedule.from_config(cfg, self.steps)
         batches = ahead(lambda step: self.batch(patches, chances, step), range(self.steps))
-        with tuned_cpu(), progress("Training the second look", self.steps) as update:
+        with progress("Training the second look", self.steps) as update:
             for step, batch in enumerate(batches):
                 with autocast(cfg, device):
                     loss = torch.stack(list(network.losses(Crops(*(own.to(device) for own in batch))).values())).sum()
@@ -131,6 +131,11 @@ class Lesson:
                 optimizer.step()
                 update(step + 1, f"loss {loss.item():.3f}")
         return network.eval()
+
+    def taught(self, model: Model, info: RunInfo) -> LesionNetwork:
+        """A second look that has learnt from the mistakes of ``model``, which is of that run."""
+        views = 1 + (info.plan_summary or {}).get("cost", {}).get("windows", 0)
+        return self.train(*self.gather(model, views), choose_device(self.cfg.MODEL.DEVICE))
 
 
 def _relative_sizes(records: Sequence[Record], label: int) -> list[float]:

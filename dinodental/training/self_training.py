@@ -26,8 +26,9 @@ from dinodental.structures.records import Record
 from dinodental.teeth.laterality import flipped_classes
 from dinodental.teeth.sides import orientation_in_header
 from dinodental.threads import ahead
-from dinodental.training.building import as_model
+from dinodental.training.building import as_model, with_second_look
 from dinodental.training.methods import Method
+from dinodental.training.second_look import Lesson
 from dinodental.training.summarising import summarise_images
 from dinodental.training.task import get_task
 
@@ -57,22 +58,25 @@ class SelfTraining(Method):
         marks = self.pool.fingerprints
         if self.labels is None:
             self.network.eval()
-            self.labels = {marks[own.path].digest: plain_labels(own) for own in self._label(batches.records)}
+            self.labels = {marks[own.path].digest: plain_labels(own) for own in self._label(batches.records, step)}
             self.network.train()
         known = ((record, self.labels.get(marks[record.path].digest)) for record in self.pool.records)
         if records := [replace(record, **label_fields(labels)) for record, labels in known if labels]:
             batches.mix_in(records, lambda path: require_unchanged(path, marks[path]), self.second_stage(steps))
         return bool(records)
 
-    def teacher(self) -> Model:
-        """The network as it now is. It looks at the mirror image too, if it was trained on those."""
+    def teacher(self, labelled: Sequence[Record], steps: int) -> Model:
+        """The network as it is after so many steps. It looks at the mirror image too, if it was trained on those, and
+        gets a second look where the recipe has one. Each device trains its own, where it would otherwise wait."""
         classes = self.info.classes
         flip = self.cfg.INPUT.RANDOM_FLIP == "horizontal" and len(flipped_classes(classes)) == len(classes)
-        return as_model(self.network, self.cfg, replace(self.info, spec=self.info.spec.with_views(flip, tiles=False)))
+        model = as_model(self.network, self.cfg, replace(self.info, spec=self.info.spec.with_views(flip, tiles=False)))
+        lesson = Lesson.of(self.cfg, labelled, classes, steps)
+        return with_second_look(model, lesson.spec, lesson.taught(model, self.info), self.cfg) if lesson else model
 
-    def _label(self, labelled: Sequence[Record]) -> list[Record]:
+    def _label(self, labelled: Sequence[Record], steps: int) -> list[Record]:
         """Each device predicts its share of the pool, and all of them get all the labels."""
-        model, labeller = self.teacher(), get_task(self.info.task).labeller()
+        model, labeller = self.teacher(labelled, steps), get_task(self.info.task).labeller()
         if len(labelled) >= FEWEST_IMAGES:
             summary = summarise_images(model, labelled, min(len(labelled), MAX_IMAGES), self.cfg)
             model = model.with_spec(model.spec.with_familiarity(summary))

@@ -14,14 +14,15 @@ from torchvision.ops import roi_align
 
 import dinodental
 from dinodental.api.exporting import export
+from dinodental.data.drawn import write_mouths
 from dinodental.data.loading.lesion_crops import mask_targets, patches_of, random_crop
 from dinodental.modeling.lesion_network import BINS, REACH, pooled
 from dinodental.modeling.saved import second_weights
 from dinodental.run import Run
-from dinodental.runtime.second_look import CROP
+from dinodental.runtime.second_look import CROP, SecondLook
 from dinodental.structures.outlines import ellipse
 from dinodental.structures.records import IGNORED, Annotation, Record
-from dinodental.training import finishing, second_look
+from dinodental.training import finishing, fitting, second_look
 from dinodental.training.second_look import Lesson
 
 TWICE = {"SECOND_LOOK.LENGTH": 1.5, "SOLVER.AMP.ENABLED": False, "INPUT.WINDOWS.CLASSES": ["Caries"]}
@@ -127,6 +128,20 @@ def test_an_exported_ensemble_takes_it_too(run, runs, mouths, tmp_path):
     export(tmp_path / "both", file := tmp_path / "model.onnx")
     assert list(dinodental.load(file).crop_backends) == [1]
     assert np.abs(scores_of(file, mouths) - scores_of(tmp_path / "both", mouths)).mean() < 0.5
+
+
+def test_the_teacher_of_unlabelled_images_takes_one_that_learnt_from_the_labelled_alone(mouths, tmp_path, monkeypatch):
+    write_mouths(tmp_path / "bare", {"train": 2}, seed=5)
+    lessons, looks, taught, look = [], [], Lesson.taught, SecondLook.at_regions
+    monkeypatch.setattr(Lesson, "taught", lambda self, *args: lessons.append(self) or taught(self, *args))
+    monkeypatch.setattr(SecondLook, "at_regions", lambda self, planes: looks.append(self) or look(self, planes))
+    settings = TWICE | {"SOLVER.MAX_ITER": 3, "TEST.EVAL_PERIOD": 3}
+    with short(), mock.patch.object(fitting, "finish"):
+        train_tiny(mouths(), tmp_path / "run", settings, task="semantic", unlabelled=tmp_path / "bare/train/images")
+    (lesson,) = lessons
+    assert lesson.steps == 3 and all(record.path.is_relative_to(mouths()) for record in lesson.records)
+    assert len(looks) == 1  # so short a training takes one unlabelled image
+    assert not Run(tmp_path / "run").info().spec.members[0].second_look  # it served the teacher alone
 
 
 def test_a_finish_that_was_cut_short_gives_the_same_weights_on_resuming(run, mouths, tmp_path):

@@ -76,6 +76,7 @@ class Batches(Dataset[list[Sample] | UserError]):
         cfg = self.cfg.clone()
         cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS, cfg.INPUT.DEGRADE = False, True
         cfg.INPUT.INTENSITY = max(cfg.INPUT.INTENSITY, cfg.UNLABELLED.INTENSITY)
+        cfg.INPUT.WARP |= self.windows is not None  # a small lesion has no way up, which a whole tooth may have
         if not cfg.INPUT.STRETCH:
             cfg.INPUT.SCALE_RANGE = (min(*cfg.INPUT.SCALE_RANGE, HARSH_SCALE), max(cfg.INPUT.SCALE_RANGE))
         self.pool, self.pool_start = Batches(cfg, records, self.names, self.targets, require_unchanged), start
@@ -99,7 +100,7 @@ class Batches(Dataset[list[Sample] | UserError]):
     def __getitem__(self, step: int) -> list[Sample] | UserError:
         """An error is returned, since PyTorch would put a worker's traceback into its message."""
         try:
-            return [self._turned(self._source(step, slot)._slot(step, slot), step, slot) for slot in self.share]
+            return [self._source(step, slot)._slot(step, slot) for slot in self.share]
         except UserError as error:
             return error
 
@@ -125,9 +126,9 @@ class Batches(Dataset[list[Sample] | UserError]):
         record = self.records[self.order(epoch)[position * self.batch_size + slot]]
         # So that no sample is padded to another's size, a step is all of one kind, and enlarged images of one scale.
         if self.windows and int((step + 1) * share) > int(step * share):
-            return self.window_sample(record, [self.cfg.SEED, 1, step, slot])
+            return self._turned(self.window_sample(record, [self.cfg.SEED, 1, step, slot]), step, slot)
         scale_rng = np.random.default_rng([self.cfg.SEED, 3, step]) if self.cfg.INPUT.WINDOWS.ONE_PASS else None
-        return self.sample(record, [self.cfg.SEED, 1, step, slot], scale_rng)
+        return self._turned(self.sample(record, [self.cfg.SEED, 1, step, slot], scale_rng), step, slot)
 
     def sample(self, record: Record, seed: list[int], scale_rng: np.random.Generator | None = None) -> Sample:
         rng = np.random.default_rng(seed)
