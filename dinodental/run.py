@@ -88,6 +88,11 @@ class RunInfo:
         return self.spec.chosen_on
 
     @property
+    def window_count(self) -> int:
+        """How many of the plan's windows a typical image takes."""
+        return (self.plan_summary or {}).get("cost", {}).get("windows", 0)
+
+    @property
     def images(self) -> list[SeenImage]:
         """What it remembers of its own set's images; in an ensemble, each member's in turn."""
         return [image for memory in self.spec.seen for image in memory.images]

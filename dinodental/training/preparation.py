@@ -200,7 +200,7 @@ def _pool(data: Data, dataset: Dataset, grouping: Grouping, plan: Plan) -> Pool:
         return Pool()
     windows = plan.summary["cost"]["windows"] if plan.summary else 0
     if cfg.TEACHER.RUN:
-        windows = (saved_weights(cfg.TEACHER.RUN)[0].info().plan_summary or {}).get("cost", {}).get("windows", 0)
+        windows = saved_weights(cfg.TEACHER.RUN)[0].info().window_count
     shown = cfg.SOLVER.MAX_ITER * cfg.SOLVER.IMS_PER_BATCH // SHOWINGS or limits.MAX_IMAGES
     count = max(1, min(limits.MAX_IMAGES, shown, limits.MAX_VIEWS // (2 * (1 + windows))))
     pool = choose_pool(data.unlabelled, dataset, grouping, count, cfg.SEED, data.patient, data.metadata)

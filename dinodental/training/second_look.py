@@ -134,8 +134,7 @@ class Lesson:
 
     def taught(self, model: Model, info: RunInfo) -> LesionNetwork:
         """A second look that has learnt from the mistakes of ``model``, which is of that run."""
-        views = 1 + (info.plan_summary or {}).get("cost", {}).get("windows", 0)
-        return self.train(*self.gather(model, views), choose_device(self.cfg.MODEL.DEVICE))
+        return self.train(*self.gather(model, 1 + info.window_count), choose_device(self.cfg.MODEL.DEVICE))
 
 
 def _relative_sizes(records: Sequence[Record], label: int) -> list[float]:

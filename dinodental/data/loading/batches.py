@@ -126,9 +126,11 @@ class Batches(Dataset[list[Sample] | UserError]):
         record = self.records[self.order(epoch)[position * self.batch_size + slot]]
         # So that no sample is padded to another's size, a step is all of one kind, and enlarged images of one scale.
         if self.windows and int((step + 1) * share) > int(step * share):
-            return self._turned(self.window_sample(record, [self.cfg.SEED, 1, step, slot]), step, slot)
-        scale_rng = np.random.default_rng([self.cfg.SEED, 3, step]) if self.cfg.INPUT.WINDOWS.ONE_PASS else None
-        return self._turned(self.sample(record, [self.cfg.SEED, 1, step, slot], scale_rng), step, slot)
+            sample = self.window_sample(record, [self.cfg.SEED, 1, step, slot])
+        else:
+            scale_rng = np.random.default_rng([self.cfg.SEED, 3, step]) if self.cfg.INPUT.WINDOWS.ONE_PASS else None
+            sample = self.sample(record, [self.cfg.SEED, 1, step, slot], scale_rng)
+        return self._turned(sample, step, slot)
 
     def sample(self, record: Record, seed: list[int], scale_rng: np.random.Generator | None = None) -> Sample:
         rng = np.random.default_rng(seed)
