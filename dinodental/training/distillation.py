@@ -8,7 +8,7 @@ from detectron2.config import CfgNode
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dinodental.data.loading.batches import Sample
+from dinodental.data.loading.batches import Batches, Sample
 from dinodental.errors import UserError, some
 from dinodental.inference.model import Model
 from dinodental.modeling.backend import TorchBackend
@@ -52,10 +52,13 @@ def affinities(features: Tensor) -> Tensor:
 class Distillation(SelfTraining):
     model: Model  # the teacher
 
-    def second_stage(self, steps: int) -> int:
-        return 0
+    def restarts(self, steps: int) -> tuple[int, ...]:
+        return (0,)
 
-    def teacher(self, labelled: Sequence[Record], steps: int) -> Model:
+    def part(self, number: int, rounds: int) -> Sequence[Record]:
+        return self.pool.records
+
+    def teacher(self, batches: Batches, steps: int) -> Model:
         return self.model
 
     def losses(self, network: nn.Module, samples: list[Sample]) -> dict[str, Tensor]:

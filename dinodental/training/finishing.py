@@ -58,10 +58,8 @@ def _looking_twice(job: Job, model: Model, lesson: Lesson) -> tuple[Model, list[
     """Trains the second look, and gives the model with it and its matches on val. Where val chooses the weights, it
     also drops a second look that lowers the score."""
     info, headline, began = job.info, job.task.headline, time.monotonic()
-    for record in lesson.records:
-        job.grouping.require_unchanged(record.path)
     with tuned_cpu():
-        network = lesson.taught(model, info)
+        network = lesson.taught(model, info, job.grouping.require_unchanged)
     info.training_seconds = round(info.training_seconds + time.monotonic() - began, 2)
     model = with_second_look(model, lesson.spec, deepcopy(network), job.cfg)
     matches = _matches(job, model, model.spec.flip)

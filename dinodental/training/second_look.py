@@ -1,7 +1,8 @@
 """Training the second look, after the first network. It learns from the lesions and from that network's mistakes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self, cast
 
 import numpy as np
@@ -132,8 +133,10 @@ class Lesson:
                 update(step + 1, f"loss {loss.item():.3f}")
         return network.eval()
 
-    def taught(self, model: Model, info: RunInfo) -> LesionNetwork:
+    def taught(self, model: Model, info: RunInfo, require_unchanged: Callable[[Path], None]) -> LesionNetwork:
         """A second look that has learnt from the mistakes of ``model``, which is of that run."""
+        for record in self.records:
+            require_unchanged(record.path)
         return self.train(*self.gather(model, 1 + info.window_count), choose_device(self.cfg.MODEL.DEVICE))
 
 
