@@ -94,10 +94,10 @@ def test_each_class_gets_thresholds_from_how_often_it_is_labelled():
 
 def test_uncertain_pixels_are_neither_lesion_nor_background():
     lesion = np.zeros((100, 100), np.float32)
-    lesion[10:40, 10:40], lesion[20:30, 20:30], lesion[60:70, 60:70] = 0.4, 0.9, 0.1
+    lesion[10:40, 10:40], lesion[20:30, 20:30], lesion[60:70, 60:70] = 0.2, 0.9, 0.05
     mask = (lesion > 0.5).astype(np.uint8)
     prediction = Segmentation(["Caries"], mask, PixelScores.of(np.stack([1 - lesion, lesion]), mask))
-    expected = np.select([lesion > 0.8, lesion > 0.3], [1, UNSCORED])
+    expected = np.select([lesion > 0.8, lesion > 0.15], [1, UNSCORED])
     assert (class_map(MaskLabeller().keep(BLANK, prediction)) == expected).all()
 
 
