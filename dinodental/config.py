@@ -83,7 +83,6 @@ RANGES = {
     "UNLABELLED.INTENSITY": (0, 0.9),
     "UNLABELLED.MAX_IMAGES": (0, math.inf),
     "UNLABELLED.MAX_VIEWS": (1, math.inf),
-    "UNLABELLED.ROUNDS": (1, math.inf),
     "UNLABELLED.SHARE": (0, 1),
     "UNLABELLED.START": (0, 0.9),
 }

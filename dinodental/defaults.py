@@ -184,7 +184,6 @@ def _add_methods(cfg: CfgNode) -> None:
     unlabelled.MAX_IMAGES = 1000  # a larger pool is sampled; 0 leaves even a workspace's unreviewed images out
     unlabelled.MAX_VIEWS = 8000  # passes of the network for labelling them, which limits those that take many windows
     unlabelled.START = 1 / 3  # the share of the steps that learn from the labelled images alone, if there is no teacher
-    unlabelled.ROUNDS = 1  # of labelling them and learning from them, which share the other steps and MAX_VIEWS
     unlabelled.SHARE = 0.7  # of the later samples, at most
     unlabelled.INTENSITY = 0.3  # their INPUT.INTENSITY, at least
 

@@ -122,11 +122,6 @@ def _leaking(
     return {path for path, group in own.groups.items() if group in groups} | own.overlapping(paths)
 
 
-def images_within(views: int, windows: int) -> int:
-    """How many images so many passes of the network can label, with their windows and their mirror images."""
-    return max(1, views // (2 * (1 + windows)))
-
-
 def choose_pool(
     folders: Sequence[Path],
     dataset: Dataset,

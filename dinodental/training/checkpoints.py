@@ -21,9 +21,9 @@ from dinodental.training.trainer import Trainer
 
 
 def is_due(trainer: Trainer, *periods: int) -> bool:
-    """Whether the step that just ended is the last, or the first stage's, or completes a period. One of 0 is never."""
+    """Whether the step that just ended is a stage's last, or completes one of the periods. A period of 0 is never."""
     done = trainer.iter + 1
-    ends = (*trainer.schedule.restarts[:1], trainer.max_iter)
+    ends = (trainer.schedule.second_stage, trainer.max_iter)
     return done in ends or any(period and done % period == 0 for period in periods)
 
 

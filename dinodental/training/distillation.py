@@ -1,6 +1,5 @@
 """Distillation: another run labels the unlabelled images, and shows the student's encoder which places are alike."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -16,7 +15,6 @@ from dinodental.modeling.encoder import STAGE_STRIDES, StageEncoder
 from dinodental.modeling.saved import find_encoder
 from dinodental.run import Run, saved_weights
 from dinodental.structures.names import name_key
-from dinodental.structures.records import Record
 from dinodental.structures.task_names import DETECT, INSTANCE
 from dinodental.training.building import open_model
 from dinodental.training.self_training import SelfTraining
@@ -52,11 +50,8 @@ def affinities(features: Tensor) -> Tensor:
 class Distillation(SelfTraining):
     model: Model  # the teacher
 
-    def restarts(self, steps: int) -> tuple[int, ...]:
-        return (0,)
-
-    def part(self, number: int, rounds: int) -> Sequence[Record]:
-        return self.pool.records
+    def second_stage(self, steps: int) -> int:
+        return 0
 
     def teacher(self, batches: Batches, steps: int) -> Model:
         return self.model

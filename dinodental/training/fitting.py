@@ -104,7 +104,7 @@ def _method(job: Job, network: nn.Module) -> Method:
 
 def _warn_of_harm(job: Job, trainer: Trainer) -> None:
     """If the best weights are from before the second stage, they have not learnt from the unlabelled images."""
-    if (step := (job.info.best or {})["step"]) <= min(trainer.schedule.restarts, default=0):
+    if (step := (job.info.best or {})["step"]) <= trainer.schedule.second_stage:
         warn(f"the unlabelled images did not raise the score on val, so the run keeps the weights of step {step}.")
 
 

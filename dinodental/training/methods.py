@@ -10,9 +10,9 @@ from dinodental.data.loading.batches import Batches, Sample
 class Method:
     """As it stands, it is plain supervised training."""
 
-    def restarts(self, steps: int) -> tuple[int, ...]:
-        """The steps at which later stages begin, each with a schedule of its own."""
-        return ()
+    def second_stage(self, steps: int) -> int:
+        """The step at which a second stage begins, with a schedule of its own; 0 if there is none."""
+        return 0
 
     def prepare(self, step: int, steps: int, batches: Batches) -> bool:
         """Called on every device between steps. Returns whether it has changed the batches to come."""

@@ -18,7 +18,7 @@ from dinodental.data.splits.assignment import make_splits, splits_to_make, with_
 from dinodental.data.splits.grouping import Grouping
 from dinodental.data.splits.leaks import held_out, leaking, remembering
 from dinodental.data.splits.recall import seen_by, splits_in_run, with_remembered_patients
-from dinodental.data.unlabelled import Pool, choose_pool, images_within, left_out_text
+from dinodental.data.unlabelled import Pool, choose_pool, left_out_text
 from dinodental.defaults import default_config
 from dinodental.errors import UserError, some
 from dinodental.run import Run, RunInfo, installed_versions, saved_weights
@@ -202,7 +202,7 @@ def _pool(data: Data, dataset: Dataset, grouping: Grouping, plan: Plan) -> Pool:
     if cfg.TEACHER.RUN:
         windows = saved_weights(cfg.TEACHER.RUN)[0].info().window_count
     shown = cfg.SOLVER.MAX_ITER * cfg.SOLVER.IMS_PER_BATCH // SHOWINGS or limits.MAX_IMAGES
-    count = max(1, min(limits.MAX_IMAGES, shown, images_within(limits.MAX_VIEWS, windows)))
+    count = max(1, min(limits.MAX_IMAGES, shown, limits.MAX_VIEWS // (2 * (1 + windows))))
     pool = choose_pool(data.unlabelled, dataset, grouping, count, cfg.SEED, data.patient, data.metadata)
     text = f"Of {pool.offered} unlabelled images, {len(pool.records)} are learnt from.{left_out_text(pool.left_out)}"
     (say if pool.records else warn)(text)

@@ -17,7 +17,7 @@ from dinodental.structures.records import IGNORED, Annotation, Record
 SURE_COUNT, SURE_SCORES = 0.5, (0.45, 0.6)
 UNSURE_COUNT, UNSURE_SCORES = 2.5, (0.05, 0.3)
 SAME_OBJECT = 0.6  # the IoU from which a finding of any class is a second guess at a surer one
-SURE_PIXEL, UNSURE_PIXEL = 0.4, 0.1
+SURE_PIXEL, UNSURE_PIXEL = 0.6, 0.2
 SURE_CLASS, SURE_SHARE = 0.8, 0.5  # a class of an image is sure from that probability, or among the surest of its class
 
 

@@ -1,10 +1,8 @@
-"""Self-training: a model labels the unlabelled images with all its views, and learns from harsh views of them.
+"""Self-training: a model labels the unlabelled images once, with all its views, and learns from harsh views of them.
 
-Labelling them in a round or two, and not at every step, can afford the windows that small lesions need.
+Labelling them once costs a fraction of a teacher at every step, and so can afford the windows that small lesions need.
 """
 
-from bisect import bisect_right
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,7 +13,7 @@ from torch import nn
 from dinodental.console import say, track
 from dinodental.data.loading.batches import Batches
 from dinodental.data.splits.duplicates import require_unchanged
-from dinodental.data.unlabelled import Pool, images_within, left_out_text
+from dinodental.data.unlabelled import Pool, left_out_text
 from dinodental.images.reading import read_image
 from dinodental.inference.model import Model
 from dinodental.run import RunInfo
@@ -35,11 +33,9 @@ from dinodental.training.task import get_task
 
 FEWEST_IMAGES = 6  # that can tell another kind of image from theirs, though not yet a single odd one
 # A model that has hardly been trained finds little to label. So the first stage takes so many steps at least, or of a
-# short training this share. There are no more rounds than can each take so many.
+# short training this share.
 FIRST_STEPS, FIRST_SHARE = 400, 0.75
 DECODED_FROM = 0.1  # the score from which a tooth takes part in decoding the numbers
-LEARNT, UNFAMILIAR, UNCERTAIN = "learnt", "unfamiliar", "uncertain"
-STATE = ("rounds", "labels", "outcomes")
 
 
 @dataclass
@@ -48,44 +44,29 @@ class SelfTraining(Method):
     network: nn.Module
     info: RunInfo  # in which it counts the images
     pool: Pool
-    rounds: int = field(default=0, init=False)  # that have begun
-    labels: dict[str, Plain] = field(default_factory=dict, init=False)  # the last round's, by each image's digest
-    outcomes: dict[str, str] = field(default_factory=dict, init=False)  # LEARNT, or why not, likewise
+    labels: dict[str, Plain] | None = field(default=None, init=False)  # by each image's digest, once they are made
 
-    def restarts(self, steps: int) -> tuple[int, ...]:
-        """Each round's first step."""
-        share, rounds = self.cfg.UNLABELLED.START, self.cfg.UNLABELLED.ROUNDS
+    def second_stage(self, steps: int) -> int:
+        share = self.cfg.UNLABELLED.START
         fewest = min(FIRST_STEPS, int(FIRST_SHARE * steps)) if share else 0
-        first = min(max(round(share * steps), fewest), steps - 1)
-        rounds = max(1, min(rounds, (steps - first) // FIRST_STEPS))
-        return tuple(first + (steps - first) * number // rounds for number in range(rounds))
+        return min(max(round(share * steps), fewest), steps - 1)
 
     def prepare(self, step: int, steps: int, batches: Batches) -> bool:
-        restarts, marks = self.restarts(steps), self.pool.fingerprints
-        due = bisect_right(restarts, step)
-        if not (due and self.pool.records):
+        if step < self.second_stage(steps) or batches.pool or self.labels == {} or not self.pool.records:
             return False
-        if due > self.rounds:
+        marks = self.pool.fingerprints
+        if self.labels is None:
             self.network.eval()
-            self._label(self.teacher(batches, restarts[0]), self.part(due - 1, len(restarts)), batches.records)
+            self.labels = {marks[own.path].digest: plain_labels(own) for own in self._label(batches, step)}
             self.network.train()
-            self.rounds = due
-        elif batches.pool or not self.labels:
-            return False
         known = ((record, self.labels.get(marks[record.path].digest)) for record in self.pool.records)
         if records := [replace(record, **label_fields(labels)) for record, labels in known if labels]:
-            batches.mix_in(records, lambda path: require_unchanged(path, marks[path]), restarts[0])
+            batches.mix_in(records, lambda path: require_unchanged(path, marks[path]))
         return bool(records)
 
-    def part(self, number: int, rounds: int) -> Sequence[Record]:
-        """A round's images. If its share of the views cannot label the whole pool, it goes on where the last ended."""
-        records = self.pool.records
-        count = min(len(records), images_within(self.cfg.UNLABELLED.MAX_VIEWS // rounds, self.info.window_count))
-        return [records[(number * count + place) % len(records)] for place in range(count)]
-
     def teacher(self, batches: Batches, steps: int) -> Model:
-        """The network as it is. It looks at the mirror image too, if it was trained on those. Where the recipe has a
-        second look, it gets that of a training of so many steps. Each device trains its own, where it would wait."""
+        """The network as it is after so many steps. It looks at the mirror image too, if it was trained on those, and
+        gets a second look where the recipe has one. Each device trains its own, where it would otherwise wait."""
         classes = self.info.classes
         flip = self.cfg.INPUT.RANDOM_FLIP == "horizontal" and len(flipped_classes(classes)) == len(classes)
         model = as_model(self.network, self.cfg, replace(self.info, spec=self.info.spec.with_views(flip, tiles=False)))
@@ -94,15 +75,15 @@ class SelfTraining(Method):
         network = lesson.taught(model, self.info, batches.require_unchanged)
         return with_second_look(model, lesson.spec, network, self.cfg)
 
-    def _label(self, model: Model, part: Sequence[Record], labelled: Sequence[Record]) -> None:
-        """Each device predicts its share of the images, and all of them get all the labels."""
-        labeller = get_task(self.info.task).labeller()
+    def _label(self, batches: Batches, steps: int) -> list[Record]:
+        """Each device predicts its share of the pool, and all of them get all the labels."""
+        model, labelled, labeller = self.teacher(batches, steps), batches.records, get_task(self.info.task).labeller()
         if len(labelled) >= FEWEST_IMAGES:
             summary = summarise_images(model, labelled, min(len(labelled), MAX_IMAGES), self.cfg)
             model = model.with_spec(model.spec.with_familiarity(summary))
         own_classes = list(map(name_key, self.info.classes))
         ours = {label: own_classes.index(name_key(name)) for label, name in enumerate(model.classes)}
-        share, kept = list(enumerate(part))[comm.get_rank() :: comm.get_world_size()], []
+        share, kept = list(enumerate(self.pool.records))[comm.get_rank() :: comm.get_world_size()], []
         images = ahead(read_image, (record.path for _, record in share))
         for (index, record), image in zip(track(share, "Labelling the unlabelled images"), images, strict=True):
             prediction = model.examine(image, orientation_in_header(record.patient_orientation) or UNCHANGED)
@@ -110,29 +91,17 @@ class SelfTraining(Method):
                 prediction = model.above(prediction, model.thresholds(DECODED_FROM))
             if not prediction.unfamiliar:
                 kept.append((index, labeller.keep(record, prediction)))
-        found = dict(sorted(pair for own in comm.all_gather(kept) for pair in own))
+        familiar = [own for _, own in sorted(pair for part in comm.all_gather(kept) for pair in part)]
         theirs = [record.relabel({new: old for old, new in ours.items()}) for record in labelled]
-        records = [record.relabel(ours) for record in labeller.label([*found.values()], theirs)] if found else []
-        digests = {record.path: self.pool.fingerprints[record.path].digest for record in part}
-        self.labels = {digests[record.path]: plain_labels(record) for record in records} or self.labels
-        outcomes = {digests[own.path]: UNCERTAIN if i in found else UNFAMILIAR for i, own in enumerate(part)}
-        outcomes |= {digests[record.path]: LEARNT for record in records}
-        say(f"The model has labelled {len(records)} images, to learn from.{left_out_text(_left_out(outcomes))}")
-        self._count(outcomes)
-
-    def _count(self, outcomes: dict[str, str]) -> None:
-        """Over all rounds. An image that any has learnt from is not left out."""
-        self.outcomes |= {digest: own for digest, own in outcomes.items() if self.outcomes.get(digest) != LEARNT}
-        self.info.unlabelled = sum(outcome == LEARNT for outcome in self.outcomes.values())
-        self.info.unlabelled_left_out = {k: n for k, n in (self.pool.left_out | _left_out(self.outcomes)).items() if n}
+        records = [record.relabel(ours) for record in labeller.label(familiar, theirs)] if familiar else []
+        left_out = {"unfamiliar": len(self.pool.records) - len(familiar), "uncertain": len(familiar) - len(records)}
+        self.info.unlabelled = len(records)
+        self.info.unlabelled_left_out = {key: count for key, count in (self.pool.left_out | left_out).items() if count}
+        say(f"The model has labelled {len(records)} images, to learn from.{left_out_text(left_out)}")
+        return records
 
     def state(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in STATE}
+        return {"labels": self.labels}
 
     def restore(self, state: dict[str, Any]) -> None:
-        for key in STATE & state.keys():
-            setattr(self, key, state[key])
-
-
-def _left_out(outcomes: dict[str, str]) -> dict[str, int]:
-    return {reason: [*outcomes.values()].count(reason) for reason in (UNFAMILIAR, UNCERTAIN)}
+        self.labels = state.get("labels")

@@ -1,6 +1,5 @@
 """The optimiser, and the learning rate as a function of the step, which resuming therefore cannot disturb."""
 
-from bisect import bisect_right
 from dataclasses import dataclass
 
 import torch
@@ -50,14 +49,14 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
 
 @dataclass(frozen=True)
 class Schedule:
-    """A linear warm-up, then a cosine or polynomial fall to zero, or drops at given epochs. A training in stages
+    """A linear warm-up, then a cosine or polynomial fall to zero, or drops at given epochs. A training in two stages
     goes through that in each."""
 
     steps: int
     steps_per_epoch: int
     base_lr: float
     factor: ParamScheduler  # of the share of the steps that is done
-    restarts: tuple[int, ...] = ()  # the steps at which the later stages begin
+    second_stage: int = 0  # the step at which it begins
 
     @classmethod
     def from_config(cls, cfg: CfgNode, steps_per_epoch: int) -> "Schedule":
@@ -76,8 +75,7 @@ class Schedule:
         return cls(steps, steps_per_epoch, solver.BASE_LR, factor)
 
     def learning_rate(self, step: int) -> float:
-        stage = bisect_right(self.restarts, step)
-        start, end = (0, *self.restarts, self.steps)[stage : stage + 2]
+        start, end = (0, self.second_stage) if step < self.second_stage else (self.second_stage, self.steps)
         return self.base_lr * self.factor((step - start) / (end - start))
 
     def set_rates(self, optimizer: torch.optim.Optimizer, step: int) -> float:

@@ -46,7 +46,7 @@ class Trainer(TrainerBase):
         self.scaler = torch.GradScaler(enabled=trains_in_fp16(cfg, self.device))
         self.optimizer = build_optimizer(cfg, model)
         schedule = Schedule.from_config(cfg, batches.steps_per_epoch)
-        self.schedule = replace(schedule, restarts=self.method.restarts(schedule.steps))
+        self.schedule = replace(schedule, second_stage=self.method.second_stage(schedule.steps))
         self.loader: Iterator[list[Sample] | UserError] = iter(())
         copy_first_weights(model)
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fvcore.common.param_scheduler import LinearParamScheduler
 from helpers import TASKS, noise, read, refused, train_tiny, write, write_dicom
 from PIL import Image
 from training.test_training import assert_same_weights, fail_at, info_of, raising
@@ -21,10 +20,9 @@ from dinodental.images.class_maps import UNSCORED, class_map
 from dinodental.structures.pixel_scores import PixelScores
 from dinodental.structures.predictions import Classification, Findings, Segmentation
 from dinodental.structures.records import Annotation, Dataset, Record
-from dinodental.training import finishing, self_training
+from dinodental.training import finishing
 from dinodental.training.pseudo_labels import ClassLabeller, MaskLabeller, ObjectLabeller
 from dinodental.training.self_training import SelfTraining
-from dinodental.training.solver import Schedule
 
 BLANK = Record(Path("a.png"), "a.png", (100, 100))
 SIX_STEPS = {"SOLVER.MAX_ITER": 6, "SOLVER.IMS_PER_BATCH": 4, "TEST.EVAL_PERIOD": 5}
@@ -94,10 +92,10 @@ def test_each_class_gets_thresholds_from_how_often_it_is_labelled():
 
 def test_uncertain_pixels_are_neither_lesion_nor_background():
     lesion = np.zeros((100, 100), np.float32)
-    lesion[10:40, 10:40], lesion[20:30, 20:30], lesion[60:70, 60:70] = 0.2, 0.9, 0.05
+    lesion[10:40, 10:40], lesion[20:30, 20:30], lesion[60:70, 60:70] = 0.4, 0.9, 0.1
     mask = (lesion > 0.5).astype(np.uint8)
     prediction = Segmentation(["Caries"], mask, PixelScores.of(np.stack([1 - lesion, lesion]), mask))
-    expected = np.select([lesion > 0.8, lesion > 0.15], [1, UNSCORED])
+    expected = np.select([lesion > 0.8, lesion > 0.3], [1, UNSCORED])
     assert (class_map(MaskLabeller().keep(BLANK, prediction)) == expected).all()
 
 
@@ -137,30 +135,6 @@ def test_a_resumed_self_training_equals_an_unbroken_one_and_labels_only_once(tmp
     resumed = dinodental.train(mouths(), tmp_path / "broken", resume=True)
     assert_same_weights(whole / "last.safetensors", resumed / "last.safetensors")
     assert info_of(resumed)["unlabelled"] == info_of(whole)["unlabelled"] > 0
-
-
-def test_each_round_labels_the_next_images_and_a_resumed_one_goes_on_alike(tmp_path, mouths, bare, monkeypatch):
-    monkeypatch.setattr(self_training, "FIRST_STEPS", 2)
-    monkeypatch.setattr(self_training, "images_within", lambda views, windows: 3)
-    parts, label = [], SelfTraining._label
-    monkeypatch.setattr(SelfTraining, "_label", lambda *given: (parts.append(given[2]), label(*given)))
-    settings = SIX_STEPS | {"UNLABELLED.ROUNDS": 5, "SOLVER.CHECKPOINT_PERIOD": 1}
-    whole = train_tiny(mouths(), tmp_path / "whole", settings, unlabelled=bare)
-    first, second = ([record.name for record in part] for part in parts)  # there are steps for two rounds only
-    assert len({*first, *second}) == 4 and second[1:] == first[:2]
-    for step in (3, 5):
-        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            fail_at(patch, step, raising(KeyboardInterrupt))
-            train_tiny(mouths(), tmp_path / str(step), settings, unlabelled=bare)
-        resumed = dinodental.train(mouths(), tmp_path / str(step), resume=True)
-        assert_same_weights(whole / "last.safetensors", resumed / "last.safetensors")
-        assert info_of(resumed)["unlabelled"] == info_of(whole)["unlabelled"]
-    assert len(parts) == 6 and info_of(whole)["unlabelled"] + sum(info_of(whole)["unlabelled_left_out"].values()) == 4
-
-
-def test_each_stage_has_the_whole_schedule_of_the_rate():
-    schedule = Schedule(10, 1, 2.0, LinearParamScheduler(1, 0), restarts=(4, 6))
-    assert list(map(schedule.learning_rate, range(10))) == [2, 1.5, 1, 0.5, 2, 1, 2, 1.5, 1, 0.5]
 
 
 def test_the_labelled_stage_is_kept_where_it_scores_better(tmp_path, mouths, bare, monkeypatch, capsys):

@@ -58,7 +58,6 @@ class Batches(Dataset[list[Sample] | UserError]):
     ) -> None:
         self.cfg, self.names, self.require_unchanged = cfg, names, require_unchanged
         self.pool: Batches | None = None
-        self.pool_start = 0
         self.records = [record for record in records if record.labels or not cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS]
         self.targets = targets
         self.mirror = flipped_classes(names)
@@ -71,21 +70,16 @@ class Batches(Dataset[list[Sample] | UserError]):
         large = {r.path: self._largest_use(r) for r in self.records if is_large(r)}
         self.cache = ImageCache(large, cfg.DATALOADER.CACHE_MEGABYTES // comm.get_world_size())
 
-    def mix_in(self, records: Sequence[Record], require_unchanged: Callable[[Path], None], start: int) -> None:
-        """From step ``start`` on, a share of the samples are harsh views of these images, which a model labelled.
-
-        Where there are small lesions, every sample from then on is turned too. A lesion has no way up, but a larger
-        class in a radiograph may have.
-        """
+    def mix_in(self, records: Sequence[Record], require_unchanged: Callable[[Path], None]) -> None:
+        """From now on, a share of the samples are harsh views of these images, which a model labelled."""
         cfg = self.cfg.clone()
         cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS, cfg.INPUT.DEGRADE = False, True
         cfg.INPUT.INTENSITY = max(cfg.INPUT.INTENSITY, cfg.UNLABELLED.INTENSITY)
-        if self.windows:
-            cfg.INPUT.TURN_PHOTOS = True
-            cfg.INPUT.WARP |= not cfg.INPUT.WINDOWS.HOSTS
+        if self.windows and not cfg.INPUT.WINDOWS.HOSTS:  # a small lesion has no way up, which a whole tooth may have
+            cfg.INPUT.WARP = True
         if not cfg.INPUT.STRETCH:
             cfg.INPUT.SCALE_RANGE = (min(*cfg.INPUT.SCALE_RANGE, HARSH_SCALE), max(cfg.INPUT.SCALE_RANGE))
-        self.pool, self.pool_start = Batches(cfg, records, self.names, self.targets, require_unchanged), start
+        self.pool = Batches(cfg, records, self.names, self.targets, require_unchanged)
 
     def _largest_use(self, record: Record) -> Size:
         sizes = self.cfg.INPUT
@@ -105,10 +99,8 @@ class Batches(Dataset[list[Sample] | UserError]):
 
     def __getitem__(self, step: int) -> list[Sample] | UserError:
         """An error is returned, since PyTorch would put a worker's traceback into its message."""
-        pool = self.pool if step >= self.pool_start else None
         try:
-            samples = {slot: self._source(pool, step, slot)._slot(step, slot) for slot in self.share}
-            return [(pool or self)._turned(sample, step, slot) for slot, sample in samples.items()]
+            return [self._source(step, slot)._slot(step, slot) for slot in self.share]
         except UserError as error:
             return error
 
@@ -122,21 +114,23 @@ class Batches(Dataset[list[Sample] | UserError]):
             sample = turned(sample, int(np.random.default_rng([self.cfg.SEED, 4, step]).integers(4)))
         return sample
 
-    def _source(self, pool: "Batches | None", step: int, slot: int) -> "Batches":
-        if pool is None:
+    def _source(self, step: int, slot: int) -> "Batches":
+        if self.pool is None:
             return self
-        count = len(pool.records)
+        count = len(self.pool.records)
         share = min(self.cfg.UNLABELLED.SHARE, count / (count + len(self.records)))
-        return pool if np.random.default_rng([self.cfg.SEED, 2, step, slot]).random() < share else self
+        return self.pool if np.random.default_rng([self.cfg.SEED, 2, step, slot]).random() < share else self
 
     def _slot(self, step: int, slot: int) -> Sample:
         (epoch, position), share = divmod(step, self.steps_per_epoch), self.cfg.INPUT.WINDOWS.SHARE
         record = self.records[self.order(epoch)[position * self.batch_size + slot]]
         # So that no sample is padded to another's size, a step is all of one kind, and enlarged images of one scale.
         if self.windows and int((step + 1) * share) > int(step * share):
-            return self.window_sample(record, [self.cfg.SEED, 1, step, slot])
-        scale_rng = np.random.default_rng([self.cfg.SEED, 3, step]) if self.cfg.INPUT.WINDOWS.ONE_PASS else None
-        return self.sample(record, [self.cfg.SEED, 1, step, slot], scale_rng)
+            sample = self.window_sample(record, [self.cfg.SEED, 1, step, slot])
+        else:
+            scale_rng = np.random.default_rng([self.cfg.SEED, 3, step]) if self.cfg.INPUT.WINDOWS.ONE_PASS else None
+            sample = self.sample(record, [self.cfg.SEED, 1, step, slot], scale_rng)
+        return self._turned(sample, step, slot)
 
     def sample(self, record: Record, seed: list[int], scale_rng: np.random.Generator | None = None) -> Sample:
         rng = np.random.default_rng(seed)

@@ -104,17 +104,17 @@ def test_a_warp_moves_the_class_map_with_the_pixels(tmp_path):
 
 
 @pytest.mark.parametrize(("zoom", "hosts", "is_warped"), [(0, [], False), (2, [], True), (2, ["upper jaw"], False)])
-def test_self_training_warps_only_where_every_class_is_a_small_lesion(tmp_path, zoom, hosts, is_warped):
+def test_only_unlabelled_images_are_warped_and_only_where_every_class_is_small(tmp_path, zoom, hosts, is_warped):
     windows = {"ZOOM": zoom, "SIZE": 96, "SHARE": 0, "HOSTS": hosts}
     own = batches(white_square(tmp_path, "mask"), "semantic", {"INPUT.WINDOWS": windows})
-    own.mix_in([replace(own.records[0], path=shutil.copy(own.records[0].path, tmp_path / "b.png"))], lambda _: None, 4)
+    own.mix_in([replace(own.records[0], path=shutil.copy(own.records[0].path, tmp_path / "b.png"))], lambda _: None)
     slanted = set()
     for step in range(16):
         (sample,) = own[step]
         rows, columns = torch.nonzero(sample["sem_seg"]).T
         if len(rows) < len(rows.unique()) * len(columns.unique()):
-            slanted.add((step >= 4, Path(sample["file_name"]).name == "b.png"))
-    assert slanted == ({(True, True), (True, False)} if is_warped else set())
+            slanted.add(Path(sample["file_name"]).name)
+    assert slanted == ({"b.png"} if is_warped else set())
 
 
 def test_ignored_objects_and_bit_masks_turn_with_the_image():
