@@ -74,4 +74,4 @@ def class_map_in(transformed: TransformedRecord) -> np.ndarray:
         top, scale = transformed.corner[1], record.size[1] / transformed.resized[1]
         return transformed.labels(cached_class_map(record, int(top * scale), int((top + transformed.size[1]) * scale)))
     visible = tuple(a for a in record.annotations if _visible_share(transformed, a))
-    return transformed.pixels(class_map(replace(record, annotations=visible), transformed.resized))
+    return transformed.labels(class_map(replace(record, annotations=visible), transformed.resized))

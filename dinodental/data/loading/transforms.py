@@ -52,14 +52,10 @@ class TransformedRecord:
         """(2, 2): its corners, which may lie outside."""
         return np.sort(self.points(np.reshape(annotation.box, (2, 2))), axis=0)
 
-    def pixels(self, array: np.ndarray) -> np.ndarray:
-        """An image or mask of the size ``resized``, transformed."""
-        return np.array(self.transform.apply_image(array), order="C")
-
     def image(self, image: np.ndarray) -> np.ndarray:
         """The record's image at any size, transformed. Of an enlarged one, only the crop is resized."""
         if self.resized[0] * self.resized[1] <= SMALL_CROP * self.size[0] * self.size[1]:
-            return self.pixels(resize(image, self.resized))
+            return np.array(self.transform.apply_image(resize(image, self.resized)), order="C")
         box = (self.corner + np.array([(0, 0), self.size])) * np.divide(size_of(image), self.resized)
         crop = resize_part(image, box.ravel(), self.size)
         return np.array(crop[:, ::-1] if self.flipped else crop, order="C")
