@@ -62,7 +62,6 @@ def _add_input(cfg: CfgNode) -> None:
     cfg.INPUT.SHADING = 0.0  # the largest relative change of brightness in a part of the image
     cfg.INPUT.DEGRADE = False  # change a photo's colours, and blur some images or add noise
     cfg.INPUT.TURN_PHOTOS = False  # turn colour images by random quarters, unless a class tells left from right
-    cfg.INPUT.TILTED_PHOTOS = 0.0  # likewise, the share of a detector's outlined photos that are turned by any angle
     cfg.INPUT.WARP = False  # for `semantic`, and with no such class: tilt, stretch and upend each sample
     cfg.INPUT.CROP.TYPE = "absolute"
     cfg.INPUT.CROP.SIZE = (1024, 1024)  # height, width

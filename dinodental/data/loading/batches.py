@@ -19,7 +19,6 @@ from torch.utils.data import DataLoader, Dataset
 from dinodental.data.loading.appearance import random_appearance
 from dinodental.data.loading.cache import ImageCache, is_large
 from dinodental.data.loading.targets import Sample
-from dinodental.data.loading.tilting import are_outlined, random_tilt
 from dinodental.data.loading.transforms import TransformedRecord, random_flip, random_transform, whole_zoom, zoomed_size
 from dinodental.data.loading.turning import turned, warped
 from dinodental.data.loading.windows import ZOOM_RANGE, WindowSampler, mosaic
@@ -28,7 +27,6 @@ from dinodental.images.colour import has_colour
 from dinodental.images.reading import read_pixels, resize
 from dinodental.runtime.resizing import input_size
 from dinodental.structures.records import Record, Size
-from dinodental.structures.task_names import DETECT, INSTANCE
 from dinodental.teeth.laterality import flipped_classes
 from dinodental.threads import ahead
 
@@ -64,8 +62,6 @@ class Batches(Dataset[list[Sample] | UserError]):
         self.targets = targets
         self.mirror = flipped_classes(names)
         self.has_sides = any(self.mirror.get(label) != label for label in range(len(names)))
-        may_tilt = cfg.INPUT.TILTED_PHOTOS and cfg.TASK in (DETECT, INSTANCE) and not self.has_sides
-        self.tilts = may_tilt and are_outlined(self.records)
         self.weights = repeat_factors(self.records, cfg.DATALOADER.REPEAT_THRESHOLD)
         self.batch_size = cfg.SOLVER.IMS_PER_BATCH
         self.steps_per_epoch = math.ceil((len(self.records) + unlabelled) / self.batch_size)
@@ -75,7 +71,12 @@ class Batches(Dataset[list[Sample] | UserError]):
         self.cache = ImageCache(large, cfg.DATALOADER.CACHE_MEGABYTES // comm.get_world_size())
 
     def mix_in(self, records: Sequence[Record], require_unchanged: Callable[[Path], None]) -> None:
-        """From now on, a share of the samples are harsh views of these images, which a model labelled."""
+        """From now on, a share of the samples are harsh views of these images, which a model labelled.
+
+        Where there are small lesions, all photos are turned too, as the few labelled ones have been fitted by now.
+        """
+        self.cfg = self.cfg.clone()
+        self.cfg.INPUT.TURN_PHOTOS |= self.windows is not None
         cfg = self.cfg.clone()
         cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS, cfg.INPUT.DEGRADE = False, True
         cfg.INPUT.INTENSITY = max(cfg.INPUT.INTENSITY, cfg.UNLABELLED.INTENSITY)
@@ -158,10 +159,7 @@ class Batches(Dataset[list[Sample] | UserError]):
     def _sample(self, transformed: TransformedRecord, rng: np.random.Generator) -> Sample:
         record = transformed.record
         self.require_unchanged(record.path)
-        pixels = self._read(record, transformed.resized)
-        if self.tilts and has_colour(pixels) and rng.random() < self.cfg.INPUT.TILTED_PHOTOS:
-            transformed = random_tilt(transformed, rng)
-        image = random_appearance(transformed.image(pixels), self.cfg.INPUT, rng)
+        image = random_appearance(transformed.image(self._read(record, transformed.resized)), self.cfg.INPUT, rng)
         return {
             "file_name": str(record.path),
             "image": torch.from_numpy(image).permute(2, 0, 1),

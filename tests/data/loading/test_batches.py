@@ -117,6 +117,21 @@ def test_only_unlabelled_images_are_warped_and_only_where_every_class_is_small(t
     assert slanted == ({"b.png"} if is_warped else set())
 
 
+@pytest.mark.parametrize(("zoom", "shapes"), [(0, 1), (2, 2)])
+def test_with_small_lesions_all_photos_turn_alike_once_unlabelled_ones_join(tmp_path, zoom, shapes):
+    image = np.full((50, 100, 3), (255, 9, 9), np.uint8)
+    write(yolo_set(tmp_path, ["0 0.5 0.5 0.2 0.2"]) / "images/train/0.png", image)
+    values = {"INPUT.WINDOWS": {"ZOOM": zoom, "SIZE": 96, "SHARE": 0}, "SOLVER.IMS_PER_BATCH": 4}
+    own = batches(read(tmp_path), "detect", values)
+
+    def are_upright():
+        return {frozenset(sample["image"].shape[1] < sample["image"].shape[2] for sample in own[n]) for n in range(12)}
+
+    assert are_upright() == {frozenset([True])}
+    own.mix_in([replace(own.records[0], path=shutil.copy(own.records[0].path, tmp_path / "b.png"))], lambda _: None)
+    assert [len(step) for step in are_upright()] == [1] * shapes
+
+
 def test_ignored_objects_and_bit_masks_turn_with_the_image():
     mask = torch.zeros(1, 4, 6, dtype=torch.bool)
     mask[0, 0, 3:] = True
