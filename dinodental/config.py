@@ -85,6 +85,7 @@ RANGES = {
     "UNLABELLED.MAX_VIEWS": (1, math.inf),
     "UNLABELLED.SHARE": (0, 1),
     "UNLABELLED.START": (0, 0.9),
+    "UNLABELLED.TILTED": (0, 1),
 }
 
 

@@ -37,6 +37,8 @@ def _with_ignored(item: dict[str, Any]) -> Instances:
     """The objects, and then those that a window cuts under the class that Detectron2's heads do not sample."""
     instances, boxes = item["instances"], item["ignore"]
     ignored = Instances(instances.image_size, gt_boxes=Boxes(boxes), gt_classes=torch.full((len(boxes),), IGNORED))
+    if instances.has("gt_certainties"):
+        ignored.gt_certainties = torch.ones(len(boxes))
     if instances.has("gt_masks") and isinstance(instances.gt_masks, BitMasks):
         ignored.gt_masks = BitMasks(torch.zeros(len(boxes), *instances.image_size))
     elif instances.has("gt_masks"):

@@ -42,18 +42,26 @@ class ExactOutputLayers(FastRCNNOutputLayers):
         return super().losses(predictions, proposals)
 
 
+def certainties_of(objects: Instances) -> Tensor:
+    """Detectron2 gives the proposals of an image without objects none of the labels' fields but their classes."""
+    return objects.gt_certainties if objects.has("gt_certainties") else torch.ones_like(objects.gt_classes).float()
+
+
 class IouAwareOutputLayers(ExactOutputLayers):
-    """An object's class learns the IoU of the refined box with the true one, and the background learns the rest."""
+    """An object's class learns the IoU of the refined box with the true one, and the background learns the rest.
+    Of a soft label, both that IoU and the gradient of the box are scaled by its certainty."""
 
     def _losses(self, predictions: tuple[Tensor, Tensor], proposals: list[Instances]) -> dict[str, Tensor]:
         with torch.no_grad():
             refined = self.predict_boxes_for_gt_classes(predictions, proposals)
             truth = [p.gt_boxes if p.has("gt_boxes") else p.proposal_boxes for p in proposals]
             overlap = torch.cat([matched_pairwise_iou(Boxes(a), b) for a, b in zip(refined, truth, strict=True)])
-        logs = predictions[0].log_softmax(1)
+        certainty = torch.cat(list(map(certainties_of, proposals)))
+        (logits, offsets), target = predictions, overlap * certainty
+        logs, offsets = logits.log_softmax(1), offsets.detach().lerp(offsets, certainty[:, None])
         own = logs.gather(1, torch.cat([p.gt_classes for p in proposals])[:, None])[:, 0]
-        loss = -(overlap * own + (1 - overlap) * logs[:, -1]).mean()  # for the background, both terms are the same
-        return {**super()._losses(predictions, proposals), "loss_cls": loss}
+        loss = -(target * own + (1 - target) * logs[:, -1]).mean()  # for the background, both terms are the same
+        return {**super()._losses((logits, offsets), proposals), "loss_cls": loss}
 
 
 class MultiLabelOutputLayers(ExactOutputLayers):
@@ -120,6 +128,8 @@ class ExactScoreROIHeads(StandardROIHeads):
             for own, truth in zip(boxes, targets, strict=True):
                 own.clip(truth.image_size)
             proposals = add_ground_truth_to_proposals(boxes, proposals)
+            # Detectron2 hands `_sample_proposals` nothing of an image's objects but their classes.
+            self.certainties = [certainties_of(own) for own in targets if len(own)]
         sampled = super().label_and_sample_proposals(proposals, targets)
         if isinstance(self.box_predictor, MultiLabelOutputLayers):
             for own, truth in zip(sampled, targets, strict=True):
@@ -133,7 +143,8 @@ class ExactScoreROIHeads(StandardROIHeads):
         classes = torch.where(is_matched == 1, gt_classes[objects], self.num_classes)
         positive = ((classes >= 0) & (classes < self.num_classes)).nonzero()[:, 0]
         rivals = (objects[positive, None] == objects[positive]).sum(1)
-        positive = positive[(torch.rand_like(rivals, dtype=torch.float32) * rivals).argsort()]
+        rivals = rivals / self.certainties.pop(0)[objects[positive]].sqrt()  # a soft label gets a smaller share
+        positive = positive[(torch.rand_like(rivals) * rivals).argsort()]
         positive = positive[: int(self.batch_size_per_image * self.positive_fraction)]
         negative = (is_matched == 0).nonzero()[:, 0]
         negative = negative[torch.randperm(len(negative), device=negative.device)]

@@ -236,6 +236,13 @@ def trace(rle: Rle, tolerance: float = 0.5, holes: bool = False) -> Polygons:
     return [points + np.array([x0, y0], float) for points in simplified if len(points) > 2]
 
 
+def outline_points(annotation: Annotation) -> np.ndarray:
+    """(N, 2) points round an object. A box counts as the ellipse within it, whose bounds do not grow as it turns."""
+    parts = trace(annotation.outline) if isinstance(annotation.outline, dict) else annotation.outline
+    start, end = np.reshape(annotation.box, (2, 2))
+    return np.concatenate(parts) if parts else ellipse((start + end) / 2, (end - start) / 2)
+
+
 def one_ring(parts: Polygons) -> np.ndarray:
     """For formats with one polygon an object: its parts, joined by lines that go out and come back."""
     first, *others = parts

@@ -13,12 +13,13 @@ type Plain = dict[str, Any]
 
 def _plain_shape(shape: Annotation) -> Plain:
     outline = [part.tolist() for part in shape.outline] if isinstance(shape.outline, list) else shape.outline
-    return {"label": int(shape.label), "box": list(map(float, shape.box)), "outline": outline, "layer": shape.layer}
+    plain = {"label": int(shape.label), "box": list(map(float, shape.box)), "outline": outline, "layer": shape.layer}
+    return plain | ({"certainty": shape.certainty} if shape.certainty < 1 else {})
 
 
 def _shape(plain: Plain) -> Annotation:
     outline = list(map(np.array, plain["outline"])) if isinstance(plain["outline"], list) else plain["outline"]
-    return Annotation(plain["label"], tuple(plain["box"]), outline, plain["layer"])
+    return Annotation(plain["label"], tuple(plain["box"]), outline, plain["layer"], plain.get("certainty", 1.0))
 
 
 def plain_labels(record: Record) -> Plain:

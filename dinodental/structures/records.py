@@ -32,6 +32,7 @@ class Annotation:
     box: Box
     outline: Polygons | Rle | None = None
     layer: int = 0  # in a class map, a higher layer covers a lower one; within a layer, the smaller shape is on top
+    certainty: float = 1.0  # under 1 for a soft label, which a model made and was unsure of
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from dinodental.runtime.views import Vote
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Category, Dataset, Record, Size
 from dinodental.structures.task_names import DETECT, INSTANCE
-from dinodental.training.pseudo_labels import ObjectLabeller
+from dinodental.training.pseudo_labels import ObjectLabeller, SoftObjectLabeller
 from dinodental.training.task import Task
 
 if TYPE_CHECKING:
@@ -52,8 +52,12 @@ class Detection(Task[Findings, Match]):
         cfg.MODEL.MASK_ON = self.masks
         cfg.MODEL.ROI_HEADS.NUM_CLASSES = cfg.MODEL.RETINANET.NUM_CLASSES = class_count
 
-    def labeller(self) -> ObjectLabeller:
-        return ObjectLabeller()
+    def labeller(self, cfg: CfgNode) -> ObjectLabeller:
+        """Soft labels are for small lesions, and only the IoU-aware head can learn one."""
+        heads = cfg.MODEL.ROI_HEADS
+        is_ours = self.architecture == cfg.MODEL.META_ARCHITECTURE and heads.NAME == "ExactScoreROIHeads"
+        is_soft = cfg.INPUT.WINDOWS.ZOOM and is_ours and heads.IOU_AWARE and not heads.MULTI_LABEL
+        return SoftObjectLabeller() if is_soft else ObjectLabeller()
 
     def targets(self, transformed: TransformedRecord, cfg: CfgNode) -> Sample:
         from dinodental.data.loading.targets import objects_in

@@ -57,7 +57,7 @@ class Semantic(Task[Segmentation, MaskMatch]):
     def configure(self, cfg: CfgNode, class_count: int) -> None:
         cfg.MODEL.SEM_SEG_HEAD.NUM_CLASSES = class_count + 1
 
-    def labeller(self) -> MaskLabeller:
+    def labeller(self, cfg: CfgNode) -> MaskLabeller:
         return MaskLabeller()
 
     def targets(self, transformed: TransformedRecord, cfg: CfgNode) -> Sample:

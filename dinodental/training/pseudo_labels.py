@@ -1,4 +1,4 @@
-"""From a model's predictions on unlabelled images to labels. What it is unsure of is ignored, not taken as sound."""
+"""From a model's predictions on unlabelled images to labels. What it is unsure of is not taken as sound."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,6 +17,8 @@ from dinodental.structures.records import IGNORED, Annotation, Record
 SURE_COUNT, SURE_SCORES = 0.5, (0.45, 0.6)
 UNSURE_COUNT, UNSURE_SCORES = 2.5, (0.05, 0.3)
 SAME_OBJECT = 0.6  # the IoU from which a finding of any class is a second guess at a surer one
+SAME_OF_CLASS = 0.4  # and among soft labels, at a surer one of its own class
+SOFT_FROM, SOFT_POWER = 0.15, 1.5  # from that score, a certainty is its share of the sure score, to that power
 SURE_PIXEL, UNSURE_PIXEL = 0.6, 0.2
 SURE_CLASS, SURE_SHARE = 0.8, 0.5  # a class of an image is sure from that probability, or among the surest of its class
 
@@ -34,7 +36,14 @@ def _score_at(scores: np.ndarray, rank: float, limits: tuple[float, float]) -> f
     return float(ranked[min(int(rank), len(scores))].clip(*limits))
 
 
+def _annotation(found: Findings, index: int, certainty: float = 1.0) -> Annotation:
+    outline = trace(found.masks[index]) or None if found.masks else None
+    return Annotation(int(found.labels[index]), tuple(found.boxes[index]), outline, certainty=certainty)
+
+
 class ObjectLabeller:
+    """The sure findings become objects, and the boxes of the unsure ones are ignored."""
+
     def keep(self, record: Record, prediction: Findings) -> tuple[Record, Findings]:
         return record, prediction.above(UNSURE_SCORES[0])
 
@@ -56,10 +65,24 @@ class ObjectLabeller:
             score, label = found.scores[index], found.labels[index]
             if score >= unsure[label] and not (overlaps[index, objects] >= SAME_OBJECT).any():
                 (objects if score >= sure[label] else ignored).append(index)
-        outlines = [trace(found.masks[index]) or None if found.masks else None for index in objects]
-        annotations = map(Annotation, found.labels[objects].tolist(), map(tuple, found.boxes[objects]), outlines)
+        annotations = (_annotation(found, index) for index in objects)
         regions = (Annotation(IGNORED, tuple(box)) for box in found.boxes[ignored])
         return replace(record, annotations=tuple(annotations), ignored=tuple(regions))
+
+
+class SoftObjectLabeller(ObjectLabeller):
+    """An unsure finding becomes an object in part. Half of the small lesions are among those, with all that resembles
+    them, so ignoring them would leave the student nothing but easy cases."""
+
+    def _labelled(self, record: Record, found: Findings, sure: np.ndarray, unsure: np.ndarray) -> Record:
+        limits = np.where(found.labels[:, None] == found.labels, SAME_OF_CLASS, SAME_OBJECT)
+        is_same = box_overlaps(found.boxes, found.boxes) >= limits
+        objects: list[int] = []
+        for index in np.argsort(-found.scores, kind="stable").tolist():
+            if found.scores[index] >= SOFT_FROM and not is_same[index, objects].any():
+                objects.append(index)
+        certainties = ((found.scores / sure[found.labels]).clip(max=1) ** SOFT_POWER).tolist()
+        return replace(record, annotations=tuple(_annotation(found, index, certainties[index]) for index in objects))
 
 
 class MaskLabeller:

@@ -48,7 +48,7 @@ class Task[P, M](PredictionTask[P, M]):
         given = {prefix + key.partition(inner)[2]: value for key, value in weights.items() if inner in key}
         return given, [key for key in own_weights(model) if not key.startswith(prefix)]
 
-    def labeller(self) -> Labeller[P]:
+    def labeller(self, cfg: CfgNode) -> Labeller[P]:
         """What makes labels of this task's predictions, for the unlabelled images."""
         raise UserError(f"--unlabelled: {self.name} cannot learn from such images. Leave it out.")
 

@@ -196,6 +196,19 @@ def test_iou_aware_class_loss_by_hand():
     assert losses["loss_cls"].item() == pytest.approx(-(0.6 * log(0.8) + 0.4 * log(0.2) + log(0.7)) / 2)
 
 
+def test_a_soft_label_teaches_a_lower_score_and_moves_its_box_less():
+    layers = IouAwareOutputLayers(config({"MODEL.ROI_HEADS.NUM_CLASSES": 1}), ShapeSpec(channels=4))
+    proposals = Instances((20, 20), gt_classes=torch.tensor([0, 0]), gt_certainties=torch.tensor([1, 0.25]))
+    proposals.proposal_boxes = Boxes(torch.tensor([[0.0, 0, 10, 6]] * 2))
+    proposals.gt_boxes = Boxes(torch.tensor([[0.0, 0, 10, 10]] * 2))
+    offsets = torch.zeros(2, 4, requires_grad=True)
+    with EventStorage():
+        losses = layers.losses((torch.tensor([[0.8, 0.2]] * 2).log(), offsets), [proposals])
+    assert losses["loss_cls"].item() == pytest.approx(-((0.6 + 0.15) * log(0.8) + (0.4 + 0.85) * log(0.2)) / 2)
+    sure, soft = torch.autograd.grad(losses["loss_box_reg"], offsets)[0]
+    assert sure.any() and torch.allclose(soft, sure / 4)
+
+
 @pytest.mark.parametrize("cavity_is_labelled", [True, False])
 def test_one_proposal_learns_a_tooth_and_its_cavity_by_hand(cavity_is_labelled):
     layers = MultiLabelOutputLayers(config({"MODEL.ROI_HEADS.NUM_CLASSES": 2}), ShapeSpec(channels=4))

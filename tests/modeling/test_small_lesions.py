@@ -67,6 +67,20 @@ def test_jittered_boxes_give_a_lesion_its_share_of_the_proposals():
     assert 10 <= lesions <= 22 and lesions + teeth == background == 32
 
 
+def test_a_soft_label_gets_fewer_proposals_in_whichever_image_it_is():
+    heads = {"NUM_CLASSES": 2, "JITTERED_BOXES": 100, "BATCH_SIZE_PER_IMAGE": 100, "POSITIVE_FRACTION": 0.5}
+    network, boxes = build_network(config(TINY | RCNN | {"MODEL.ROI_HEADS": heads})), torch.tensor([[9.0, 9, 40, 40]])
+    both = Instances((128, 128), gt_boxes=Boxes(torch.cat([boxes, boxes + 60])), gt_classes=torch.tensor([0, 1]))
+    truth = [both[:0], both[:], both[:]]
+    truth[1].gt_certainties, truth[2].gt_certainties = torch.tensor([[1, 1 / 16], [1 / 16, 1]])
+    proposals = [Instances((128, 128), proposal_boxes=Boxes(boxes), objectness_logits=torch.zeros(1))] * 3
+    torch.manual_seed(0)
+    with EventStorage():
+        sampled = network.roi_heads.label_and_sample_proposals(proposals, truth)
+    firsts = [int((own.gt_classes == 0).sum()) for own in sampled]
+    assert firsts == pytest.approx([0, 40, 10], abs=6)  # of 50, as the roots of the certainties
+
+
 def test_a_small_region_weighs_as_one_of_the_given_area():
     labels = torch.tensor([[1, 0, 1, 1, 2, 255, 1, 1, 1, 1, 1]])
     assert lesion_weights(labels, 255, 4).tolist() == [[4, 1, 2, 2, 4, 0, 1, 1, 1, 1, 1]]

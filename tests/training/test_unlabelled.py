@@ -11,6 +11,7 @@ from PIL import Image
 from training.test_training import assert_same_weights, fail_at, info_of, raising
 
 import dinodental
+from dinodental.config import find_config, load_config
 from dinodental.data.drawn import write_mouths
 from dinodental.data.formats.source import bare_record
 from dinodental.data.loading.batches import Batches
@@ -19,10 +20,12 @@ from dinodental.data.unlabelled import choose_pool
 from dinodental.images.class_maps import UNSCORED, class_map
 from dinodental.structures.pixel_scores import PixelScores
 from dinodental.structures.predictions import Classification, Findings, Segmentation
+from dinodental.structures.record_json import label_fields, plain_labels
 from dinodental.structures.records import Annotation, Dataset, Record
 from dinodental.training import finishing
-from dinodental.training.pseudo_labels import ClassLabeller, MaskLabeller, ObjectLabeller
+from dinodental.training.pseudo_labels import ClassLabeller, MaskLabeller, ObjectLabeller, SoftObjectLabeller
 from dinodental.training.self_training import SelfTraining
+from dinodental.training.task import get_task
 
 BLANK = Record(Path("a.png"), "a.png", (100, 100))
 SIX_STEPS = {"SOLVER.MAX_ITER": 6, "SOLVER.IMS_PER_BATCH": 4, "TEST.EVAL_PERIOD": 5}
@@ -88,6 +91,26 @@ def test_each_class_gets_thresholds_from_how_often_it_is_labelled():
     assert [(own.label, own.box[0]) for own in first.annotations] == [(1, 40), (1, 60), (0, 0), (0, 10)]
     assert [own.box[0] for own in first.ignored] == [20]  # and the second guess at 41 is background
     assert not second.annotations
+
+
+def test_an_unsure_finding_is_a_soft_label_that_survives_a_checkpoint():
+    boxes = np.array([[x, 0, x + 10, 10] for x in (0, 4, 4, 0, 40, 60)], float)  # 0 and 4 have an IoU of 0.43
+    found = Findings(["Caries", "Tooth"], boxes, np.array([0.9, 0.8, 0.7, 0.5, 0.2, 0.1]), np.array([0, 0, 1, 1, 0, 0]))
+    labeller = SoftObjectLabeller()
+    (record,) = labeller.label([labeller.keep(BLANK, found)], [BLANK])
+    assert [(own.label, own.box[0]) for own in record.annotations] == [(0, 0), (1, 4), (0, 40)] and not record.ignored
+    assert [own.certainty for own in record.annotations] == pytest.approx([1, 1, (0.2 / 0.6) ** 1.5])
+    assert replace(BLANK, **label_fields(json.loads(json.dumps(plain_labels(record))))) == record
+
+
+@pytest.mark.parametrize(
+    ("recipe", "zoom", "is_soft"),
+    [("quick", 2, True), ("quick", 0, False), ("fast", 2, False), ("caries-detr-quick", 2, False)],
+)
+def test_labels_are_soft_only_for_small_lesions_and_a_head_that_can_learn_them(recipe, zoom, is_soft):
+    cfg = load_config(find_config(recipe, "detect"))
+    cfg.INPUT.WINDOWS.ZOOM, cfg.MODEL.META_ARCHITECTURE = zoom, cfg.MODEL.META_ARCHITECTURE or "RCNN"
+    assert isinstance(get_task("detect").labeller(cfg), SoftObjectLabeller) == is_soft
 
 
 def test_uncertain_pixels_are_neither_lesion_nor_background():

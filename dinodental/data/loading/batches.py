@@ -19,6 +19,7 @@ from torch.utils.data import DataLoader, Dataset
 from dinodental.data.loading.appearance import random_appearance
 from dinodental.data.loading.cache import ImageCache, is_large
 from dinodental.data.loading.targets import Sample
+from dinodental.data.loading.tilting import are_outlined, random_tilt
 from dinodental.data.loading.transforms import TransformedRecord, random_flip, random_transform, whole_zoom, zoomed_size
 from dinodental.data.loading.turning import turned, warped
 from dinodental.data.loading.windows import ZOOM_RANGE, WindowSampler, mosaic
@@ -27,6 +28,7 @@ from dinodental.images.colour import has_colour
 from dinodental.images.reading import read_pixels, resize
 from dinodental.runtime.resizing import input_size
 from dinodental.structures.records import Record, Size
+from dinodental.structures.task_names import DETECT, INSTANCE
 from dinodental.teeth.laterality import flipped_classes
 from dinodental.threads import ahead
 
@@ -58,6 +60,7 @@ class Batches(Dataset[list[Sample] | UserError]):
     ) -> None:
         self.cfg, self.names, self.require_unchanged = cfg, names, require_unchanged
         self.pool: Batches | None = None
+        self.tilts = False
         self.records = [record for record in records if record.labels or not cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS]
         self.targets = targets
         self.mirror = flipped_classes(names)
@@ -85,6 +88,8 @@ class Batches(Dataset[list[Sample] | UserError]):
         if not cfg.INPUT.STRETCH:
             cfg.INPUT.SCALE_RANGE = (min(*cfg.INPUT.SCALE_RANGE, HARSH_SCALE), max(cfg.INPUT.SCALE_RANGE))
         self.pool = Batches(cfg, records, self.names, self.targets, require_unchanged)
+        if cfg.UNLABELLED.TILTED and cfg.TASK in (DETECT, INSTANCE) and not self.has_sides:
+            self.tilts, self.pool.tilts = are_outlined(self.records), are_outlined(records)
 
     def _largest_use(self, record: Record) -> Size:
         sizes = self.cfg.INPUT
@@ -159,7 +164,10 @@ class Batches(Dataset[list[Sample] | UserError]):
     def _sample(self, transformed: TransformedRecord, rng: np.random.Generator) -> Sample:
         record = transformed.record
         self.require_unchanged(record.path)
-        image = random_appearance(transformed.image(self._read(record, transformed.resized)), self.cfg.INPUT, rng)
+        pixels = self._read(record, transformed.resized)
+        if self.tilts and has_colour(pixels) and rng.random() < self.cfg.UNLABELLED.TILTED:
+            transformed = random_tilt(transformed, rng)
+        image = random_appearance(transformed.image(pixels), self.cfg.INPUT, rng)
         return {
             "file_name": str(record.path),
             "image": torch.from_numpy(image).permute(2, 0, 1),

@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 
 from dinodental.data.loading.appearance import random_degradation, random_exposure
+from dinodental.data.loading.tilting import warp_affine
 from dinodental.data.loading.turning import TILT
 from dinodental.images.class_maps import UNSCORED, class_map
 from dinodental.images.colour import has_colour
 from dinodental.runtime.second_look import CROP, crop_windows, cut
-from dinodental.structures.outlines import box_overlaps, ellipse, trace
+from dinodental.structures.outlines import box_overlaps, outline_points
 from dinodental.structures.records import Annotation, Record
 
 PATCH = 160  # pixels on a side: a crop, with room to turn, shrink and shift it
@@ -40,33 +41,20 @@ class CropSample(NamedTuple):
     unknown: frozenset[int]
 
 
-def _outline(annotation: Annotation) -> np.ndarray:
-    """A box counts as the ellipse within it, whose bounds do not grow as it turns."""
-    parts = trace(annotation.outline) if isinstance(annotation.outline, dict) else annotation.outline
-    start, end = np.reshape(annotation.box, (2, 2))
-    return np.concatenate(parts) if parts else ellipse((start + end) / 2, (end - start) / 2)
-
-
 def patches_of(
     record: Record, image: np.ndarray, labels: Sequence[int], centres: Sequence[Annotation], lesion_size: float
 ) -> Iterator[Patch]:
     """One round each of the ``centres``. ``labels`` are the lesions' classes."""
     lesions = [own for own in record.annotations if own.label in labels]
-    outlines, boxes = list(map(_outline, lesions)), np.reshape([own.box for own in lesions], (-1, 4))
+    outlines, boxes = list(map(outline_points, lesions)), np.reshape([own.box for own in lesions], (-1, 4))
     windows = crop_windows(np.reshape([own.box for own in centres], (-1, 4)), record.size, lesion_size, PATCH / CROP)
     classes, in_colour = class_map(record), has_colour(image)
     for centre, window, overlaps in zip(centres, windows, box_overlaps(windows, boxes), strict=True):
         corner, scale = window[:2], PATCH / (window[2] - window[0])
         near = [(lesions[index].label, (outlines[index] - corner) * scale) for index in np.flatnonzero(overlaps)]
-        own = _warped(classes, scale * np.eye(2), -corner * scale, PATCH, cv2.INTER_NEAREST)
-        outline = (_outline(centre) - corner) * scale
+        own = warp_affine(classes, scale * np.eye(2), -corner * scale, (PATCH, PATCH), cv2.INTER_NEAREST)
+        outline = (outline_points(centre) - corner) * scale
         yield Patch(cut(image, window, PATCH), own, outline, near, record.unknown, in_colour)
-
-
-def _warped(pixels: np.ndarray, linear: np.ndarray, shift: np.ndarray, side: int, flags: int) -> np.ndarray:
-    """The map is of positions, in which a pixel's middle lies at one half. OpenCV has it at zero."""
-    matrix = np.column_stack([linear, shift + linear @ [0.5, 0.5] - 0.5])
-    return cv2.warpAffine(pixels, matrix, (side, side), None, flags)
 
 
 def random_crop(patch: Patch, rng: np.random.Generator) -> CropSample:
@@ -80,13 +68,13 @@ def random_crop(patch: Patch, rng: np.random.Generator) -> CropSample:
         points = outline @ linear.T + shift
         return np.append(points.min(0), points.max(0))
 
-    image = _warped(patch.pixels, linear, shift, CROP, cv2.INTER_LINEAR)
+    image = warp_affine(patch.pixels, linear, shift, (CROP, CROP), cv2.INTER_LINEAR)
     return CropSample(
         random_degradation(random_exposure(image, EXPOSURE, rng), rng),
         _jittered(box_of(patch.outline), rng),
         np.reshape([box_of(outline) for _, outline in patch.lesions], (-1, 4)),
         np.array([label for label, _ in patch.lesions], int),
-        _warped(patch.classes, linear, shift, CROP, cv2.INTER_NEAREST),
+        warp_affine(patch.classes, linear, shift, (CROP, CROP), cv2.INTER_NEAREST),
         patch.unknown,
     )
 

@@ -56,6 +56,7 @@ def objects_in(transformed: TransformedRecord, masks: bool, ignore_cut: bool) ->
     min_share = WHOLE if ignore_cut else MIN_VISIBLE
     kept = [annotation for annotation, share in shares if share > min_share]
     instances = Instances(transformed.size[::-1], gt_boxes=Boxes(_boxes(transformed, kept)), gt_classes=_classes(kept))
+    instances.gt_certainties = torch.tensor([annotation.certainty for annotation in kept], dtype=torch.float32)
     if masks:
         instances.gt_masks = _masks(transformed, kept)
     sample: Sample = {"instances": instances}

@@ -52,7 +52,7 @@ def _polygon(polygon: np.ndarray, change: Orientation, size: Size) -> np.ndarray
 
 def _instances(instances: Instances, change: Orientation, size: Size) -> Instances:
     boxes = Boxes(_boxes(instances.gt_boxes.tensor, change, size))
-    result = Instances(change.size(size)[::-1], gt_boxes=boxes, gt_classes=instances.gt_classes)
+    result = Instances(change.size(size)[::-1], **instances.get_fields() | {"gt_boxes": boxes})
     masks = instances.get_fields().get("gt_masks")
     if isinstance(masks, BitMasks):
         result.gt_masks = BitMasks(masks.tensor.rot90(change.turns, (-2, -1)))

@@ -17,6 +17,7 @@ from dinodental.structures.records import Box, Record, Size
 MOSAICS = 0.75  # of the samples; the others are one window, as in prediction
 ON_LESIONS = 0.65  # of the windows; the others lie on any tooth, or anywhere in the region
 ZOOM_RANGE = (0.8, 1.2)
+LIKELY = 0.4  # the certainty from which a soft label draws windows
 
 type Corner = tuple[int, int]
 
@@ -35,7 +36,7 @@ class WindowSampler:
         # A mosaic's images must leave the same classes unlabelled.
         self.places: dict[frozenset[int], list[Places]] = {}
         for record in records:
-            objects = [(names[a.label], a.box) for a in with_objects(record).annotations]
+            objects = [(names[a.label], a.box) for a in with_objects(record).annotations if a.certainty >= LIKELY]
             lesions = [box for name, box in objects if name in (windows.CLASSES or names) and self._fits(record, box)]
             hosts = [box for name, box in objects if name in windows.HOSTS]
             region = tuple(np.multiply(windows.REGION, record.size * 2))
@@ -103,7 +104,7 @@ def mosaic(cells: Sequence[tuple[Corner, Sample]], side: int) -> Sample:
 
 def _moved(instances: Instances, corner: Corner, side: int, as_bits: bool) -> Instances:
     boxes = Boxes(instances.gt_boxes.tensor + torch.tensor(corner * 2))
-    moved = Instances((side, side), gt_boxes=boxes, gt_classes=instances.gt_classes)
+    moved = Instances((side, side), **instances.get_fields() | {"gt_boxes": boxes})
     if not instances.has("gt_masks"):
         return moved
     masks, (height, width), (x, y) = instances.gt_masks, instances.image_size, corner
