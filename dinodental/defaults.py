@@ -185,8 +185,8 @@ def _add_methods(cfg: CfgNode) -> None:
     unlabelled.MAX_VIEWS = 8000  # passes of the network for labelling them, which limits those that take many windows
     unlabelled.START = 1 / 3  # the share of the steps that learn from the labelled images alone, if there is no teacher
     unlabelled.SHARE = 0.7  # of the later samples, at most
-    unlabelled.TILTED = 0.0  # of a detector's later views of outlined photos, the share that is turned by any angle
     unlabelled.INTENSITY = 0.3  # their INPUT.INTENSITY, at least
+    unlabelled.TILTED = 0.0  # of a detector's later views of outlined photos, the share that is turned by any angle
 
     look = cfg.SECOND_LOOK = CfgNode()  # a small network, trained last, that judges each lesion again on a crop
     look.LENGTH = 0.0  # its steps, as a share of the first network's; 0: there is none
