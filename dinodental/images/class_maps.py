@@ -1,5 +1,6 @@
 """A record's labels as a map of classes, and a mask's regions as objects."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import cv2
@@ -16,18 +17,23 @@ UNSCORED = 255  # in a class map: neither learnt from nor scored
 
 
 def class_map(record: Record, size: Size | None = None) -> np.ndarray:
-    """An (H, W) uint8 map at ``size``, by default the image's own: 0 is background, and class ``i`` is ``i + 1``.
-
-    Shapes are painted layer by layer, and within a layer from the largest down, so a lesion stays on top of its tooth.
-    """
+    """An (H, W) uint8 map at ``size``, by default the image's own: 0 is background, and class ``i`` is ``i + 1``."""
     size = size or record.size
     if record.mask:
         table = {value: UNSCORED if label == IGNORED else label + 1 for value, label in record.mask.labels.items()}
         return translate(resize_labels(turn_mask(read_mask(record.mask.path), record.mask.orientation), size), table)
+    return paint(record, size, lambda shape: rasterise(shape_of(shape), record.size, size))
+
+
+def paint(record: Record, size: Size, pixels_of: Callable[[Annotation], np.ndarray]) -> np.ndarray:
+    """A class map of the record's shapes, in a view of ``size`` for which ``pixels_of`` gives each one's mask.
+
+    They are painted layer by layer, and within a layer from the largest down, so a lesion stays on top of its tooth.
+    """
     shapes = [*((each, each.label + 1) for each in record.annotations), *((each, UNSCORED) for each in record.ignored)]
     painted = np.zeros(size[::-1], np.uint8, order="F")  # the order in which run lengths decode
     for shape, value in sorted(shapes, key=lambda pair: depth(pair[0], record.size)):
-        np.copyto(painted, value, where=rasterise(shape_of(shape), record.size, size))
+        np.copyto(painted, value, where=pixels_of(shape))
     return np.ascontiguousarray(painted)
 
 

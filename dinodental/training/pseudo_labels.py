@@ -85,13 +85,19 @@ class SoftObjectLabeller(ObjectLabeller):
         return replace(record, annotations=tuple(_annotation(found, index, certainties[index]) for index in objects))
 
 
+def _traced(region: Annotation) -> Annotation:
+    """Polygons are drawn at the size that is needed, and run lengths only at the image's own. But a polygon would fill
+    the region's holes."""
+    assert isinstance(region.outline, dict)
+    rings = trace(region.outline, holes=True)
+    return replace(region, outline=rings) if len(rings) <= 1 else region
+
+
 class MaskLabeller:
     def keep(self, record: Record, prediction: Segmentation) -> Record:
         sure, possible = (prediction.above(threshold).mask for threshold in (SURE_PIXEL, UNSURE_PIXEL))
         regions = (own for label in range(len(prediction.classes)) for own in regions_in(sure == label + 1, label))
-        # Polygons are drawn at the size that is needed, and run lengths only at the image's own.
-        traced = (replace(own, outline=trace(own.outline)) for own in regions if isinstance(own.outline, dict))
-        record = replace(record, annotations=tuple(region for region in traced if region.outline))
+        record = replace(record, annotations=tuple(region for region in map(_traced, regions) if region.outline))
         if not (unsure := sure != possible).any():
             return record
         pixels = encode_patch(unsure, 0, 0, record.size)

@@ -122,6 +122,14 @@ def test_uncertain_pixels_are_neither_lesion_nor_background():
     assert (class_map(MaskLabeller().keep(BLANK, prediction)) == expected).all()
 
 
+def test_background_within_a_region_stays_background():
+    lesion = np.zeros((100, 100), np.float32)
+    lesion[10:40, 10:40], lesion[20:30, 20:30], lesion[60:70, 60:70] = 0.9, 0, 0.9
+    mask = (lesion > 0.5).astype(np.uint8)
+    prediction = Segmentation(["Caries"], mask, PixelScores.of(np.stack([1 - lesion, lesion]), mask))
+    assert (class_map(MaskLabeller().keep(BLANK, prediction)) == mask).all()
+
+
 def test_a_rare_class_keeps_its_surest_images_and_uncertain_tags_are_unknown():
     def labelled(rows, threshold):
         kept = [(replace(BLANK, name=str(row)), Classification("ab", np.array(row), threshold)) for row in rows]

@@ -10,7 +10,7 @@ from pycocotools import mask as coco_mask
 
 from dinodental.data.loading.cache import cached_class_map
 from dinodental.data.loading.transforms import TransformedRecord
-from dinodental.images.class_maps import class_map
+from dinodental.images.class_maps import paint
 from dinodental.structures.outlines import rasterise, shape_of, union
 from dinodental.structures.records import Annotation
 
@@ -35,14 +35,19 @@ def _classes(annotations: list[Annotation]) -> torch.Tensor:
     return torch.tensor([annotation.label for annotation in annotations], dtype=torch.int64)
 
 
+def _pixels(transformed: TransformedRecord, annotation: Annotation) -> np.ndarray:
+    """(H, W) booleans. Polygons are drawn in the crop alone, as a window's enlarged image has megapixels."""
+    if isinstance(shape := shape_of(annotation), dict):
+        return transformed.labels(coco_mask.decode(shape).view(bool))
+    return rasterise([transformed.points(part) for part in shape], transformed.size, transformed.size)
+
+
 def _masks(transformed: TransformedRecord, annotations: list[Annotation]) -> PolygonMasks | BitMasks:
     shapes = [shape_of(annotation) for annotation in annotations]
     polygons = [shape for shape in shapes if isinstance(shape, list)]
     if len(polygons) == len(shapes):  # polygons stay exact, however small the lesion
         return PolygonMasks([[transformed.points(part).ravel() for part in shape] for shape in polygons])
-    size, resized = transformed.record.size, transformed.resized
-    masks = (coco_mask.decode(s).view(bool) if isinstance(s, dict) else rasterise(s, size, resized) for s in shapes)
-    return BitMasks(torch.from_numpy(np.stack([transformed.labels(mask) for mask in masks])))
+    return BitMasks(torch.from_numpy(np.stack([_pixels(transformed, annotation) for annotation in annotations])))
 
 
 def objects_in(transformed: TransformedRecord, masks: bool, ignore_cut: bool) -> Sample:
@@ -74,5 +79,5 @@ def class_map_in(transformed: TransformedRecord) -> np.ndarray:
     if record.mask:
         top, scale = transformed.corner[1], record.size[1] / transformed.resized[1]
         return transformed.labels(cached_class_map(record, int(top * scale), int((top + transformed.size[1]) * scale)))
-    visible = tuple(a for a in record.annotations if _visible_share(transformed, a))
-    return transformed.labels(class_map(replace(record, annotations=visible), transformed.resized))
+    visible = replace(record, annotations=tuple(a for a in record.annotations if _visible_share(transformed, a)))
+    return paint(visible, transformed.size, lambda shape: _pixels(transformed, shape))

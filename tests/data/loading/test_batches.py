@@ -10,8 +10,13 @@ from helpers import config, mask_set, noise, read, write, yolo_set
 
 from dinodental.data.loading.appearance import random_exposure, random_shading
 from dinodental.data.loading.batches import Batches
+from dinodental.data.loading.targets import class_map_in
+from dinodental.data.loading.transforms import TransformedRecord
 from dinodental.data.loading.turning import turned
+from dinodental.images.class_maps import class_map
 from dinodental.runtime.resizing import input_size
+from dinodental.structures.outlines import bounds
+from dinodental.structures.records import IGNORED, Annotation, Record
 from dinodental.training.task import get_task
 
 SIZES = {"INPUT.MIN_SIZE_TRAIN": [100], "INPUT.MAX_SIZE_TRAIN": 200, "SOLVER.IMS_PER_BATCH": 1}
@@ -52,6 +57,18 @@ def test_targets_follow_the_pixels_through_any_scale_crop_and_flip(tmp_path, kin
             )
             assert sample["instances"].gt_masks.crop_and_resize(boxes, 8).all()
     assert seen > 20
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_polygons_drawn_in_a_window_are_that_part_of_the_enlarged_class_map(seed):
+    rng = np.random.default_rng(seed)
+    outlines = [[rng.uniform(0, 100, (3, 2))] for _ in range(7)]
+    shapes = [Annotation(label, bounds(own), own) for label, own in zip([0, 1] * 3 + [IGNORED], outlines, strict=True)]
+    record = Record(Path("a.png"), "a.png", (100, 100), annotations=tuple(shapes[:-1]), ignored=(shapes[-1],))
+    (x, y), flipped = rng.integers(60, 140, 2).tolist(), bool(seed % 2)
+    expected = class_map(record, (400, 300))[y : y + 120, x : x + 160]
+    drawn = class_map_in(TransformedRecord(record, (400, 300), (x, y), (160, 120), flipped))
+    assert len(np.unique(expected)) > 1 and (drawn != (expected[:, ::-1] if flipped else expected)).mean() < 0.01
 
 
 @pytest.mark.parametrize("task", ["detect", "semantic", "multilabel"])
