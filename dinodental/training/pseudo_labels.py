@@ -31,9 +31,29 @@ class Labeller[P](Protocol):
         """The pool's records with labels. It may leave images out."""
 
 
-def _score_at(scores: np.ndarray, rank: float, limits: tuple[float, float]) -> float:
-    ranked = np.append(-np.sort(-scores), 0)
-    return float(ranked[min(int(rank), len(scores))].clip(*limits))
+def _class_scores(
+    kept: Sequence[tuple[Record, Findings]], labelled: Sequence[Record], count: float, limits: tuple[float, float]
+) -> np.ndarray:
+    """For each class, the score above which the pool has ``count`` times the findings that the labels suggest."""
+    scores, labels = (np.concatenate([getattr(own, key) for _, own in kept]) for key in ("scores", "labels"))
+    objects = Counter(annotation.label for record in labelled for annotation in record.annotations)
+
+    def score_of(label: int) -> float:
+        expected = objects[label] * len(kept) / max(1, sum(label not in record.unknown for record in labelled))
+        ranked = np.append(-np.sort(-scores[labels == label]), 0)
+        return float(ranked[min(int(count * expected), len(ranked) - 1)].clip(*limits))
+
+    return np.array([score_of(label) for label in range(len(kept[0][1].classes))])
+
+
+def _distinct(found: Findings, same_from: np.ndarray | float, is_object: np.ndarray) -> list[int]:
+    """The findings, surest first, but for those that are a second guess at a surer one which becomes an object."""
+    is_same = (box_overlaps(found.boxes, found.boxes) >= same_from) & is_object
+    distinct: list[int] = []
+    for index in np.argsort(-found.scores, kind="stable").tolist():
+        if not is_same[index, distinct].any():
+            distinct.append(index)
+    return distinct
 
 
 def _annotation(found: Findings, index: int, certainty: float = 1.0) -> Annotation:
@@ -48,41 +68,34 @@ class ObjectLabeller:
         return record, prediction.above(UNSURE_SCORES[0])
 
     def label(self, kept: Sequence[tuple[Record, Findings]], labelled: Sequence[Record]) -> list[Record]:
-        scores, labels = (np.concatenate([getattr(own, key) for _, own in kept]) for key in ("scores", "labels"))
-        counts = Counter(annotation.label for record in labelled for annotation in record.annotations)
-        sure, unsure = np.zeros((2, len(kept[0][1].classes)))
-        for label in range(len(sure)):
-            expected = counts[label] * len(kept) / max(1, sum(label not in record.unknown for record in labelled))
-            sure[label] = _score_at(scores[labels == label], SURE_COUNT * expected, SURE_SCORES)
-            unsure[label] = _score_at(scores[labels == label], UNSURE_COUNT * expected, UNSURE_SCORES)
-        return [self._labelled(record, found, sure, unsure) for record, found in kept]
+        sure = _class_scores(kept, labelled, SURE_COUNT, SURE_SCORES)
+        unsure = _class_scores(kept, labelled, UNSURE_COUNT, UNSURE_SCORES)
+        return [_with_hard_labels(record, found, sure, unsure) for record, found in kept]
 
-    def _labelled(self, record: Record, found: Findings, sure: np.ndarray, unsure: np.ndarray) -> Record:
-        overlaps = box_overlaps(found.boxes, found.boxes)
-        objects: list[int] = []
-        ignored: list[int] = []
-        for index in np.argsort(-found.scores, kind="stable").tolist():
-            score, label = found.scores[index], found.labels[index]
-            if score >= unsure[label] and not (overlaps[index, objects] >= SAME_OBJECT).any():
-                (objects if score >= sure[label] else ignored).append(index)
-        annotations = (_annotation(found, index) for index in objects)
-        regions = (Annotation(IGNORED, tuple(box)) for box in found.boxes[ignored])
-        return replace(record, annotations=tuple(annotations), ignored=tuple(regions))
+
+def _with_hard_labels(record: Record, found: Findings, sure: np.ndarray, unsure: np.ndarray) -> Record:
+    is_sure, is_possible = found.scores >= sure[found.labels], found.scores >= unsure[found.labels]
+    distinct = [index for index in _distinct(found, SAME_OBJECT, is_sure) if is_possible[index]]
+    objects = (_annotation(found, index) for index in distinct if is_sure[index])
+    regions = (Annotation(IGNORED, tuple(found.boxes[index])) for index in distinct if not is_sure[index])
+    return replace(record, annotations=tuple(objects), ignored=tuple(regions))
 
 
 class SoftObjectLabeller(ObjectLabeller):
     """An unsure finding becomes an object in part. Half of the small lesions are among those, with all that resembles
     them, so ignoring them would leave the student nothing but easy cases."""
 
-    def _labelled(self, record: Record, found: Findings, sure: np.ndarray, unsure: np.ndarray) -> Record:
-        limits = np.where(found.labels[:, None] == found.labels, SAME_OF_CLASS, SAME_OBJECT)
-        is_same = box_overlaps(found.boxes, found.boxes) >= limits
-        objects: list[int] = []
-        for index in np.argsort(-found.scores, kind="stable").tolist():
-            if found.scores[index] >= SOFT_FROM and not is_same[index, objects].any():
-                objects.append(index)
-        certainties = ((found.scores / sure[found.labels]).clip(max=1) ** SOFT_POWER).tolist()
-        return replace(record, annotations=tuple(_annotation(found, index, certainties[index]) for index in objects))
+    def label(self, kept: Sequence[tuple[Record, Findings]], labelled: Sequence[Record]) -> list[Record]:
+        sure = _class_scores(kept, labelled, SURE_COUNT, SURE_SCORES)
+        return [_with_soft_labels(record, found, sure) for record, found in kept]
+
+
+def _with_soft_labels(record: Record, found: Findings, sure: np.ndarray) -> Record:
+    same_from = np.where(found.labels[:, None] == found.labels, SAME_OF_CLASS, SAME_OBJECT)
+    is_object = found.scores >= SOFT_FROM
+    objects = (index for index in _distinct(found, same_from, is_object) if is_object[index])
+    certainties = ((found.scores / sure[found.labels]).clip(max=1) ** SOFT_POWER).tolist()
+    return replace(record, annotations=tuple(_annotation(found, index, certainties[index]) for index in objects))
 
 
 def _traced(region: Annotation) -> Annotation:

@@ -16,10 +16,12 @@ BOX_LIKE = 0.95  # the share of its box from which an outline is taken for a box
 OUTLINED, MOST_MEASURED = 0.9, 2000  # the share of the objects that must have a shape, and how many are looked at
 
 
-def warp_affine(pixels: np.ndarray, linear: np.ndarray, shift: np.ndarray, size: Size, flags: int) -> np.ndarray:
+def warp_affine(
+    pixels: np.ndarray, linear: np.ndarray, shift: np.ndarray, size: Size, flags: int, border: int = cv2.BORDER_CONSTANT
+) -> np.ndarray:
     """The map is of positions, in which a pixel's middle lies at one half. OpenCV has it at zero."""
     matrix = np.column_stack([linear, shift + linear @ [0.5, 0.5] - 0.5])
-    return cv2.warpAffine(pixels, matrix, size, None, flags)
+    return cv2.warpAffine(pixels, matrix, size, None, flags, border)
 
 
 @dataclass(frozen=True)

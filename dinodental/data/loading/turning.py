@@ -7,6 +7,7 @@ from detectron2.structures import BitMasks, Boxes, Instances, PolygonMasks
 from torch import Tensor
 
 from dinodental.data.loading.targets import Sample
+from dinodental.data.loading.tilting import warp_affine
 from dinodental.structures.orientation import Orientation
 from dinodental.structures.records import Size
 
@@ -29,13 +30,13 @@ def warped(sample: Sample, rng: np.random.Generator) -> Sample:
     """A sample with a class map, tilted and stretched about its middle, and half of the time upside down. What comes
     in at the edges is their reflection."""
     height, width = sample["sem_seg"].shape
-    angle, middle = rng.uniform(-TILT, TILT) + 180 * rng.integers(2), np.array([width - 1, height - 1]) / 2
+    angle, middle = rng.uniform(-TILT, TILT) + 180 * rng.integers(2), np.array([width, height]) / 2
     linear = cv2.getRotationMatrix2D((0, 0), angle, 1)[:, :2] * np.exp(rng.uniform(-STRETCH, STRETCH, 2))
-    matrix = np.column_stack([linear, middle - linear @ middle])
+    shift = middle - linear @ middle
 
     def warp(pixels: Tensor, flags: int) -> Tensor:
         array = pixels.byte().contiguous().numpy()
-        return torch.from_numpy(cv2.warpAffine(array, matrix, (width, height), None, flags, cv2.BORDER_REFLECT))
+        return torch.from_numpy(warp_affine(array, linear, shift, (width, height), flags, cv2.BORDER_REFLECT))
 
     image = warp(sample["image"].permute(1, 2, 0), cv2.INTER_LINEAR).permute(2, 0, 1)
     return sample | {"image": image, "sem_seg": warp(sample["sem_seg"], cv2.INTER_NEAREST).long()}
