@@ -33,6 +33,7 @@ class Crops(NamedTuple):
     boxes: Tensor  # (N, R, 4)
     lesions: Tensor  # (N, L, 4)
     labels: Tensor  # (N, L), with -1 for padding
+    certainties: Tensor  # (N, L), under 1 for a soft label, and 1 for padding
     masks: Tensor  # (N, C, M, M), from 0 to 1
     known: Tensor  # (N, C, M, M): 1 where the labels say whether that class is there
 
@@ -99,23 +100,25 @@ class LesionNetwork(nn.Module):
         return logits[:, 0].sigmoid().mean(2), corrected[:, 0], masks.sigmoid()
 
     def losses(self, batch: Crops) -> dict[str, Tensor]:
+        """A soft label teaches a lower score and counts less for the box. A crop that shows one teaches no mask."""
         maps, masks = self.features(batch.images)
         logits, corrected = self.judge(maps, batch.boxes)
         overlaps = torch.stack(list(map(box_iou, batch.boxes, batch.lesions))) * (batch.labels[:, None] >= 0)
         of_class = batch.labels[..., None] == torch.arange(self.class_count, device=logits.device)
-        best = (overlaps[..., None] * of_class[:, None]).amax(2)
+        reaches = (overlaps[..., None] * of_class[:, None])[..., None] >= overlaps.new_tensor(OVERLAPS)
+        targets = (reaches * batch.certainties[:, None, :, None, None]).amax(2)
         middles = (batch.boxes[..., :2] + batch.boxes[..., 2:]) / CROP - 1
         counts = F.grid_sample(batch.known, middles[:, :, None], "nearest", "border", False)[..., 0].transpose(1, 2)
-        targets = (best[..., None] >= best.new_tensor(OVERLAPS)).float()
         nearest, which = overlaps.max(2)
         moves, lesions = nearest >= CORRECTED_FROM, batch.lesions.take_along_dim(which[..., None], 1)
-        marked, truth = masks.sigmoid() * batch.known, batch.masks * batch.known
+        weights = batch.certainties.take_along_dim(which, 1)[moves]
+        misfits = generalized_box_iou_loss(corrected[moves], lesions[moves])
+        known = batch.known * (batch.certainties == 1).all(1)[:, None, None, None]
+        marked, truth = masks.sigmoid() * known, batch.masks * known
         return {
             "loss_score": self.class_count * F.binary_cross_entropy_with_logits(logits, targets, counts[..., None]),
-            "loss_box": BOX_LOSS_WEIGHT
-            * generalized_box_iou_loss(corrected[moves], lesions[moves], "sum")
-            / moves.sum().clamp(min=1),
-            "loss_mask": 4 * self.class_count * F.binary_cross_entropy_with_logits(masks, batch.masks, batch.known),
+            "loss_box": BOX_LOSS_WEIGHT * (weights * misfits).sum() / weights.sum().clamp(min=1),
+            "loss_mask": 4 * self.class_count * F.binary_cross_entropy_with_logits(masks, batch.masks, known),
             "loss_dice": 1 - (2 * (marked * truth).sum() + 1) / (marked.sum() + truth.sum() + 1),
         }
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dinodental.console import duration, say
+from dinodental.data.loading.batches import Batches
 from dinodental.data.splits.recall import seen_by
 from dinodental.evaluation.assessment import Assessment
 from dinodental.evaluation.bootstrap import point_scores
@@ -54,12 +55,12 @@ def _matches(job: Job, model: Model, flip: bool) -> list[Any]:
     return match_all(viewed, job.task, job.dataset.splits["val"], job.info.classes, shared=False)
 
 
-def _looking_twice(job: Job, model: Model, lesson: Lesson) -> tuple[Model, list[Any]] | None:
+def _looking_twice(job: Job, model: Model, lesson: Lesson, batches: Batches) -> tuple[Model, list[Any]] | None:
     """Trains the second look, and gives the model with it and its matches on val. Where val chooses the weights, it
     also drops a second look that lowers the score."""
     info, headline, began = job.info, job.task.headline, time.monotonic()
     with tuned_cpu():
-        network = lesson.taught(model, info, job.grouping.require_unchanged)
+        network = lesson.taught(model, info, batches)
     info.training_seconds = round(info.training_seconds + time.monotonic() - began, 2)
     model = with_second_look(model, lesson.spec, deepcopy(network), job.cfg)
     matches = _matches(job, model, model.spec.flip)
@@ -71,12 +72,12 @@ def _looking_twice(job: Job, model: Model, lesson: Lesson) -> tuple[Model, list[
     return model, matches
 
 
-def finish(job: Job, model: Model, lesson: Lesson | None) -> None:
+def finish(job: Job, model: Model, lesson: Lesson | None, batches: Batches) -> None:
     """Scores the best weights as ``evaluate`` would, and chooses their thresholds with and without the mirror image."""
     run, info, task, records = job.run, job.info, job.task, job.dataset.splits["val"]
     model = model.with_spec(model.spec.with_second_look(None))  # which a finish that was cut short may have left
     model = model.with_spec(model.spec.with_familiarity(_summarise_images(job, model)))
-    twice = _looking_twice(job, model, lesson) if lesson else None
+    twice = _looking_twice(job, model, lesson, batches) if lesson else None
     model, matches = twice or (model, _matches(job, model, model.spec.flip))
     info.spec = spec = model.spec
     best = ", the best" if job.cfg.TEST.KEEP_BEST else ""

@@ -90,10 +90,12 @@ def _fit(job: Job) -> None:
     if not is_finished:
         trainer.register_hooks(_hooks(job, task, trainer))
         trainer.fit(start)
+    elif lesson:  # which learns from the pool too, whose labels are in the checkpoint
+        trainer.method.prepare(start, trainer.schedule.steps, batches)
     if comm.is_main_process() and not run.report.exists():
         load_weights(network, first_weights(run.best_weights), run.best_weights)
         _warn_of_harm(job, trainer)
-        finish(job, as_model(for_prediction(network), cfg, info), lesson)
+        finish(job, as_model(for_prediction(network), cfg, info), lesson, batches)
 
 
 def _method(job: Job, network: nn.Module) -> Method:

@@ -1,8 +1,9 @@
-"""Training the second look, after the first network. It learns from the lesions and from that network's mistakes."""
+"""Training the second look, after the first network. It learns from the lesions, from that network's mistakes, and from
+the soft labels of unlabelled images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import compress
 from typing import Self, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from detectron2.config import CfgNode
 from torch import nn
 
 from dinodental.console import progress, track
+from dinodental.data.loading.batches import Batches
 from dinodental.data.loading.lesion_crops import CropSample, Patch, mask_targets, patches_of, random_crop
 from dinodental.errors import UserError, some
 from dinodental.images.class_maps import with_objects
@@ -34,7 +36,7 @@ from dinodental.training.solver import Schedule, build_optimizer
 
 FEWEST_STEPS, FEWEST_LESIONS = 200, 50  # of a class; with less of either, it would not learn enough to help
 ALIKE = 2  # a class whose median is so many times the smallest class's gains nothing, and gets no second look
-MOST_PATCHES = 6000  # of lesions, and of false findings; a patch takes 100 kB
+MOST_PATCHES = 6000  # each of lesions, false findings and soft labels; a patch takes 100 kB
 FOUND_FROM, FALSE_BELOW = 0.03, 0.5  # a finding is learnt from at this score, and is false below this IoU
 BATCH, ON_LESIONS = 48, 0.5  # crops in a step, and the share of them that are on labelled lesions
 SOLVER = {"OPTIMIZER": "muon", "BASE_LR": 2e-3, "ENCODER_LR_FACTOR": 0.5, "WARMUP_ITERS": 50, "EPOCH_LIMIT": 0}
@@ -109,6 +111,22 @@ class Lesson:
         chances = np.append(np.full(len(true), ON_LESIONS / len(true)), (1 - ON_LESIONS) * weights / weights.sum())
         return true + false, chances / chances.sum()
 
+    def gather_soft(self, pool: Batches) -> tuple[list[Patch], np.ndarray]:
+        """Likewise for images that a model labelled. Hard labels give none: they hold plain lesions alone, and harm."""
+        counts = np.array([len(self.lesions_in(record)) for record in pool.records])
+        records = list(compress(pool.records, (counts > 0) & (counts.cumsum() <= MOST_PATCHES)))
+        certainties = np.array([lesion.certainty for record in records for lesion in self.lesions_in(record)])
+        if (certainties == 1).all():
+            return [], np.zeros(0)
+        for record in records:
+            pool.require_unchanged(record.path)
+        patches: list[Patch] = []
+        images = ahead(read_image, (record.path for record in records))
+        for record, image in zip(track(records, "Gathering soft labels"), images, strict=True):
+            patches += patches_of(record, image.pixels, self.labels, self.lesions_in(record), self.spec.lesion_size)
+        weights = np.sqrt(certainties)
+        return patches, weights / weights.sum()
+
     def batch(self, patches: Sequence[Patch], chances: np.ndarray, step: int) -> Crops:
         rng = np.random.default_rng([self.cfg.SEED, step])
         samples = [random_crop(patches[index], rng) for index in rng.choice(len(patches), BATCH, p=chances)]
@@ -133,11 +151,16 @@ class Lesson:
                 update(step + 1, f"loss {loss.item():.3f}")
         return network.eval()
 
-    def taught(self, model: Model, info: RunInfo, require_unchanged: Callable[[Path], None]) -> LesionNetwork:
-        """A second look that has learnt from the mistakes of ``model``, which is of that run."""
+    def taught(self, model: Model, info: RunInfo, batches: Batches) -> LesionNetwork:
+        """A second look that has learnt from the mistakes of ``model``, which is of that run and saw those batches."""
         for record in self.records:
-            require_unchanged(record.path)
-        return self.train(*self.gather(model, 1 + info.window_count), choose_device(self.cfg.MODEL.DEVICE))
+            batches.require_unchanged(record.path)
+        patches, chances = self.gather(model, 1 + info.window_count)
+        if batches.pool:
+            soft, soft_chances = self.gather_soft(batches.pool)
+            share = batches.pool_share if soft else 0
+            patches, chances = patches + soft, np.append((1 - share) * chances, share * soft_chances)
+        return self.train(patches, chances, choose_device(self.cfg.MODEL.DEVICE))
 
 
 def _relative_sizes(records: Sequence[Record], label: int) -> list[float]:
@@ -162,9 +185,13 @@ def _first_weights(cfg: CfgNode) -> str:
 def _stacked(samples: Sequence[CropSample], labels: Sequence[int]) -> Crops:
     most = max(1, *(len(sample.labels) for sample in samples))
     lesions, places = np.zeros((len(samples), most, 4), np.float32), np.full((len(samples), most), -1)
+    certainties = np.ones(places.shape, np.float32)
     for row, sample in enumerate(samples):
+        certainties[row, : len(sample.labels)] = sample.certainties
         lesions[row, : len(sample.labels)] = sample.lesions
         places[row, : len(sample.labels)] = np.searchsorted(labels, sample.labels)
     masks, known = zip(*(mask_targets(sample, labels, CROP // MASK_STRIDE) for sample in samples), strict=True)
     images, boxes = np.stack([own.image for own in samples]), np.array([own.boxes for own in samples], np.float32)
-    return Crops(*map(torch.from_numpy, (images, boxes, lesions, places, np.stack(masks), np.stack(known))))
+    return Crops(
+        *map(torch.from_numpy, (images, boxes, lesions, places, certainties, np.stack(masks), np.stack(known)))
+    )

@@ -15,15 +15,18 @@ from torchvision.ops import roi_align
 import dinodental
 from dinodental.api.exporting import export
 from dinodental.data.drawn import write_mouths
+from dinodental.data.loading.batches import Batches
 from dinodental.data.loading.lesion_crops import mask_targets, patches_of, random_crop
-from dinodental.modeling.lesion_network import BINS, REACH, pooled
+from dinodental.modeling.lesion_network import BINS, REACH, Crops, LesionNetwork, pooled
 from dinodental.modeling.saved import second_weights
 from dinodental.run import Run
 from dinodental.runtime.second_look import CROP, SecondLook
 from dinodental.structures.outlines import ellipse
+from dinodental.structures.record_json import plain_record
 from dinodental.structures.records import IGNORED, Annotation, Record
-from dinodental.training import finishing, fitting, second_look
+from dinodental.training import finishing, fitting, second_look, self_training
 from dinodental.training.second_look import Lesson
+from dinodental.training.task import get_task
 
 TWICE = {"SECOND_LOOK.LENGTH": 1.5, "SOLVER.AMP.ENABLED": False, "INPUT.WINDOWS.CLASSES": ["Caries"]}
 ASKED = {"SECOND_LOOK.LENGTH": 1, "MODEL.ENCODER.WEIGHTS": "random"}
@@ -110,6 +113,46 @@ def test_it_gathers_the_lesions_and_the_first_networks_false_findings(tmp_path):
         assert len(Lesson.of(cfg, unlabelled, model.classes, 10).gather(model, 1)[0]) == 3
     assert chances.tolist() == pytest.approx([0.5, 0.4, 0.1])
     assert [np.divide(*np.ptp(patch.outline, axis=0)) for patch in patches] == pytest.approx([1, 2, 0.5])
+
+
+def test_soft_labels_take_the_pools_share_of_the_crops_and_hard_ones_none(tmp_path, monkeypatch):
+    cfg, path = config(ASKED | {"UNLABELLED.SHARE": 0.6}), write(tmp_path / "a.png", noise(200, 100))
+    records, (lesion,) = records_with(1, path=path), records_with(1)[0].annotations
+    monkeypatch.setattr(Lesson, "gather", lambda *_: ([None], np.ones(1)))
+    monkeypatch.setattr(Lesson, "train", lambda self, patches, chances, device: chances.tolist())
+
+    def chances(*certainties):
+        batches = Batches(cfg, records, ["Caries"], get_task("detect").targets)
+        batches.mix_in(
+            [replace(records[0], annotations=(replace(lesion, certainty=c),)) for c in certainties], Path.stat
+        )
+        with short():
+            return Lesson.of(cfg, records, ["Caries"], 10).taught(None, mock.Mock(window_count=0), batches)
+
+    assert chances(1, 0.25) == pytest.approx([0.4, 0.4, 0.2])
+    assert chances(0.25) == pytest.approx([0.5, 0.5])  # a small pool takes no more than its share of the images
+    assert chances(1, 1) == [1]
+
+
+@pytest.mark.parametrize("certainty", [1.0, 0.25])
+def test_a_soft_label_teaches_its_certainty_as_the_score_and_no_mask(certainty):
+    network, box, plane = LesionNetwork(1, "random"), torch.tensor([[[30.0, 30, 60, 60]]]), torch.ones(1, 1, 48, 48)
+    torch.nn.init.zeros_(network.overlaps.weight)  # so that every logit is its bias, -2
+    image, labels = torch.from_numpy(noise(CROP, CROP))[None], torch.zeros(1, 1, dtype=int)
+    losses = network.losses(Crops(image, box, box, labels, torch.full((1, 1), certainty), plane, plane))
+    assert losses["loss_score"].item() == pytest.approx(np.log1p(np.exp(-2)) + 2 * certainty)
+    assert (losses["loss_mask"] > 0) == (losses["loss_dice"] > 0) == (certainty == 1)
+
+
+def test_a_finish_that_was_cut_short_still_has_the_pools_labels(mouths, tmp_path, monkeypatch):
+    monkeypatch.setattr(self_training, "FEWEST_IMAGES", 100)  # to random weights, no image is familiar
+    write_mouths(tmp_path / "bare", {"train": 2}, seed=5)
+    settings, run = TWICE | {"SOLVER.MAX_ITER": 3, "TEST.EVAL_PERIOD": 3}, tmp_path / "run"
+    with short(), mock.patch.object(fitting, "finish") as finish:
+        train_tiny(mouths(), run, settings, task="detect", unlabelled=tmp_path / "bare/train/images")
+        dinodental.train(mouths(), run, resume=True)
+    first, resumed = ([plain_record(own) for own in call.args[-1].pool.records] for call in finish.call_args_list)
+    assert first and first == resumed
 
 
 def test_the_three_files_of_a_run_carry_it(run, mouths, tmp_path):

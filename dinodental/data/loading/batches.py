@@ -124,12 +124,16 @@ class Batches(Dataset[list[Sample] | UserError]):
             sample = turned(sample, int(np.random.default_rng([self.cfg.SEED, 4, step]).integers(4)))
         return sample
 
+    @property
+    def pool_share(self) -> float:
+        """Of the samples, those that come from the images which a model labelled."""
+        count = len(self.pool.records) if self.pool else 0
+        return min(self.cfg.UNLABELLED.SHARE, count / (count + len(self.records)))
+
     def _source(self, step: int, slot: int) -> "Batches":
-        if self.pool is None:
-            return self
-        count = len(self.pool.records)
-        share = min(self.cfg.UNLABELLED.SHARE, count / (count + len(self.records)))
-        return self.pool if np.random.default_rng([self.cfg.SEED, 2, step, slot]).random() < share else self
+        if self.pool and np.random.default_rng([self.cfg.SEED, 2, step, slot]).random() < self.pool_share:
+            return self.pool
+        return self
 
     def _slot(self, step: int, slot: int) -> Sample:
         (epoch, position), share = divmod(step, self.steps_per_epoch), self.cfg.INPUT.WINDOWS.SHARE

@@ -27,7 +27,7 @@ class Patch(NamedTuple):
     pixels: np.ndarray
     classes: np.ndarray  # as in a class map
     outline: np.ndarray  # of what it is centred on
-    lesions: list[tuple[int, np.ndarray]]  # the class and outline of each
+    lesions: list[tuple[Annotation, np.ndarray]]  # each with its outline
     unknown: frozenset[int]
     in_colour: bool
 
@@ -37,6 +37,7 @@ class CropSample(NamedTuple):
     boxes: np.ndarray  # (R, 4) to judge
     lesions: np.ndarray  # (L, 4)
     labels: np.ndarray  # (L,)
+    certainties: np.ndarray  # (L,)
     classes: np.ndarray  # (CROP, CROP)
     unknown: frozenset[int]
 
@@ -51,7 +52,7 @@ def patches_of(
     classes, in_colour = class_map(record), has_colour(image)
     for centre, window, overlaps in zip(centres, windows, box_overlaps(windows, boxes), strict=True):
         corner, scale = window[:2], PATCH / (window[2] - window[0])
-        near = [(lesions[index].label, (outlines[index] - corner) * scale) for index in np.flatnonzero(overlaps)]
+        near = [(lesions[index], (outlines[index] - corner) * scale) for index in np.flatnonzero(overlaps)]
         own = warp_affine(classes, scale * np.eye(2), -corner * scale, (PATCH, PATCH), cv2.INTER_NEAREST)
         outline = (outline_points(centre) - corner) * scale
         yield Patch(cut(image, window, PATCH), own, outline, near, record.unknown, in_colour)
@@ -73,7 +74,8 @@ def random_crop(patch: Patch, rng: np.random.Generator) -> CropSample:
         random_degradation(random_exposure(image, EXPOSURE, rng), rng),
         _jittered(box_of(patch.outline), rng),
         np.reshape([box_of(outline) for _, outline in patch.lesions], (-1, 4)),
-        np.array([label for label, _ in patch.lesions], int),
+        np.array([lesion.label for lesion, _ in patch.lesions], int),
+        np.array([lesion.certainty for lesion, _ in patch.lesions]),
         warp_affine(patch.classes, linear, shift, (CROP, CROP), cv2.INTER_NEAREST),
         patch.unknown,
     )
