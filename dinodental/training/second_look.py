@@ -112,7 +112,7 @@ class Lesson:
         return true + false, chances / chances.sum()
 
     def gather_soft(self, pool: Batches) -> tuple[list[Patch], np.ndarray]:
-        """Likewise for images that a model labelled. Hard labels give none: they hold plain lesions alone, and harm."""
+        """The patches and chances of the pool's lesions. Hard labels give none: those lowered a segmenter's score."""
         counts = np.array([len(self.lesions_in(record)) for record in pool.records])
         records = list(compress(pool.records, (counts > 0) & (counts.cumsum() <= MOST_PATCHES)))
         certainties = np.array([lesion.certainty for record in records for lesion in self.lesions_in(record)])
