@@ -213,7 +213,7 @@ def test_the_default_recipe_from_a_local_dinov3_file(tmp_path, mouths, monkeypat
         transformers.DINOv3ViTModel(settings).save_pretrained(tmp_path / name)
     image, trained = mouths() / "val/images/mouth000.jpg", []
     with monkeypatch.context() as patch:
-        patch.setattr(fitting, "finish", lambda job, model, lesson: trained.append(model.predict(image)))
+        patch.setattr(fitting, "finish", lambda job, model, *_: trained.append(model.predict(image)))
         options = {"backbone": tmp_path / "base/model.safetensors", "size": 64, "epochs": 1, "overrides": TINY_HEADS}
         run = dinodental.train(mouths(), tmp_path / "run", **options)
     assert "--config quick" in capsys.readouterr().out
