@@ -46,11 +46,11 @@ def require(agreement: object, what: str) -> None:
         raise SystemExit(f"Ours and the baseline disagree on {what}.")
 
 
-def recipe(name: str, task: str, classes: int, **overrides: object) -> CfgNode:
-    """A shipped config on the CPU, with random weights."""
+def recipe(name: str, task: str, classes: int, device: str = "cpu", **overrides: object) -> CfgNode:
+    """A shipped config, with random weights."""
     dataset = Dataset("", "", [Category(str(label), label) for label in range(classes)], {}, (task,))
     settings = {"MODEL.ENCODER.WEIGHTS": "random", **overrides}
-    return build_settings(Recipe(task=task, config=name, device="cpu", overrides=settings), dataset).cfg
+    return build_settings(Recipe(task=task, config=name, device=device, overrides=settings), dataset).cfg
 
 
 def predicting(cfg: CfgNode, network: nn.Module, classes: list[str]) -> Model:
