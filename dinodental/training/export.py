@@ -46,10 +46,14 @@ class Flat(nn.Module):
 
 
 def _probes(member: MemberSpec) -> list[np.ndarray]:
-    """Drawn mouths at three shapes, and a blank image. Only the first is traced."""
+    """Drawn mouths at three shapes, and an image with nothing to find. Only the first is traced.
+
+    The last has a grain: in a blank one, all places would tie, and each runtime would keep others.
+    """
     side, rng = min(member.preprocessing.short_side, 512), np.random.default_rng(0)
     sizes = [(side + 46, side + 7), (side * 3 // 2, side), (side - 11, side + 70)]
-    return [*(resize(draw_mouth(rng, True)[0], size) for size in sizes), np.zeros((side, side, 3), np.uint8)]
+    grain = np.random.default_rng(1).integers(0, 32, (side, side, 3), np.uint8)
+    return [*(resize(draw_mouth(rng, True)[0], size) for size in sizes), grain]
 
 
 def agree(ours: Outputs, theirs: Outputs) -> bool:

@@ -76,6 +76,15 @@ def test_an_image_with_no_findings(tmp_path, mouths, name):
     assert json.loads((tmp_path / "out/predictions.json").read_text())["annotations"] == []
 
 
+def test_a_detector_that_cannot_tell_blank_places_apart_is_exported(tmp_path, mouths):
+    """With layer scales near zero, DINOv3 gives all the tokens of a blank image the same features."""
+    plain = {"MODEL.ENCODER.ARGS": TINY_VIT | {"init_values": 1e-5}, "MODEL.RPN.POST_NMS_TOPK_TEST": 100}
+    run = train_tiny(mouths(), tmp_path / "run", plain, config="dinodental", task="detect", size=256)
+    exporting.export(run, tmp_path / "model.onnx")
+    ours, theirs = (dinodental.load(own).predict(mouth((300, 140))) for own in (run, tmp_path / "model.onnx"))
+    assert theirs.scores[:5] == pytest.approx(ours.scores[:5], abs=0.01)
+
+
 def test_an_ensemble_is_one_file_with_the_same_findings(tmp_path, mouths):
     for seed, size in ((1, 64), (2, 96)):
         sharpened(train_tiny(mouths(), tmp_path / f"all/{seed}", FP32, seed=seed, size=size))
