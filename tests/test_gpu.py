@@ -38,3 +38,20 @@ def test_a_gradient_is_that_of_a_cpu(name, mouths):
         trainer.model.apply(lambda part: part.eval() if "Dropout" in type(part).__name__ else None)
         gradients.append(take_step(trainer)[1].cpu())
     assert (gradients[0] - gradients[1]).norm() < 0.01 * gradients[1].norm()
+
+
+def test_a_batch_that_really_exhausts_the_memory_is_taken_in_pieces(mouths, capsys):
+    wide = {"MODEL.ENCODER.ARGS": {"depth": 4}, "INPUT.MIN_SIZE_TRAIN": [1024], "INPUT.MAX_SIZE_TRAIN": 1024}
+
+    def gradient():
+        return take_step(tiny_trainer(uneven_records(mouths()), "multilabel", "default", wide | FP32))[1].cpu()
+
+    torch.cuda.reset_peak_memory_stats()
+    whole, (_, total) = gradient(), torch.cuda.mem_get_info()
+    torch.cuda.set_per_process_memory_fraction(0.7 * torch.cuda.max_memory_allocated() / total)
+    torch.cuda.empty_cache()
+    try:
+        in_pieces = gradient()
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "pieces" in capsys.readouterr().err and (in_pieces - whole).norm() < 0.01 * whole.norm()
