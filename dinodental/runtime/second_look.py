@@ -17,6 +17,7 @@ from dinodental.runtime.spec import LookSpec
 from dinodental.runtime.views import Outputs
 from dinodental.structures.names import name_key
 from dinodental.structures.orientation import Orientation
+from dinodental.structures.pixel_scores import THRESHOLDS
 from dinodental.structures.records import Size
 
 CROP = 96  # pixels on a side of the network's input
@@ -26,6 +27,7 @@ ZOOMS = (0.9, 1.15)
 MOST_LESIONS = 32  # of an image, the surest, get a second look
 SCORE_WEIGHT, MASK_WEIGHT = 2 / 3, 1 / 2  # of the second look, against the first
 REGION_FROM = 0.1  # the probability from which a mask's region is looked at
+PEAK_POWER, LEAST_OF_PEAK = 3, 1 / 4  # a region's ceiling is its peak to that power, or that share of it if higher
 CROP_OUTPUTS = ["scores", "boxes", "masks"]
 
 type CropBackend = Callable[[np.ndarray, np.ndarray], Outputs]  # takes (N, CROP, CROP, 3) uint8 RGB, and a box in each
@@ -121,7 +123,7 @@ class SecondLook:
         return boxes, scores
 
     def at_regions(self, planes: np.ndarray) -> None:
-        """Makes the (1 + C, h, w) probabilities round each lesion's region a mean of both looks, in place."""
+        """In the (1 + C, h, w) probabilities, averages both looks round each region, and lowers the doubtful ones."""
         scale = np.tile(np.divide(size_of(planes[0]), self.size), 2)
         for label in self.labels:
             boxes = _surest_regions(planes[label + 1]) / scale
@@ -129,14 +131,32 @@ class SecondLook:
             for opinion in self.opinions(boxes, np.full(len(boxes), label)):
                 for window, mask in zip(opinion.windows * scale, opinion.masks, strict=True):
                     _add_mask(total, weight, window, mask)
-            rows, columns = np.nonzero(weight)
-            first, second = planes[:, rows, columns], total[rows, columns] / weight[rows, columns]
-            own = first[label + 1] + MASK_WEIGHT * (second - first[label + 1])
-            first[0] += 1e-6  # so that the background takes what a lesion loses, where no other class has anything
-            first[label + 1] = 0
-            first *= (1 - own) / first.sum(0)
-            first[label + 1] = own
-            planes[:, rows, columns] = first
+            both, seen = planes[label + 1].copy(), weight > 0
+            both[seen] += MASK_WEIGHT * (total[seen] / weight[seen] - both[seen])
+            _lower_doubtful_regions(both)
+            _replace_plane(planes, label + 1, both)
+
+
+def _lower_doubtful_regions(plane: np.ndarray) -> None:
+    """Limits each region by its surest pixel, in place. Both looks are sure of some pixel of most lesions, so this lets
+    a threshold drop a doubtful region before it thins a sure one."""
+    marked = plane >= THRESHOLDS[0]
+    count, regions = cv2.connectedComponents(marked.view(np.uint8), connectivity=8)
+    peaks = np.zeros(count, plane.dtype)
+    np.maximum.at(peaks, regions[marked], plane[marked])
+    ceilings = np.maximum(peaks**PEAK_POWER, LEAST_OF_PEAK * peaks)
+    plane[marked] = np.minimum(plane[marked], ceilings[regions[marked]])
+
+
+def _replace_plane(planes: np.ndarray, index: int, plane: np.ndarray) -> None:
+    """The other planes keep their proportions, and all still add up to 1."""
+    rows, columns = np.nonzero(planes[index] != plane)
+    changed, own = planes[:, rows, columns], plane[rows, columns]
+    changed[0] += 1e-6  # so that the background takes what a lesion loses, where no other class has anything
+    changed[index] = 0
+    changed *= (1 - own) / changed.sum(0)
+    changed[index] = own
+    planes[:, rows, columns] = changed
 
 
 def _surest_regions(plane: np.ndarray) -> np.ndarray:

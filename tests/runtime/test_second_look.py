@@ -115,7 +115,8 @@ def test_an_ensembles_members_judge_their_own_classes():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_masks_regions_become_the_mean_of_both_looks(seed):
+def test_a_masks_regions_become_the_mean_of_both_looks(seed, monkeypatch):
+    monkeypatch.setattr(second_look, "PEAK_POWER", 1)
     rng, planes = np.random.default_rng(seed), np.zeros((3, 100, 150), np.float32)  # at half the image's size
     x, y = rng.choice([0, 30, 60]), rng.choice([0, 40, 90])
     planes[2, y : y + 10, x : x + 6], planes[2, 50:56, 120:126] = 0.4, 1
@@ -131,12 +132,24 @@ def test_a_masks_regions_become_the_mean_of_both_looks(seed):
     assert planes[1, y + 5, x + 3] == pytest.approx(planes[0, y + 5, x + 3], abs=1e-4)
 
 
+def test_a_doubtful_region_is_lowered_and_a_sure_one_keeps_its_rim():
+    planes = np.zeros((2, 200, 300), np.float32)
+    planes[1, 20:40, 20:40], planes[1, 25:35, 25:35] = 0.2, 1  # both looks see these two
+    planes[1, 120:140, 20:40] = 0.2
+    planes[1, 120:140, 200:220] = 0.8  # and only the first sees this
+    planes[0] = 1 - planes[1]
+    image = spotted((20, 20, 40, 40), (20, 120, 40, 140))
+    SecondLook([(SPEC, bright_spot)], ["Caries"], image, SIZE, UNCHANGED).at_regions(planes)
+    assert planes[1, [30, 22, 130, 130], [30, 22, 30, 210]] == pytest.approx([1, 0.6, 0.6**3, 0.4 / 4], abs=1e-3)
+    np.testing.assert_allclose(planes.sum(0), 1, atol=1e-4)
+
+
 def test_a_segmenter_loses_a_false_region_and_gains_a_faint_one():
     lesion = torch.zeros(200, 300)
-    lesion[20:40, 20:40], lesion[120:140, 200:220] = 0.6, 0.3
+    lesion[20:40, 20:40], lesion[120:140, 200:220] = 0.6, 0.12
     model = model_of(lambda _: {"probabilities": torch.stack([1 - lesion, lesion])}, "semantic", CFG, ["Caries"])
     image = spotted((200, 120, 220, 140))
-    assert model.predict(image).mask[[30, 130], [30, 210]].tolist() == [1, 0]
-    assert looking_twice(model).predict(image).mask[[30, 130], [30, 210]].tolist() == [0, 1]
+    assert model.predict(image, threshold=0.15).mask[[30, 130], [30, 210]].tolist() == [1, 0]
+    assert looking_twice(model).predict(image, threshold=0.15).mask[[30, 130], [30, 210]].tolist() == [0, 1]
     lesion[:] = 0
     assert not looking_twice(model).predict(image).mask.any()
