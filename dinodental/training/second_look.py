@@ -1,4 +1,4 @@
-"""Training the second look, after the first network. It learns from the lesions, from that network's mistakes, and from
+"""Training the second look, after the first network. It learns from that network's findings, from the lesions, and from
 the soft labels of unlabelled images."""
 
 from collections.abc import Sequence
@@ -27,7 +27,6 @@ from dinodental.run import RunInfo
 from dinodental.runtime.second_look import CROP, MOST_LESIONS
 from dinodental.runtime.spec import LookSpec
 from dinodental.structures.images import DentalImage
-from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.records import Annotation, Record
 from dinodental.teeth.laterality import flipped_classes
 from dinodental.threads import ahead
@@ -36,9 +35,10 @@ from dinodental.training.solver import Schedule, build_optimizer
 
 FEWEST_STEPS, FEWEST_LESIONS = 200, 50  # of a class; with less of either, it would not learn enough to help
 ALIKE = 2  # a class whose median is so many times the smallest class's gains nothing, and gets no second look
-MOST_PATCHES = 6000  # each of lesions, false findings and soft labels; a patch takes 100 kB
-FOUND_FROM, FALSE_BELOW = 0.03, 0.5  # a finding is learnt from at this score, and is false below this IoU
-BATCH, ON_LESIONS = 48, 0.5  # crops in a step, and the share of them that are on labelled lesions
+MOST_PATCHES = 8000  # each of lesions, findings and soft labels; a patch takes 100 kB
+FOUND_FROM = 0.05  # the score from which a finding is learnt from
+LESION_WEIGHT = 0.15  # a finding is drawn in proportion to its score, and a labelled lesion as if it had this one
+BATCH = 48  # crops in a step
 SOLVER = {"OPTIMIZER": "muon", "BASE_LR": 2e-3, "ENCODER_LR_FACTOR": 0.5, "WARMUP_ITERS": 50, "EPOCH_LIMIT": 0}
 MAX_NORM = 5.0
 NO_LESSON = f"There is no second look: it needs {FEWEST_STEPS} steps, and {FEWEST_LESIONS} small lesions with no side."
@@ -79,37 +79,37 @@ class Lesson:
     def lesions_in(self, record: Record) -> list[Annotation]:
         return [own for own in record.annotations if own.label in self.labels]
 
-    def false_findings(self, model: Model, record: Record, image: DentalImage) -> list[tuple[Annotation, float]]:
-        """The surest, each with its score."""
+    def findings_in(self, model: Model, record: Record, image: DentalImage) -> list[tuple[Annotation, float]]:
+        """The surest, true or false, each with its score."""
         prediction = model.above(model.examine(image), model.thresholds(FOUND_FROM))
         found = cast(Localising, model.definition).objects(prediction)
-        found = found.take(np.flatnonzero(np.isin(found.labels, list({*self.labels} - record.unknown)))[:MOST_LESIONS])
-        truths = np.reshape([own.box for own in self.lesions_in(record)], (-1, 4))
-        is_false = box_overlaps(found.boxes, truths).max(1, initial=0) < FALSE_BELOW
-        return [(Annotation(found.labels[i], tuple(found.boxes[i])), found.scores[i]) for i in np.flatnonzero(is_false)]
+        surest = np.flatnonzero(np.isin(found.labels, list({*self.labels} - record.unknown)))[:MOST_LESIONS]
+        return [(Annotation(found.labels[i], tuple(found.boxes[i])), found.scores[i]) for i in surest]
 
     def gather(self, model: Model, views: int) -> tuple[list[Patch], np.ndarray]:
-        """The patches, and the chance of each to be drawn. ``model`` takes so many ``views`` of a typical image."""
+        """The patches, and the chance of each to be drawn. ``model`` takes so many ``views`` of a typical image.
+
+        Most crops are round its findings, since those are all that the second look will be shown.
+        """
         order = np.random.default_rng(self.cfg.SEED).permutation(len(self.records))
         searched = max(1, self.cfg.SECOND_LOOK.MAX_VIEWS // views)
         counts = np.array([len(self.lesions_in(self.records[index])) for index in order])
         wanted = (np.arange(len(order)) < searched) | ((counts > 0) & (counts.cumsum() <= MOST_PATCHES))
         records, model = [self.records[i] for i in order[wanted]], model.with_spec(model.spec.with_views(False, False))
-        true: list[Patch] = []
-        false: list[Patch] = []
+        on_lesions: list[Patch] = []
+        on_findings: list[Patch] = []
         scores: list[float] = []
         images = ahead(read_image, (record.path for record in records))
         for place, (record, image) in enumerate(zip(track(records, "Gathering lesions"), images, strict=True)):
             lesions = self.lesions_in(record)
-            found = self.false_findings(model, record, image) if place < searched and len(false) < MOST_PATCHES else []
+            found = self.findings_in(model, record, image) if place < searched and len(scores) < MOST_PATCHES else []
             centres = [*lesions, *(finding for finding, _ in found)]
             patches = list(patches_of(record, image.pixels, self.labels, centres, self.spec.lesion_size))
-            true += patches[: len(lesions)]
-            false += patches[len(lesions) :]
+            on_lesions += patches[: len(lesions)]
+            on_findings += patches[len(lesions) :]
             scores += [score for _, score in found]
-        weights = np.sqrt(scores)  # a sure mistake teaches more
-        chances = np.append(np.full(len(true), ON_LESIONS / len(true)), (1 - ON_LESIONS) * weights / weights.sum())
-        return true + false, chances / chances.sum()
+        weights = np.append(np.full(len(on_lesions), LESION_WEIGHT), scores)
+        return on_lesions + on_findings, weights / weights.sum()
 
     def gather_soft(self, pool: Batches) -> tuple[list[Patch], np.ndarray]:
         """The patches and chances of the pool's lesions. Hard labels give none: those lowered a segmenter's score."""
@@ -134,10 +134,10 @@ class Lesson:
 
     def train(self, patches: Sequence[Patch], chances: np.ndarray, device: torch.device) -> LesionNetwork:
         cfg = self.cfg.clone()
-        cfg.SOLVER.update(SOLVER, MAX_ITER=self.steps, LR_SCHEDULER_NAME="WarmupCosineLR")
+        cfg.SOLVER.update(SOLVER, MAX_ITER=self.steps, LR_SCHEDULER_NAME="WarmupPolyLR")
         torch.manual_seed(cfg.SEED)
         network = LesionNetwork(len(self.labels), self.weights).to(device).train()
-        optimizer, schedule = build_optimizer(cfg, network), Schedule.from_config(cfg, self.steps)
+        optimizer, schedule = build_optimizer(cfg, network, muon_in_encoder=True), Schedule.from_config(cfg, self.steps)
         batches = ahead(lambda step: self.batch(patches, chances, step), range(self.steps))
         with progress("Training the second look", self.steps) as update:
             for step, batch in enumerate(batches):
@@ -152,7 +152,7 @@ class Lesson:
         return network.eval()
 
     def taught(self, model: Model, info: RunInfo, batches: Batches) -> LesionNetwork:
-        """A second look that has learnt from the mistakes of ``model``, which is of that run and saw those batches."""
+        """A second look that has learnt from the findings of ``model``, which is of that run and saw those batches."""
         for record in self.records:
             batches.require_unchanged(record.path)
         patches, chances = self.gather(model, 1 + info.window_count)

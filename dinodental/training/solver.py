@@ -21,11 +21,11 @@ FALLS = {"WarmupCosineLR": CosineParamScheduler(1, 0), "WarmupPolyLR": Polynomia
 HIDDEN_WIDTH = 16
 
 
-def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
+def build_optimizer(cfg: CfgNode, model: nn.Module, muon_in_encoder: bool = False) -> torch.optim.Optimizer:
     """Each group's ``factor`` scales the learning rate. Norms, biases, tokens and positions do not decay.
 
-    Muon takes the hidden layers that start from random weights, which it trains in fewer steps than AdamW. The encoder
-    and the narrow input and output layers stay with AdamW.
+    Muon takes the hidden layers that start from random weights, which it trains in fewer steps than AdamW. The narrow
+    input and output layers stay with AdamW, and so does the encoder without ``muon_in_encoder``.
     """
     solver, (encoder_prefix, _) = cfg.SOLVER, find_encoder(model)
     tokens = {module.weight for module in model.modules() if isinstance(module, nn.Embedding)}
@@ -35,7 +35,7 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
             in_encoder = name.startswith(encoder_prefix)
             is_matrix = parameter.ndim > 1 and name.endswith("weight") and parameter not in tokens
             encoder_factor = solver.LORA_LR_FACTOR if "lora_" in name else solver.ENCODER_LR_FACTOR
-            hidden = is_matrix and not in_encoder and min(parameter.shape[:2]) >= HIDDEN_WIDTH
+            hidden = is_matrix and (muon_in_encoder or not in_encoder) and min(parameter.shape[:2]) >= HIDDEN_WIDTH
             key = (encoder_factor if in_encoder else 1.0, solver.WEIGHT_DECAY if is_matrix else 0.0, hidden)
             groups.setdefault(key, []).append(parameter)
     options = [

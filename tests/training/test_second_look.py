@@ -17,7 +17,7 @@ from dinodental.api.exporting import export
 from dinodental.data.drawn import write_mouths
 from dinodental.data.loading.batches import Batches
 from dinodental.data.loading.lesion_crops import mask_targets, patches_of, random_crop
-from dinodental.modeling.lesion_network import BINS, REACH, Crops, LesionNetwork, pooled
+from dinodental.modeling.lesion_network import BINS, REACH, SCORE_LOSS_WEIGHT, Crops, LesionNetwork, pooled
 from dinodental.modeling.saved import second_weights
 from dinodental.run import Run
 from dinodental.runtime.second_look import CROP, SecondLook
@@ -101,18 +101,18 @@ def test_missing_first_weights_are_told_before_the_training(mouths, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_it_gathers_the_lesions_and_the_first_networks_false_findings(tmp_path):
+def test_it_gathers_the_lesions_and_the_first_networks_findings(tmp_path):
     cfg = config(ASKED | {"INPUT": {"MIN_SIZE_TEST": 100, "MAX_SIZE_TEST": 200, "WINDOWS.CLASSES": ["Caries"]}})
     boxes = [[50.0, 40, 60, 51], [120, 20, 140, 30], [150, 60, 160, 80], [10, 10, 20, 20], [90, 10, 99, 20]]
-    outputs = {"boxes": boxes, "scores": [0.9, 0.64, 0.04, 0.01, 0.9], "labels": [0, 0, 0, 0, 1]}
+    outputs = {"boxes": boxes, "scores": [0.9, 0.35, 0.1, 0.04, 0.9], "labels": [0, 0, 0, 0, 1]}
     model = model_of(lambda _: outputs, "detect", cfg, ["Caries", "Tooth"])
     records = records_with(1, path=write(tmp_path / "a.png", noise(200, 100)))
     with short():
         patches, chances = Lesson.of(cfg, records, model.classes, 10).gather(model, 1)
         unlabelled = [replace(records[0], annotations=(), unknown=frozenset({0})), *records]
-        assert len(Lesson.of(cfg, unlabelled, model.classes, 10).gather(model, 1)[0]) == 3
-    assert chances.tolist() == pytest.approx([0.5, 0.4, 0.1])
-    assert [np.divide(*np.ptp(patch.outline, axis=0)) for patch in patches] == pytest.approx([1, 2, 0.5])
+        assert len(Lesson.of(cfg, unlabelled, model.classes, 10).gather(model, 1)[0]) == 4
+    assert chances.tolist() == pytest.approx(np.divide([0.15, 0.9, 0.35, 0.1], 1.5))
+    assert [np.divide(*np.ptp(patch.outline, axis=0)) for patch in patches] == pytest.approx([1, 10 / 11, 2, 0.5])
 
 
 def test_soft_labels_take_the_pools_share_of_the_crops_and_hard_ones_none(tmp_path, monkeypatch):
@@ -140,8 +140,24 @@ def test_a_soft_label_teaches_its_certainty_as_the_score_and_no_mask(certainty):
     torch.nn.init.zeros_(network.overlaps.weight)  # so that every logit is its bias, -2
     image, labels = torch.from_numpy(noise(CROP, CROP))[None], torch.zeros(1, 1, dtype=int)
     losses = network.losses(Crops(image, box, box, labels, torch.full((1, 1), certainty), plane, plane))
-    assert losses["loss_score"].item() == pytest.approx(np.log1p(np.exp(-2)) + 2 * certainty)
+    each = np.log1p(np.exp(-2)) + 2 * certainty  # of the box as it is given, and as it is corrected
+    assert losses["loss_score"].item() == pytest.approx(SCORE_LOSS_WEIGHT * 2 * each)
     assert (losses["loss_mask"] > 0) == (losses["loss_dice"] > 0) == (certainty == 1)
+
+
+def test_a_corrected_box_learns_the_score_of_its_new_place():
+    network, lesion = LesionNetwork(1, "random"), torch.tensor([[[30.0, 30, 60, 60]]])
+    box, plane = (
+        lesion + torch.tensor([9.0, 0, 9, 0]),
+        torch.ones(1, 1, 48, 48),
+    )  # an IoU of 21 / 39 passes three of six
+    for layer in (network.overlaps, network.shifts):
+        torch.nn.init.zeros_(layer.weight)
+    network.shifts.bias.data = torch.atanh(torch.tensor([-9, 0, -9, 0]) / (0.45 * 30))  # back onto the lesion
+    image, labels = torch.from_numpy(noise(CROP, CROP))[None], torch.zeros(1, 1, dtype=int)
+    losses = network.losses(Crops(image, box, lesion, labels, torch.ones(1, 1), plane, plane))
+    assert losses["loss_score"].item() == pytest.approx(SCORE_LOSS_WEIGHT * (2 * np.log1p(np.exp(-2)) + 2 * 0.5 + 2))
+    assert losses["loss_box"].item() == pytest.approx(0, abs=1e-4)
 
 
 def test_a_finish_that_was_cut_short_still_has_the_pools_labels(mouths, tmp_path, monkeypatch):

@@ -18,7 +18,7 @@ from dinodental.structures.records import Annotation, Record
 PATCH = 160  # pixels on a side: a crop, with room to turn, shrink and shift it
 SCALE, STRETCH, SHIFT = 0.25, 0.15, 10  # at most: two logarithms of factors, and pixels
 EXPOSURE = 0.2
-JITTER = np.linspace(0, 0.3, 12)  # the spread of each box that is judged in a crop, as a share of its sides
+JITTER = np.linspace(0, 0.4, 12)  # the spread of each box that is judged in a crop, as a share of its sides
 
 
 class Patch(NamedTuple):
