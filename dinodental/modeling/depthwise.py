@@ -50,13 +50,13 @@ class DepthwiseConv2d(nn.Conv2d):
         if not (self.training and inputs.is_cpu and self.weight.requires_grad):
             return super().forward(inputs)
         dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else inputs.dtype
-        return _Depthwise.apply(inputs.to(dtype), self.weight.to(dtype), self.stride, self.padding)
+        outputs = _Depthwise.apply(inputs.to(dtype), self.weight.to(dtype), self.stride, self.padding)
+        return outputs if self.bias is None else outputs + self.bias.to(dtype)[:, None, None]
 
 
 def speed_up_depthwise(model: nn.Module) -> None:
-    """Those with no bias, which are the MobileNets' and the EfficientNets'."""
     for conv in model.modules():
-        if type(conv) is nn.Conv2d and conv.groups == conv.in_channels == conv.out_channels and conv.bias is None:
+        if type(conv) is nn.Conv2d and conv.groups == conv.in_channels == conv.out_channels:
             is_plain = conv.dilation == (1, 1) and conv.padding_mode == "zeros" and isinstance(conv.padding, tuple)
             if is_plain and (conv.kernel_size[1] > WIDEST or conv.stride != (1, 1)):
                 conv.__class__ = DepthwiseConv2d

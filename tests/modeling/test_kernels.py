@@ -65,10 +65,10 @@ def test_grid_pooling_equals_pytorchs(cells):
 
 
 @pytest.mark.parametrize("in_bf16", [False, True])
-@pytest.mark.parametrize(("kernel", "stride"), [(5, 1), (5, 2), (3, 2), (7, 2)])
+@pytest.mark.parametrize(("kernel", "stride"), [(5, 1), (5, 2), (3, 2), (7, 1), (7, 2)])
 def test_depthwise_gradients_are_pytorchs(kernel, stride, in_bf16):
     torch.manual_seed(kernel + stride)
-    stock = torch.nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6, bias=False)
+    stock = torch.nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6, bias=kernel == 7)
     speed_up_depthwise(ours := copy.deepcopy(stock))
     assert type(ours) is not type(stock)
     for size in ((9, 12), (8, 11), (2, 1)):
@@ -76,6 +76,6 @@ def test_depthwise_gradients_are_pytorchs(kernel, stride, in_bf16):
         for conv in (ours, stock):
             with torch.autocast("cpu", enabled=in_bf16 and conv is ours):
                 output = conv(inputs).float()
-            results.append([output, *torch.autograd.grad(output.square().sum(), (inputs, conv.weight))])
+            results.append([output, *torch.autograd.grad(output.square().sum(), (inputs, *conv.parameters()))])
         for own, theirs in zip(*results, strict=True):
             assert (own - theirs).norm() < (0.02 if in_bf16 else 1e-5) * theirs.norm()
