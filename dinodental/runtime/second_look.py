@@ -25,6 +25,7 @@ CONTEXT, LEAST_CONTEXT = 4.5, 2  # a crop's side over its lesion's longer one: f
 SMALLEST = 0.25  # of a median lesion; a smaller one is enlarged no further
 ZOOMS = (0.9, 1.15)
 MOST_LESIONS = 32  # of an image, the surest, get a second look
+FOUND_FROM = 0.05  # the score from which a finding gets one
 SCORE_WEIGHT, MASK_WEIGHT = 2 / 3, 1 / 2  # of the second look, against the first
 REGION_FROM = 0.1  # the probability from which a mask's region is looked at
 PEAK_POWER, LEAST_OF_PEAK = 3, 1 / 4  # a region's ceiling is its peak to that power, or that share of it if higher
@@ -111,7 +112,7 @@ class SecondLook:
 
     def at_findings(self, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The findings' boxes and scores, where the surest lesions have its box, and a mean of both looks' scores."""
-        lesions = np.flatnonzero(np.isin(labels, self.labels))
+        lesions = np.flatnonzero(np.isin(labels, self.labels) & (scores >= FOUND_FROM))
         chosen = lesions[np.argsort(-scores[lesions], kind="stable")[:MOST_LESIONS]]
         totals, counts = np.zeros((len(chosen), 5)), np.zeros((len(chosen), 1))
         for opinion in self.opinions(boxes[chosen], labels[chosen]):

@@ -24,7 +24,7 @@ from dinodental.modeling.names import weights_for
 from dinodental.modeling.precision import autocast, choose_device
 from dinodental.modeling.weight_files import locate
 from dinodental.run import RunInfo
-from dinodental.runtime.second_look import CROP, MOST_LESIONS
+from dinodental.runtime.second_look import CROP, FOUND_FROM, MOST_LESIONS
 from dinodental.runtime.spec import LookSpec
 from dinodental.structures.images import DentalImage
 from dinodental.structures.records import Annotation, Record
@@ -36,7 +36,6 @@ from dinodental.training.solver import Schedule, build_optimizer
 FEWEST_STEPS, FEWEST_LESIONS = 200, 50  # of a class; with less of either, it would not learn enough to help
 ALIKE = 2  # a class whose median is so many times the smallest class's gains nothing, and gets no second look
 MOST_PATCHES = 8000  # each of lesions, findings and soft labels; a patch takes 100 kB
-FOUND_FROM = 0.05  # the score from which a finding is learnt from
 LESION_WEIGHT = 0.15  # a finding is drawn in proportion to its score, and a labelled lesion as if it had this one
 BATCH = 48  # crops in a step
 SOLVER = {"OPTIMIZER": "muon", "BASE_LR": 2e-3, "ENCODER_LR_FACTOR": 0.5, "WARMUP_ITERS": 50, "EPOCH_LIMIT": 0}

@@ -98,6 +98,7 @@ def test_only_the_surest_lesions_get_one_and_an_image_may_have_none(monkeypatch)
     look = SecondLook([(SPEC, bright_spot)], ["Caries"], spotted(), SIZE, UNCHANGED)
     boxes = np.array([[20.0, 20, 40, 40], [90, 20, 99, 40]])
     assert look.at_findings(boxes, np.array([0.2, 0.4]), np.zeros(2, int))[1] == pytest.approx([0.2, mixed(0.4, 0.01)])
+    assert look.at_findings(boxes, np.array([0.04, 0.02]), np.zeros(2, int))[1].tolist() == [0.04, 0.02]
     assert [len(part) for part in look.at_findings(boxes[:0], np.zeros(0), np.zeros(0, int))] == [0, 0]
 
 
