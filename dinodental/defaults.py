@@ -191,7 +191,7 @@ def _add_methods(cfg: CfgNode) -> None:
     look = cfg.SECOND_LOOK = CfgNode()  # a small network, trained last, that judges each lesion again on a crop
     look.LENGTH = 0.0  # its steps, as a share of the first network's; 0: there is none
     look.MAX_VIEWS = 3200  # passes of the first network over training images, for its findings
-    look.WEIGHTS = ""  # of its MobileNetV4: a file, a Hugging Face repository or "random"; empty: timm's
+    look.WEIGHTS = ""  # of its ConvNeXt-Atto: a file, a Hugging Face repository or "random"; empty: timm's
 
     teacher = cfg.TEACHER = CfgNode()
     teacher.RUN = ""  # what --teacher takes

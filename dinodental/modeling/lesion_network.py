@@ -17,7 +17,7 @@ from dinodental.modeling.pyramids import NarrowPyramid
 from dinodental.runtime.second_look import CROP, CROP_OUTPUTS
 from dinodental.runtime.views import Outputs
 
-ENCODER = "mobilenetv4-s"
+ENCODER = "convnext-atto"
 STAGES, CHANNELS, HIDDEN = 3, 32, 256  # a crop is too small for the fourth stage
 BINS, REACH = 7, 1.6  # a box's features are read on a grid, which spans so many times the box
 OVERLAPS = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8)  # it learns whether a box has each IoU with a lesion; a score is their mean
@@ -60,7 +60,7 @@ class LesionNetwork(nn.Module):
         """``weights`` are those of the encoder, as MODEL.ENCODER.WEIGHTS would name them."""
         super().__init__()
         cfg = default_config()
-        cfg.MODEL.ENCODER.update(NAME=ENCODER, WEIGHTS=weights, TUNING="finetune", BATCH_STATISTICS=True)
+        cfg.MODEL.ENCODER.update(NAME=ENCODER, WEIGHTS=weights, TUNING="finetune")
         cfg.MODEL.ENCODER.FROZEN_STAGES = int(weights != "random")
         encoder = build_encoder(cfg)
         assert isinstance(encoder, StageEncoder)

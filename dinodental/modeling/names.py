@@ -32,6 +32,7 @@ SHORT_NAMES: dict[str, tuple[str, str | None]] = {
     "resnet101": ("resnet101.a1_in1k", None),
     "resnext101": ("resnext101_32x4d.gluon_in1k", None),
     "resnest101": ("resnest101e.in1k", None),
+    "convnext-atto": ("convnext_atto.d2_in1k", None),
     "convnext-b": ("convnext_base.fb_in22k_ft_in1k", None),
     "regnetx-8gf": ("regnetx_080.pycls_in1k", None),
     "efficientnet-b4": ("efficientnet_b4.ra2_in1k", None),

@@ -55,8 +55,8 @@ def _training(info: RunInfo) -> list[str]:
         sentences.append("Each image was also predicted mirrored, and the two results were fused.")
     if look := info.spec.members[0].second_look:
         sentences.append(
-            f"A second network (MobileNetV4), trained on crops round the labelled lesions and the first network's "
-            f"false findings, judged each finding of {', '.join(look.classes)} again, and the two results were fused."
+            f"A second network (ConvNeXt-Atto), trained on crops round the labelled lesions and the first network's "
+            f"findings, judged each finding of {', '.join(look.classes)} again, and the two results were fused."
         )
     if recipe.get("final"):
         sentences.append("The final weights were kept.")

@@ -169,7 +169,8 @@ def fuse_findings(votes: Sequence[Vote], size: Size, spec: ModelSpec, second_loo
     """Merges the votes, takes the second look, keeps the surest, pastes their masks, and applies soft NMS."""
     found = merge(votes, size)
     if second_look:
-        found = Found(*second_look.at_findings(found.boxes.clip(0, size * 2), found.scores, found.labels), *found[2:])
+        boxes, scores, masks = second_look.at_findings(found.boxes.clip(0, size * 2), *found[1:])
+        found = Found(boxes, scores, found.labels, masks)
     boxes = found.boxes.clip(0, size * 2).round(2)
     order = np.argsort(-found.scores, kind="stable")
     kept = order[(boxes[order, 2:] > boxes[order, :2]).all(1)][: spec.most_findings]

@@ -26,7 +26,6 @@ SMALLEST = 0.25  # of a median lesion; a smaller one is enlarged no further
 ZOOMS = (0.9, 1.15)
 MOST_LESIONS = 32  # of an image, the surest, get a second look
 FOUND_FROM = 0.05  # the score from which a finding gets one
-SCORE_WEIGHT, MASK_WEIGHT = 2 / 3, 1 / 2  # of the second look, against the first
 REGION_FROM = 0.1  # the probability from which a mask's region is looked at
 PEAK_POWER, LEAST_OF_PEAK = 3, 1 / 4  # a region's ceiling is its peak to that power, or that share of it if higher
 CROP_OUTPUTS = ["scores", "boxes", "masks"]
@@ -62,6 +61,10 @@ class Opinion(NamedTuple):
     scores: np.ndarray  # (N,)
     boxes: np.ndarray  # (N, 4)
     masks: np.ndarray  # (N, M, M) probabilities over the windows
+
+    def of(self, lesion: int) -> "Opinion":
+        """Of that one alone, without the first axis."""
+        return Opinion(*(part[self.indices == lesion][0] for part in self))
 
 
 @dataclass(frozen=True)
@@ -110,18 +113,27 @@ class SecondLook:
             )
         return tuple(np.mean(part, 0) for part in zip(*views, strict=True))
 
-    def at_findings(self, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The findings' boxes and scores, where the surest lesions have its box, and a mean of both looks' scores."""
+    def at_findings(
+        self, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, masks: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The findings' boxes, scores and masks, where the surest lesions have its box, and the means of both looks.
+
+        A mask is a square of probabilities over its box, with no cells if the model draws none.
+        """
         lesions = np.flatnonzero(np.isin(labels, self.labels) & (scores >= FOUND_FROM))
         chosen = lesions[np.argsort(-scores[lesions], kind="stable")[:MOST_LESIONS]]
-        totals, counts = np.zeros((len(chosen), 5)), np.zeros((len(chosen), 1))
-        for opinion in self.opinions(boxes[chosen], labels[chosen]):
-            totals[opinion.indices] += np.column_stack([opinion.boxes, opinion.scores])
-            counts[opinion.indices] += 1
-        boxes, scores, means = boxes.copy(), scores.copy(), totals / counts
-        boxes[chosen] = means[:, :4]
-        scores[chosen] = scores[chosen] ** (1 - SCORE_WEIGHT) * means[:, 4] ** SCORE_WEIGHT
-        return boxes, scores
+        opinions = list(self.opinions(boxes[chosen], labels[chosen]))
+        boxes, scores, masks, cells = boxes.copy(), scores.copy(), masks.copy(), masks.shape[-1]
+        for place, index in enumerate(chosen):
+            own = [opinion.of(place) for opinion in opinions if place in opinion.indices]
+            box = np.mean([opinion.boxes for opinion in own], 0).clip(0, self.size * 2)
+            if cells:
+                second = np.mean([_over(box, cells, opinion.masks, opinion.windows) for opinion in own], 0)
+                both = _over(box, cells, masks[index], boxes[index]) + second
+                masks[index] = both / max(both.max(), 1e-6)  # the score tells whether it is there, and this only where
+            boxes[index] = box
+            scores[index] = np.sqrt(scores[index] * np.mean([opinion.scores for opinion in own]))
+        return boxes, scores, masks
 
     def at_regions(self, planes: np.ndarray) -> None:
         """In the (1 + C, h, w) probabilities, averages both looks round each region, and lowers the doubtful ones."""
@@ -133,9 +145,18 @@ class SecondLook:
                 for window, mask in zip(opinion.windows * scale, opinion.masks, strict=True):
                     _add_mask(total, weight, window, mask)
             both, seen = planes[label + 1].copy(), weight > 0
-            both[seen] += MASK_WEIGHT * (total[seen] / weight[seen] - both[seen])
+            both[seen] = (both[seen] + total[seen] / weight[seen]) / 2
             _lower_doubtful_regions(both)
             _replace_plane(planes, label + 1, both)
+
+
+def _over(box: np.ndarray, cells: int, mask: np.ndarray, window: np.ndarray) -> np.ndarray:
+    """A mask that covers ``window``, as a square of so many cells that covers ``box``. It is 0 beyond the window."""
+    density, cell = len(mask) / (window[2:] - window[:2]).clip(min=1e-3), (box[2:] - box[:2]) / cells
+    matrix = np.column_stack([np.diag(density * cell), (box[:2] + cell / 2 - window[:2]) * density - 0.5])
+    return cv2.warpAffine(
+        mask.astype(np.float32), matrix, (cells, cells), None, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    )
 
 
 def _lower_doubtful_regions(plane: np.ndarray) -> None:

@@ -38,7 +38,7 @@ ALIKE = 2  # a class whose median is so many times the smallest class's gains no
 MOST_PATCHES = 8000  # each of lesions, findings and soft labels; a patch takes 100 kB
 LESION_WEIGHT = 0.15  # a finding is drawn in proportion to its score, and a labelled lesion as if it had this one
 BATCH = 48  # crops in a step
-SOLVER = {"OPTIMIZER": "muon", "BASE_LR": 2e-3, "ENCODER_LR_FACTOR": 0.5, "WARMUP_ITERS": 50, "EPOCH_LIMIT": 0}
+SOLVER = {"OPTIMIZER": "muon", "BASE_LR": 2e-3, "ENCODER_LR_FACTOR": 0.2, "WARMUP_ITERS": 50, "EPOCH_LIMIT": 0}
 MAX_NORM = 5.0
 NO_LESSON = f"There is no second look: it needs {FEWEST_STEPS} steps, and {FEWEST_LESIONS} small lesions with no side."
 

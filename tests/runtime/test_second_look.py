@@ -10,7 +10,7 @@ from helpers import config, model_of
 from PIL import Image
 
 from dinodental.runtime import second_look
-from dinodental.runtime.second_look import CROP, MASK_WEIGHT, SCORE_WEIGHT, SecondLook, cut
+from dinodental.runtime.second_look import CROP, SecondLook, cut
 from dinodental.runtime.spec import LookSpec
 from dinodental.structures.orientation import UNCHANGED, Orientation
 
@@ -38,7 +38,11 @@ def looking_twice(model):
 
 
 def mixed(first, second):
-    return first ** (1 - SCORE_WEIGHT) * second**SCORE_WEIGHT
+    return (first * second) ** 0.5
+
+
+def at_boxes(look, boxes, scores, labels):
+    return look.at_findings(boxes, scores, labels, np.zeros((len(boxes), 0, 0)))[:2]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -65,9 +69,19 @@ def test_a_box_moves_onto_its_lesion_anywhere_and_any_way_up(seed):
     lesion = np.append(corner, corner + sides)
     image, box = spotted(lesion)[:: 1 + seed // 8, :: 1 + seed // 8], lesion + rng.uniform(-4, 4, 4)
     look = SecondLook([(SPEC, bright_spot)], ["Caries"], image, SIZE, upright)
-    boxes, scores = look.at_findings(box[None], np.array([0.1]), np.array([0]))
+    boxes, scores = at_boxes(look, box[None], np.array([0.1]), np.array([0]))
     np.testing.assert_allclose(boxes[0], lesion, atol=0.8)
     assert scores.tolist() == pytest.approx([mixed(0.1, 0.9)])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_findings_mask_is_the_mean_of_both_looks_each_in_its_place(seed):
+    image = spotted((100, 60, 140, 80), (100, 80, 120, 100))  # an L, of which the first look has the left half
+    look = SecondLook([(SPEC, bright_spot)], ["Caries"], image, SIZE, Orientation(seed % 4, seed >= 4))
+    first = np.array([[90.0, 55, 120, 105]]), np.array([0.5]), np.array([0]), np.full((1, 28, 28), 0.6)
+    (box,), _, (mask,) = look.at_findings(*first)
+    np.testing.assert_allclose(box, [100, 60, 140, 100], atol=1)
+    np.testing.assert_allclose(mask[7::14, 7::14], [[1, 1 / 1.6], [1, 0]], atol=0.01)
 
 
 def test_a_turned_radiograph_is_shown_with_its_teeth_upright():
@@ -78,7 +92,7 @@ def test_a_turned_radiograph_is_shown_with_its_teeth_upright():
         return bright_spot(crops, boxes)
 
     look = SecondLook([(SPEC, recording)], ["Caries"], spotted(), SIZE, Orientation(1))
-    look.at_findings(np.array([[50.0, 50, 80, 60]]), np.array([0.5]), np.array([0]))
+    at_boxes(look, np.array([[50.0, 50, 80, 60]]), np.array([0.5]), np.array([0]))
     assert shapes == {"tall"}
 
 
@@ -97,9 +111,9 @@ def test_only_the_surest_lesions_get_one_and_an_image_may_have_none(monkeypatch)
     monkeypatch.setattr(second_look, "MOST_LESIONS", 1)
     look = SecondLook([(SPEC, bright_spot)], ["Caries"], spotted(), SIZE, UNCHANGED)
     boxes = np.array([[20.0, 20, 40, 40], [90, 20, 99, 40]])
-    assert look.at_findings(boxes, np.array([0.2, 0.4]), np.zeros(2, int))[1] == pytest.approx([0.2, mixed(0.4, 0.01)])
-    assert look.at_findings(boxes, np.array([0.04, 0.02]), np.zeros(2, int))[1].tolist() == [0.04, 0.02]
-    assert [len(part) for part in look.at_findings(boxes[:0], np.zeros(0), np.zeros(0, int))] == [0, 0]
+    assert at_boxes(look, boxes, np.array([0.2, 0.4]), np.zeros(2, int))[1] == pytest.approx([0.2, mixed(0.4, 0.01)])
+    assert at_boxes(look, boxes, np.array([0.04, 0.02]), np.zeros(2, int))[1].tolist() == [0.04, 0.02]
+    assert [len(part) for part in at_boxes(look, boxes[:0], np.zeros(0), np.zeros(0, int))] == [0, 0]
 
 
 def test_an_ensembles_members_judge_their_own_classes():
@@ -111,7 +125,7 @@ def test_an_ensembles_members_judge_their_own_classes():
 
     networks = [(SPEC, constant(0.2)), (LookSpec(classes=("Cavity", "Caries"), lesion_size=0.04), constant(0.9, 0.6))]
     look = SecondLook(networks, ["Caries", "Tooth", "Cavity"], spotted(), SIZE, UNCHANGED)
-    scores = look.at_findings(np.tile([20.0, 20, 40, 40], (3, 1)), np.full(3, 0.5), np.arange(3))[1]
+    scores = at_boxes(look, np.tile([20.0, 20, 40, 40], (3, 1)), np.full(3, 0.5), np.arange(3))[1]
     assert scores == pytest.approx([mixed(0.5, 0.4), 0.5, mixed(0.5, 0.9)])
 
 
@@ -126,8 +140,8 @@ def test_a_masks_regions_become_the_mean_of_both_looks(seed, monkeypatch):
     image = spotted((2 * x, 2 * y, 2 * x + 20, 2 * y + 20))  # the lesion is wider than the first look has it
     SecondLook([(SPEC, bright_spot)], ["Tooth", "Caries"], image, SIZE, Orientation(seed % 4)).at_regions(planes)
     expected = np.zeros((100, 150))
-    expected[y : y + 10, x : x + 10], expected[50:56, 120:126] = MASK_WEIGHT, 1 - MASK_WEIGHT
-    expected[y : y + 10, x : x + 6] += (1 - MASK_WEIGHT) * 0.4
+    expected[y : y + 10, x : x + 10], expected[50:56, 120:126] = 0.5, 0.5
+    expected[y : y + 10, x : x + 6] += 0.4 / 2
     np.testing.assert_allclose(planes[2], expected, atol=0.1)
     np.testing.assert_allclose(planes.sum(0), 1, atol=1e-4)
     assert planes[1, y + 5, x + 3] == pytest.approx(planes[0, y + 5, x + 3], abs=1e-4)
