@@ -23,7 +23,7 @@ BINS, REACH = 7, 1.6  # a box's features are read on a grid, which spans so many
 OVERLAPS = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8)  # it learns whether a box has each IoU with a lesion; a score is their mean
 CORRECTED_FROM = 0.3  # the IoU from which a box learns to move onto its lesion
 MASK_STRIDE = 2
-SCORE_LOSS_WEIGHT, BOX_LOSS_WEIGHT = 3.0, 4.0
+SCORE_LOSS_WEIGHT, BOX_LOSS_WEIGHT = 6.0, 4.0
 
 
 class Crops(NamedTuple):
@@ -106,16 +106,16 @@ class LesionNetwork(nn.Module):
         """
         maps, masks = self.features(batch.images)
         logits, corrected = self.judge(maps, batch.boxes)
-        again = self.judge(maps, corrected.detach())[0]
-        score_loss = _score_loss(logits, batch.boxes, batch) + _score_loss(again, corrected.detach(), batch)
-        nearest, which = _overlaps(batch.boxes, batch).max(2)
+        boxes = torch.cat([batch.boxes, corrected.detach()], 1)
+        logits, overlaps = torch.cat([logits, self.judge(maps, corrected.detach())[0]], 1), _overlaps(boxes, batch)
+        nearest, which = overlaps[:, : corrected.shape[1]].max(2)
         moves, lesions = nearest >= CORRECTED_FROM, batch.lesions.take_along_dim(which[..., None], 1)
         weights = batch.certainties.take_along_dim(which, 1)[moves]
         misfits = generalized_box_iou_loss(corrected[moves], lesions[moves])
         known = batch.known * (batch.certainties == 1).all(1)[:, None, None, None]
         marked, truth = masks.sigmoid() * known, batch.masks * known
         return {
-            "loss_score": SCORE_LOSS_WEIGHT * self.class_count * score_loss,
+            "loss_score": SCORE_LOSS_WEIGHT * self.class_count * _score_loss(logits, boxes, overlaps, batch),
             "loss_box": BOX_LOSS_WEIGHT * (weights * misfits).sum() / weights.sum().clamp(min=1),
             "loss_mask": 4 * self.class_count * F.binary_cross_entropy_with_logits(masks, batch.masks, known),
             "loss_dice": 1 - (2 * (marked * truth).sum() + 1) / (marked.sum() + truth.sum() + 1),
@@ -127,10 +127,10 @@ def _overlaps(boxes: Tensor, batch: Crops) -> Tensor:
     return torch.stack(list(map(box_iou, boxes, batch.lesions))) * (batch.labels[:, None] >= 0)
 
 
-def _score_loss(logits: Tensor, boxes: Tensor, batch: Crops) -> Tensor:
+def _score_loss(logits: Tensor, boxes: Tensor, overlaps: Tensor, batch: Crops) -> Tensor:
     """A box counts for each class that is known at its middle."""
     of_class = batch.labels[..., None] == torch.arange(logits.shape[2], device=logits.device)
-    reaches = (_overlaps(boxes, batch)[..., None] * of_class[:, None])[..., None] >= boxes.new_tensor(OVERLAPS)
+    reaches = (overlaps[..., None] * of_class[:, None])[..., None] >= boxes.new_tensor(OVERLAPS)
     targets = (reaches * batch.certainties[:, None, :, None, None]).amax(2)
     middles = (boxes[..., :2] + boxes[..., 2:]) / CROP - 1
     counts = F.grid_sample(batch.known, middles[:, :, None], "nearest", "border", False)[..., 0].transpose(1, 2)

@@ -123,13 +123,13 @@ class SecondLook:
         lesions = np.flatnonzero(np.isin(labels, self.labels) & (scores >= FOUND_FROM))
         chosen = lesions[np.argsort(-scores[lesions], kind="stable")[:MOST_LESIONS]]
         opinions = list(self.opinions(boxes[chosen], labels[chosen]))
-        boxes, scores, masks, cells = boxes.copy(), scores.copy(), masks.copy(), masks.shape[-1]
+        boxes, scores, masks, cells = boxes.copy(), scores.copy(), masks.copy(), masks.shape[1:]
         for place, index in enumerate(chosen):
             own = [opinion.of(place) for opinion in opinions if place in opinion.indices]
             box = np.mean([opinion.boxes for opinion in own], 0).clip(0, self.size * 2)
-            if cells:
-                second = np.mean([_over(box, cells, opinion.masks, opinion.windows) for opinion in own], 0)
-                both = _over(box, cells, masks[index], boxes[index]) + second
+            if masks.size:
+                second = np.mean([_resampled(opinion.masks, opinion.windows, box, cells) for opinion in own], 0)
+                both = _resampled(masks[index], boxes[index], box, cells) + second
                 masks[index] = both / max(both.max(), 1e-6)  # the score tells whether it is there, and this only where
             boxes[index] = box
             scores[index] = np.sqrt(scores[index] * np.mean([opinion.scores for opinion in own]))
@@ -150,13 +150,13 @@ class SecondLook:
             _replace_plane(planes, label + 1, both)
 
 
-def _over(box: np.ndarray, cells: int, mask: np.ndarray, window: np.ndarray) -> np.ndarray:
-    """A mask that covers ``window``, as a square of so many cells that covers ``box``. It is 0 beyond the window."""
-    density, cell = len(mask) / (window[2:] - window[:2]).clip(min=1e-3), (box[2:] - box[:2]) / cells
+def _resampled(
+    mask: np.ndarray, window: np.ndarray, box: np.ndarray, size: Size, border: int = cv2.BORDER_CONSTANT
+) -> np.ndarray:
+    """A square mask that covers ``window``, as ``size`` cells that cover ``box``. The border is 0 by default."""
+    density, cell = len(mask) / (window[2:] - window[:2]).clip(min=1e-3), (box[2:] - box[:2]) / size
     matrix = np.column_stack([np.diag(density * cell), (box[:2] + cell / 2 - window[:2]) * density - 0.5])
-    return cv2.warpAffine(
-        mask.astype(np.float32), matrix, (cells, cells), None, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    )
+    return cv2.warpAffine(mask.astype(np.float32), matrix, size, None, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, border)
 
 
 def _lower_doubtful_regions(plane: np.ndarray) -> None:
@@ -195,11 +195,8 @@ def _add_mask(total: np.ndarray, weight: np.ndarray, window: np.ndarray, mask: n
     low, high = np.ceil(window[:2]).astype(int).clip(min=0), np.minimum(window[2:].astype(int), size_of(total))
     if (high <= low).any():
         return
-    step = len(mask) / (window[2:] - window[:2])
-    matrix = np.column_stack([np.diag(step), (low + 0.5 - window[:2]) * step - 0.5])
-    taper = np.hanning(len(mask) + 2)[1:-1]
-    cells = np.dstack([mask, np.outer(taper, taper)]).astype(np.float32)
-    flags, place = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, np.s_[low[1] : high[1], low[0] : high[0]]
-    pasted = cv2.warpAffine(cells, matrix, (high - low).tolist(), None, flags, cv2.BORDER_REPLICATE)
+    taper, place = np.hanning(len(mask) + 2)[1:-1], np.s_[low[1] : high[1], low[0] : high[0]]
+    cells = np.dstack([mask, np.outer(taper, taper)])
+    pasted = _resampled(cells, window, np.append(low, high), size_of(total[place]), cv2.BORDER_REPLICATE)
     total[place] += pasted[..., 0] * pasted[..., 1]
     weight[place] += pasted[..., 1]

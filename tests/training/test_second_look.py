@@ -141,22 +141,20 @@ def test_a_soft_label_teaches_its_certainty_as_the_score_and_no_mask(certainty):
     image, labels = torch.from_numpy(noise(CROP, CROP))[None], torch.zeros(1, 1, dtype=int)
     losses = network.losses(Crops(image, box, box, labels, torch.full((1, 1), certainty), plane, plane))
     each = np.log1p(np.exp(-2)) + 2 * certainty  # of the box as it is given, and as it is corrected
-    assert losses["loss_score"].item() == pytest.approx(SCORE_LOSS_WEIGHT * 2 * each)
+    assert losses["loss_score"].item() == pytest.approx(SCORE_LOSS_WEIGHT * each)
     assert (losses["loss_mask"] > 0) == (losses["loss_dice"] > 0) == (certainty == 1)
 
 
 def test_a_corrected_box_learns_the_score_of_its_new_place():
     network, lesion = LesionNetwork(1, "random"), torch.tensor([[[30.0, 30, 60, 60]]])
-    box, plane = (
-        lesion + torch.tensor([9.0, 0, 9, 0]),
-        torch.ones(1, 1, 48, 48),
-    )  # an IoU of 21 / 39 passes three of six
+    box = lesion + torch.tensor([9.0, 0, 9, 0])  # an IoU of 21 / 39 passes three of six
+    plane = torch.ones(1, 1, 48, 48)
     for layer in (network.overlaps, network.shifts):
         torch.nn.init.zeros_(layer.weight)
     network.shifts.bias.data = torch.atanh(torch.tensor([-9, 0, -9, 0]) / (0.45 * 30))  # back onto the lesion
     image, labels = torch.from_numpy(noise(CROP, CROP))[None], torch.zeros(1, 1, dtype=int)
     losses = network.losses(Crops(image, box, lesion, labels, torch.ones(1, 1), plane, plane))
-    assert losses["loss_score"].item() == pytest.approx(SCORE_LOSS_WEIGHT * (2 * np.log1p(np.exp(-2)) + 2 * 0.5 + 2))
+    assert losses["loss_score"].item() == pytest.approx(SCORE_LOSS_WEIGHT * (np.log1p(np.exp(-2)) + (2 * 0.5 + 2) / 2))
     assert losses["loss_box"].item() == pytest.approx(0, abs=1e-4)
 
 
