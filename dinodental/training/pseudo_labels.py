@@ -18,6 +18,7 @@ SURE_COUNT, SURE_SCORES = 0.5, (0.45, 0.6)
 UNSURE_COUNT, UNSURE_SCORES = 2.5, (0.05, 0.3)
 SAME_OBJECT = 0.6  # the IoU from which a finding of any class is a second guess at a surer one
 SAME_OF_CLASS = 0.4  # and among soft labels, at a surer one of its own class
+NESTED_SHARE = 0.05  # but not for two classes, if this share of either's labels has such an IoU with one of the other's
 SOFT_FROM, SOFT_POWER = 0.15, 1.5  # from that score, a certainty is its share of the sure score, to that power
 SURE_PIXEL, UNSURE_PIXEL = 0.6, 0.2
 SURE_CLASS, SURE_SHARE = 0.8, 0.5  # a class of an image is sure from that probability, or among the surest of its class
@@ -46,9 +47,24 @@ def _class_scores(
     return np.array([score_of(label) for label in range(len(kept[0][1].classes))])
 
 
-def _distinct(found: Findings, same_from: np.ndarray | float, is_object: np.ndarray) -> list[int]:
+def _second_guess_overlaps(labelled: Sequence[Record], class_count: int, within_class: float) -> np.ndarray:
+    """For each pair of classes, the IoU from which their findings are guesses at one object. There is none for classes
+    that the labels nest, as a large cavity has much the box of its tooth."""
+    nested, counts = np.zeros((class_count, class_count)), np.zeros(class_count)
+    for record in labelled:
+        boxes = np.reshape([own.box for own in record.annotations], (-1, 4))
+        classes = np.array([own.label for own in record.annotations])[:, None] == np.arange(class_count)
+        nested += classes.T.astype(float) @ ((box_overlaps(boxes, boxes) >= SAME_OBJECT) @ classes)
+        counts += classes.sum(0)
+    shares = nested / counts.clip(min=1)[:, None]
+    overlaps = np.where(np.maximum(shares, shares.T) >= NESTED_SHARE, np.inf, SAME_OBJECT)
+    np.fill_diagonal(overlaps, within_class)
+    return overlaps
+
+
+def _distinct(found: Findings, same_from: np.ndarray, is_object: np.ndarray) -> list[int]:
     """The findings, surest first, but for those that are a second guess at a surer one which becomes an object."""
-    is_same = (box_overlaps(found.boxes, found.boxes) >= same_from) & is_object
+    is_same = (box_overlaps(found.boxes, found.boxes) >= same_from[np.ix_(found.labels, found.labels)]) & is_object
     distinct: list[int] = []
     for index in np.argsort(-found.scores, kind="stable").tolist():
         if not is_same[index, distinct].any():
@@ -70,12 +86,15 @@ class ObjectLabeller:
     def label(self, kept: Sequence[tuple[Record, Findings]], labelled: Sequence[Record]) -> list[Record]:
         sure = _class_scores(kept, labelled, SURE_COUNT, SURE_SCORES)
         unsure = _class_scores(kept, labelled, UNSURE_COUNT, UNSURE_SCORES)
-        return [_with_hard_labels(record, found, sure, unsure) for record, found in kept]
+        same_from = _second_guess_overlaps(labelled, len(sure), SAME_OBJECT)
+        return [_with_hard_labels(record, found, sure, unsure, same_from) for record, found in kept]
 
 
-def _with_hard_labels(record: Record, found: Findings, sure: np.ndarray, unsure: np.ndarray) -> Record:
+def _with_hard_labels(
+    record: Record, found: Findings, sure: np.ndarray, unsure: np.ndarray, same_from: np.ndarray
+) -> Record:
     is_sure, is_possible = found.scores >= sure[found.labels], found.scores >= unsure[found.labels]
-    distinct = [index for index in _distinct(found, SAME_OBJECT, is_sure) if is_possible[index]]
+    distinct = [index for index in _distinct(found, same_from, is_sure) if is_possible[index]]
     objects = (_annotation(found, index) for index in distinct if is_sure[index])
     regions = (Annotation(IGNORED, tuple(found.boxes[index])) for index in distinct if not is_sure[index])
     return replace(record, annotations=tuple(objects), ignored=tuple(regions))
@@ -87,11 +106,11 @@ class SoftObjectLabeller(ObjectLabeller):
 
     def label(self, kept: Sequence[tuple[Record, Findings]], labelled: Sequence[Record]) -> list[Record]:
         sure = _class_scores(kept, labelled, SURE_COUNT, SURE_SCORES)
-        return [_with_soft_labels(record, found, sure) for record, found in kept]
+        same_from = _second_guess_overlaps(labelled, len(sure), SAME_OF_CLASS)
+        return [_with_soft_labels(record, found, sure, same_from) for record, found in kept]
 
 
-def _with_soft_labels(record: Record, found: Findings, sure: np.ndarray) -> Record:
-    same_from = np.where(found.labels[:, None] == found.labels, SAME_OF_CLASS, SAME_OBJECT)
+def _with_soft_labels(record: Record, found: Findings, sure: np.ndarray, same_from: np.ndarray) -> Record:
     is_object = found.scores >= SOFT_FROM
     objects = (index for index in _distinct(found, same_from, is_object) if is_object[index])
     certainties = ((found.scores / sure[found.labels]).clip(max=1) ** SOFT_POWER).tolist()

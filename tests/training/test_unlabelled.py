@@ -93,6 +93,17 @@ def test_each_class_gets_thresholds_from_how_often_it_is_labelled():
     assert not second.annotations
 
 
+@pytest.mark.parametrize("labeller", [ObjectLabeller(), SoftObjectLabeller()])
+@pytest.mark.parametrize(("cavity", "expected"), [((0, 0, 10, 8), [1, 0]), ((0, 0, 10, 5), [1])])
+def test_a_cavity_with_its_tooths_box_is_kept_if_the_labels_have_such(labeller, cavity, expected):
+    boxes = np.array([[0, 0, 20, 20], [0, 0, 20, 18], [0, 0, 18, 20]], float)
+    found = Findings(["Cavity", "Tooth"], boxes, np.array([0.9, 0.8, 0.7]), np.array([1, 0, 0]))
+    teeth = [replace(BLANK, annotations=(Annotation(1, (0, 0, 10, 10)),))] * 30  # nearly all have no cavity
+    carious = replace(BLANK, annotations=(*teeth[0].annotations, Annotation(0, cavity)))
+    (record,) = labeller.label([labeller.keep(BLANK, found)], [BLANK, *teeth, carious])
+    assert [own.label for own in record.annotations] == expected
+
+
 def test_an_unsure_finding_is_a_soft_label_that_survives_a_checkpoint():
     boxes = np.array([[x, 0, x + 10, 10] for x in (0, 4, 4, 0, 40, 60)], float)  # 0 and 4 have an IoU of 0.43
     found = Findings(["Caries", "Tooth"], boxes, np.array([0.9, 0.8, 0.7, 0.5, 0.2, 0.1]), np.array([0, 0, 1, 1, 0, 0]))
