@@ -18,6 +18,7 @@ from dinodental.data.loading.batches import Batches
 from dinodental.data.splits.grouping import Grouping
 from dinodental.data.unlabelled import choose_pool
 from dinodental.images.class_maps import UNSCORED, class_map
+from dinodental.runtime.second_look import _lower_doubtful_regions
 from dinodental.structures.pixel_scores import PixelScores
 from dinodental.structures.predictions import Classification, Findings, Segmentation
 from dinodental.structures.record_json import label_fields, plain_labels
@@ -131,6 +132,18 @@ def test_uncertain_pixels_are_neither_lesion_nor_background():
     prediction = Segmentation(["Caries"], mask, PixelScores.of(np.stack([1 - lesion, lesion]), mask))
     expected = np.select([lesion > 0.8, lesion > 0.3], [1, UNSCORED])
     assert (class_map(MaskLabeller().keep(BLANK, prediction)) == expected).all()
+
+
+def test_a_lesion_that_both_looks_doubt_is_not_taught_as_sound():
+    cfg = load_config(find_config("quick", "semantic"))
+    cfg.INPUT.WINDOWS.ZOOM = 2
+    lesion = np.zeros((100, 100), np.float32)
+    lesion[10:20, 10:20], lesion[60:70, 60:70] = 0.25, 0.15
+    expected = UNSCORED * (lesion > 0.2)
+    _lower_doubtful_regions(lesion)
+    mask = np.zeros(lesion.shape, np.uint8)
+    prediction = Segmentation(["Caries"], mask, PixelScores.of(np.stack([1 - lesion, lesion]), mask))
+    assert (class_map(get_task("semantic").labeller(cfg).keep(BLANK, prediction)) == expected).all()
 
 
 def test_background_within_a_region_stays_background():
