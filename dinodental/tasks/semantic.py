@@ -57,8 +57,8 @@ class Semantic(Task[Segmentation, MaskMatch]):
     def configure(self, cfg: CfgNode, class_count: int) -> None:
         cfg.MODEL.SEM_SEG_HEAD.NUM_CLASSES = class_count + 1
 
-    def labeller(self, cfg: CfgNode) -> MaskLabeller:
-        return MaskLabeller(UNSURE_LESION) if cfg.INPUT.WINDOWS.ZOOM else MaskLabeller()
+    def labeller(self, cfg: CfgNode, teacher: ModelSpec) -> MaskLabeller:
+        return MaskLabeller(UNSURE_LESION) if any(member.second_look for member in teacher.members) else MaskLabeller()
 
     def targets(self, transformed: TransformedRecord, cfg: CfgNode) -> Sample:
         import torch
