@@ -61,7 +61,7 @@ def _add_input(cfg: CfgNode) -> None:
     cfg.INPUT.INTENSITY = 0.0  # the largest relative change of brightness, contrast and gamma
     cfg.INPUT.SHADING = 0.0  # the largest relative change of brightness in a part of the image
     cfg.INPUT.DEGRADE = False  # change a photo's colours, and blur some images or add noise
-    cfg.INPUT.TURN_PHOTOS = False  # turn colour images by random quarters, unless a class tells left from right
+    cfg.INPUT.TURN_PHOTOS = False  # turn colour images by random quarters, unless a class tells a side or a jaw
     cfg.INPUT.WARP = False  # for `semantic`, and with no such class: tilt, stretch and upend each sample
     cfg.INPUT.CROP.TYPE = "absolute"
     cfg.INPUT.CROP.SIZE = (1024, 1024)  # height, width

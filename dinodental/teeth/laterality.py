@@ -1,4 +1,4 @@
-"""Classes that tell left from right, and what they become in a mirror."""
+"""Classes that tell left from right or one jaw from the other, and what becomes of them in a mirror or a turn."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ FDI = re.compile(r"(?<!\d)([1-4][1-8]|[5-8][1-5])(?!\d)")
 NUMBERED = re.compile(r"(?:tooth|teeth|quadrant|class|value|t|q)?[\s_#-]*\d+")
 SIGNS = re.compile(r"(?<![a-z])([lr])(\s*[+-])([\s,;_]*)([lr])(\s*[+-])")
 SIDE_WORD = re.compile(r"(?<![a-z])(left|right|[ul][lr](?=\d))(?![a-z])")
+JAW_WORD = re.compile(r"(?<![a-z])(upper|lower|maxill|mandib)")
 OPPOSITE = {"left": "right", "right": "left", "ul": "ur", "ur": "ul", "ll": "lr", "lr": "ll"}
 MIRRORED_QUADRANT = dict(zip("12345678", "21436587", strict=True))
 
@@ -32,3 +33,9 @@ def flipped_classes(names: Sequence[str]) -> dict[int, int]:
         if other in folded:
             mirror[index] = folded.index(other)
     return mirror
+
+
+def turnable_classes(names: Sequence[str]) -> set[int]:
+    """The classes that are the same whichever way up an image is, as their names tell neither a side nor a jaw."""
+    unsided = (label for label, other in flipped_classes(names).items() if label == other)
+    return {label for label in unsided if not JAW_WORD.search(name_key(names[label]))}

@@ -28,7 +28,7 @@ from dinodental.runtime.second_look import CROP, FOUND_FROM, MOST_LESIONS
 from dinodental.runtime.spec import LookSpec
 from dinodental.structures.images import DentalImage
 from dinodental.structures.records import Annotation, Record
-from dinodental.teeth.laterality import flipped_classes
+from dinodental.teeth.laterality import turnable_classes
 from dinodental.threads import ahead
 from dinodental.training.label_sizes import MIN_OBJECTS
 from dinodental.training.solver import Schedule, build_optimizer
@@ -40,7 +40,9 @@ LESION_WEIGHT = 0.15  # a finding is drawn in proportion to its score, and a lab
 BATCH = 48  # crops in a step
 SOLVER = {"OPTIMIZER": "muon", "BASE_LR": 2e-3, "ENCODER_LR_FACTOR": 0.2, "WARMUP_ITERS": 50, "EPOCH_LIMIT": 0}
 MAX_NORM = 5.0
-NO_LESSON = f"There is no second look: it needs {FEWEST_STEPS} steps, and {FEWEST_LESIONS} small lesions with no side."
+NO_LESSON = (
+    f"There is no second look: it needs {FEWEST_STEPS} steps, and {FEWEST_LESIONS} small lesions with no side or jaw."
+)
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,15 @@ class Lesson:
     @classmethod
     def of(cls, cfg: CfgNode, records: Sequence[Record], names: Sequence[str], first_steps: int) -> Self | None:
         """None if the config asks for no second look, or if it could not help. It is shown lesions every way up, so
-        they must have no side."""
-        steps, mirrored = round(cfg.SECOND_LOOK.LENGTH * first_steps), flipped_classes(names)
+        they must have no side or jaw."""
+        steps, turnable = round(cfg.SECOND_LOOK.LENGTH * first_steps), turnable_classes(names)
         if steps < FEWEST_STEPS or cfg.INPUT.RANDOM_FLIP != "horizontal":
             return None
         lesions, records = cfg.INPUT.WINDOWS.CLASSES or names, list(map(with_objects, records))
         sizes = {label: _relative_sizes(records, label) for label, name in enumerate(names) if name in lesions}
         medians = {label: float(np.median(own)) for label, own in sizes.items() if len(own) >= MIN_OBJECTS}
         small = [label for label, median in medians.items() if median < ALIKE * min(medians.values())]
-        labels = [label for label in small if len(sizes[label]) >= FEWEST_LESIONS and mirrored.get(label) == label]
+        labels = [label for label in small if len(sizes[label]) >= FEWEST_LESIONS and label in turnable]
         if not labels:
             return None
         spec = LookSpec(classes=tuple(names[label] for label in labels), lesion_size=min(1, *medians.values()))

@@ -92,6 +92,7 @@ def test_it_needs_steps_and_many_small_lesions_without_a_side():
     assert Lesson.of(config(ASKED), records_with(50), ["Caries"], 199) is None
     assert Lesson.of(config(ASKED), records_with(49), ["Caries"], 200) is None
     assert Lesson.of(config(ASKED), records_with(50), ["11", "21"], 200) is None
+    assert Lesson.of(config(ASKED), records_with(50), ["Upper caries"], 200) is None
     assert Lesson.of(config({}), records_with(50), ["Caries"], 10_000) is None
 
 

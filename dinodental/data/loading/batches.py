@@ -29,7 +29,7 @@ from dinodental.images.reading import read_pixels, resize
 from dinodental.runtime.resizing import input_size
 from dinodental.structures.records import Record, Size
 from dinodental.structures.task_names import DETECT, INSTANCE
-from dinodental.teeth.laterality import flipped_classes
+from dinodental.teeth.laterality import flipped_classes, turnable_classes
 from dinodental.threads import ahead
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -64,7 +64,7 @@ class Batches(Dataset[list[Sample] | UserError]):
         self.records = [record for record in records if record.labels or not cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS]
         self.targets = targets
         self.mirror = flipped_classes(names)
-        self.has_sides = any(self.mirror.get(label) != label for label in range(len(names)))
+        self.stays_upright = cfg.INPUT.RANDOM_FLIP != "horizontal" or len(turnable_classes(names)) < len(names)
         self.weights = repeat_factors(self.records, cfg.DATALOADER.REPEAT_THRESHOLD)
         self.batch_size = cfg.SOLVER.IMS_PER_BATCH
         self.steps_per_epoch = math.ceil((len(self.records) + unlabelled) / self.batch_size)
@@ -88,7 +88,7 @@ class Batches(Dataset[list[Sample] | UserError]):
         if not cfg.INPUT.STRETCH:
             cfg.INPUT.SCALE_RANGE = (min(*cfg.INPUT.SCALE_RANGE, HARSH_SCALE), max(cfg.INPUT.SCALE_RANGE))
         self.pool = Batches(cfg, records, self.names, self.targets, require_unchanged)
-        if cfg.UNLABELLED.TILTED and cfg.TASK in (DETECT, INSTANCE) and not self.has_sides:
+        if cfg.UNLABELLED.TILTED and cfg.TASK in (DETECT, INSTANCE) and not self.stays_upright:
             self.tilts, self.pool.tilts = are_outlined(self.records), are_outlined(records)
 
     def _largest_use(self, record: Record) -> Size:
@@ -116,7 +116,7 @@ class Batches(Dataset[list[Sample] | UserError]):
 
     def _turned(self, sample: Sample, step: int, slot: int) -> Sample:
         """A step's photos all turn alike, so that none is padded to another's shape."""
-        if self.has_sides:
+        if self.stays_upright:
             return sample
         if self.cfg.INPUT.WARP and "sem_seg" in sample:
             sample = warped(sample, np.random.default_rng([self.cfg.SEED, 5, step, slot]))

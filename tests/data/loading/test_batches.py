@@ -90,16 +90,22 @@ def test_a_flip_swaps_sided_classes_or_does_not_happen(tmp_path, task, names, si
 
 
 @pytest.mark.parametrize(
-    ("colour", "names", "corners"),
-    [((255, 9, 9), "[Tooth]", 4), ((255, 255, 255), "[Tooth]", 1), ((255, 9, 9), "['18', '28']", 1)],
+    ("colour", "names", "flip", "corners"),
+    [
+        ((255, 9, 9), "[Tooth]", "horizontal", 8),
+        ((255, 255, 255), "[Tooth]", "horizontal", 2),
+        ((255, 9, 9), "[Tooth, '18', '28']", "horizontal", 2),
+        ((255, 9, 9), "[Upper_molar, Lower_molar]", "horizontal", 2),
+        ((255, 9, 9), "[Caries links, Caries rechts]", "none", 1),
+    ],
 )
-def test_photos_without_sides_are_turned_with_their_targets(tmp_path, colour, names, corners):
+def test_photos_with_no_way_up_are_turned_with_their_targets(tmp_path, colour, names, flip, corners):
     image = np.zeros((50, 100, 3), np.uint8)
     image[5:20, 10:40] = colour
     write(yolo_set(tmp_path, ["0 0.1 0.1 0.4 0.1 0.4 0.4 0.1 0.4"], names) / "images/train/0.png", image)
-    dataset, values, seen = read(tmp_path), {"INPUT.TURN_PHOTOS": True, "INPUT.RANDOM_FLIP": "none"}, set()
+    dataset, values, seen = read(tmp_path), {"INPUT.TURN_PHOTOS": True, "INPUT.RANDOM_FLIP": flip}, set()
     objects, pixels = batches(dataset, "instance", values), batches(dataset, "semantic", values)
-    for step in range(16):
+    for step in range(48):
         (sample,), (dense,) = objects[step], pixels[step]
         assert ((dense["image"][0] > 127) != dense["sem_seg"].bool()).float().mean() < 0.01
         rows, columns = torch.nonzero(sample["image"][0] > 127).T

@@ -79,18 +79,19 @@ def test_a_window_shows_what_lies_beyond_its_upright_edge():
         ("detect", ["Caries"], {"outline": to_rle(RECTANGLE, SIZE)}),
         ("detect", ["Caries"], {"colour": (255, 255, 255)}),
         ("detect", ["18", "28"], {}),
+        ("detect", ["Maxillary caries"], {}),
         ("semantic", ["Caries"], {}),
     ],
-    ids=["box", "box as a polygon", "box as a mask", "radiograph", "sides", "semantic"],
+    ids=["box", "box as a polygon", "box as a mask", "radiograph", "sides", "jaw", "semantic"],
 )
 def test_what_has_no_shape_or_has_a_way_up_is_not_tilted(tmp_path, task, names, changes):
     record = photo(tmp_path, **changes)
-    assert count_of_views(samples(record, task, {"RANDOM_FLIP": "none"}, names)) == 1
+    assert count_of_views(samples(record, task, {}, names)) == 2  # itself and its mirror image
 
 
 def test_photos_are_tilted_only_once_unlabelled_ones_join(tmp_path):
-    before, after = (samples(photo(tmp_path), "detect", {"RANDOM_FLIP": "none"}, with_pool=own) for own in (0, 1))
-    assert count_of_views(before) == 1 and count_of_views(after) > 10
+    before, after = (samples(photo(tmp_path), "detect", {}, with_pool=own) for own in (0, 1))
+    assert count_of_views(before) == 2 and count_of_views(after) > 10
 
 
 def test_a_soft_label_keeps_its_certainty_in_a_turned_mosaic_and_draws_no_window(tmp_path):
