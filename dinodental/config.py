@@ -45,6 +45,7 @@ RANGES = {
     "INPUT.CROP.FOREGROUND": (0, 1),
     "INPUT.CROP.SIZE": (32, MAX_SIDE),
     "INPUT.INTENSITY": (0, 0.9),
+    "INPUT.MOSAICS": (0, 1),
     "INPUT.SHADING": (0, 0.5),
     "TEST.FAMILIAR_MARGIN": (0.5, 10),
     "INPUT.LESION_SIZE": (0, 256),
@@ -201,8 +202,9 @@ def override(cfg: CfgNode, values: Mapping[str, Any], origin: str) -> None:
         node[leaf] = value
 
 
-def settings_with_windows(cfg: CfgNode) -> dict[str, str]:
-    return {key: value for key, _, value in (setting.partition("=") for setting in cfg.INPUT.SET_WITH_WINDOWS)}
+def keys_of(settings: Sequence[str]) -> dict[str, str]:
+    """From a list of KEY=VALUE."""
+    return {key: value for key, _, value in (setting.partition("=") for setting in settings)}
 
 
 def _literal(value: Any) -> Any:

@@ -71,6 +71,8 @@ def _add_input(cfg: CfgNode) -> None:
 
     cfg.INPUT.PLAN = False  # derive the windows from the training labels
     cfg.INPUT.SET_WITH_WINDOWS = ()  # each KEY=VALUE, as for --set: what a plan changes if it adds windows
+    cfg.INPUT.SET_IF_ALL_SMALL = ()  # likewise: what it changes after those, if no class is large
+    cfg.INPUT.MOSAICS = 0.75  # the share of the window samples that join four windows; the others are one
     cfg.INPUT.LESION_SIZE = 0  # in the network's pixels, that a plan enlarges the median lesion to; 0: about a token
     windows = cfg.INPUT.WINDOWS = CfgNode()  # enlarged parts of the image, beside the whole, for small lesions
     windows.ZOOM = 0.0  # how many times larger than in the whole view they show things; 0: there are none

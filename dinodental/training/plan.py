@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from detectron2.config import CfgNode
 
-from dinodental.config import flatten, spec_of
+from dinodental.config import flatten, keys_of, spec_of
 from dinodental.errors import some
 from dinodental.inference.task import Localising
 from dinodental.modeling.encoder import TOKEN_STRIDE
@@ -16,6 +16,7 @@ from dinodental.runtime.spec import MAX_ZOOM, ModelSpec, WindowPlan
 from dinodental.structures.records import Dataset
 from dinodental.teeth.laterality import flipped_classes
 from dinodental.training.label_sizes import MIN_OBJECTS, Objects
+from dinodental.training.recipes import unplanned_config
 from dinodental.training.settings import Keys, Settings
 from dinodental.training.task import get_task
 
@@ -73,7 +74,6 @@ def _windows_for(cfg: CfgNode, objects: Objects, names: Sequence[str]) -> tuple[
     zoom = round(float(min(wanted if has_large else wanted * EXTRA_ZOOM, MAX_ZOOM)), 1)
     windows = WindowPlan(
         zoom=zoom,
-        size=max(64, min(cfg.INPUT.CROP.SIZE) if cfg.INPUT.CROP.ENABLED else cfg.INPUT.MIN_SIZE_TEST),
         region=(0, 0, 1, 1) if len(parents) else region.clip(0, 1).round(2).tolist(),
         classes=tuple(names[label] for label in np.unique(objects.labels[is_lesion])),
         hosts=tuple(names[label] for label in parents),
@@ -81,9 +81,17 @@ def _windows_for(cfg: CfgNode, objects: Objects, names: Sequence[str]) -> tuple[
     )
     if one_pass:
         windows = _in_one_pass(windows, wanted, objects, has_large)
+    windows = _sized(windows, cfg, objects)
+    return (windows, not has_large) if windows.zoom >= MIN_ZOOM else (WindowPlan(one_pass=one_pass), False)
+
+
+def _sized(windows: WindowPlan, cfg: CfgNode, objects: Objects) -> WindowPlan:
+    """At the size that the recipe trains on, and with less zoom if an image would take too many of them."""
+    size = max(64, min(cfg.INPUT.CROP.SIZE) if cfg.INPUT.CROP.ENABLED else cfg.INPUT.MIN_SIZE_TEST)
+    windows = windows.model_copy(update={"size": size // 32 * 32 if windows.one_pass else size})
     while objects.window_count(windows) > MAX_WINDOWS:
         windows = windows.model_copy(update={"zoom": round(windows.zoom - 0.1, 1)})
-    return (windows, not has_large) if windows.zoom >= MIN_ZOOM else (WindowPlan(one_pass=one_pass), False)
+    return windows
 
 
 def _in_one_pass(windows: WindowPlan, zoom: float, objects: Objects, has_large: bool) -> WindowPlan:
@@ -91,16 +99,17 @@ def _in_one_pass(windows: WindowPlan, zoom: float, objects: Objects, has_large: 
     it is trained on whole only for the sake of large classes."""
     pixels = (MAX_PIXELS_TRAINED if has_large else MAX_PIXELS) / np.median(objects.frames.prod(1))
     zoom = round(float(min(zoom, 1 / np.median(objects.scales), np.sqrt(pixels))), 1)
-    size, share = windows.size // 32 * 32, 0.5 if has_large else 1.0
-    return windows.model_copy(
-        update={"zoom": zoom, "size": size, "region": (0.0, 0.0, 1.0, 1.0), "share": share, "one_pass": True}
-    )
+    share = 0.5 if has_large else 1.0
+    return windows.model_copy(update={"zoom": zoom, "region": (0.0, 0.0, 1.0, 1.0), "share": share, "one_pass": True})
 
 
 def _planned_anew(settings: Settings, objects: Objects, names: Sequence[str]) -> Settings:
     """The later steps read the resolved config, since the user may have set a part of the windows."""
     windows, all_small = _windows_for(settings.cfg, objects, names)
     settings = settings.with_plan(_window_keys(windows))
+    if all_small and settings.cfg.INPUT.WINDOWS.ZOOM:
+        settings = settings.with_plan(keys_of(settings.cfg.INPUT.SET_IF_ALL_SMALL))
+        settings = settings.with_plan(_window_keys(_sized(windows, settings.cfg, objects)))
     final, heads = settings.cfg.INPUT.WINDOWS, settings.cfg.MODEL.ROI_HEADS
     keys: dict[str, Any] = {}
     if len(sizes := objects.sizes[np.isin(np.take(names, objects.labels), final.CLASSES)]):
@@ -113,12 +122,12 @@ def _planned_anew(settings: Settings, objects: Objects, names: Sequence[str]) ->
 
 def _why_not_inherited(earlier: Run, cfg: CfgNode, spec: ModelSpec) -> str:
     """Says why an earlier run's plan cannot serve this training. If it can, the answer is empty."""
-    saved, before, member = earlier.config(), earlier.info().spec.members[0], spec.members[0]
+    saved, before, member = unplanned_config(earlier), earlier.info().spec.members[0], spec.members[0]
     if not saved.INPUT.PLAN:
         return "it had no plan"
     if (saved.RECIPE, saved.MODEL.META_ARCHITECTURE) != (cfg.RECIPE, cfg.MODEL.META_ARCHITECTURE):
         return "its recipe was another"
-    if before.preprocessing != member.preprocessing:
+    if spec_of(saved, spec.categories).members[0].preprocessing != member.preprocessing:
         return "its size was another"
     if not {*before.plan.classes, *before.plan.hosts} <= set(member.classes) <= set(before.classes):
         return "its classes were others"

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from detectron2.config import CfgNode
 
-from dinodental.config import flatten, override, settings_with_windows
+from dinodental.config import flatten, keys_of, override
 from dinodental.modeling.names import resolve_encoder
 from dinodental.training.task import get_task
 
@@ -15,6 +15,7 @@ type Keys = Mapping[str, Any]  # config values by their dotted keys
 
 # A length is given in one of two ways. Setting a key on the left resets the one on the right, which would outweigh it.
 RESETS = {"SOLVER.MAX_ITER": "SOLVER.EPOCH_LIMIT", "SOLVER.EPOCHS": "SOLVER.MAX_ITER"}
+PLAN_LISTS = ("SET_WITH_WINDOWS", "SET_IF_ALL_SMALL")  # in INPUT: what a recipe has its plan change
 
 
 def with_resets(keys: Keys) -> dict[str, Any]:
@@ -36,11 +37,12 @@ class Settings:
     def cfg(self) -> CfgNode:
         """The resolved config."""
         cfg = self.recipe.clone()
-        for origin, keys in (("INPUT.SET_WITH_WINDOWS", self.plan), *self.user):
+        for origin, keys in ((" or ".join(f"INPUT.{name}" for name in PLAN_LISTS), self.plan), *self.user):
             override(cfg, keys, origin)
         # A later training from this run may plan anew, and must keep what this user chose.
-        changes = settings_with_windows(cfg).items()
-        cfg.INPUT.SET_WITH_WINDOWS = tuple(f"{key}={value}" for key, value in changes if key not in self.user_keys)
+        for name in PLAN_LISTS:
+            changes = keys_of(cfg.INPUT[name]).items()
+            cfg.INPUT[name] = tuple(f"{key}={value}" for key, value in changes if key not in self.user_keys)
         task = get_task(cfg.TASK)
         cfg.MODEL.META_ARCHITECTURE = cfg.MODEL.META_ARCHITECTURE or task.architecture
         task.configure(cfg, self.class_count)
@@ -51,9 +53,10 @@ class Settings:
         """Adds keys to the plan. One that has windows also has what the recipe sets along with them."""
         recipe = self.recipe.clone()
         recipe.MODEL.ENCODER = self.cfg.MODEL.ENCODER.clone()  # so that a weight file is not recognised again
+        override(recipe, self.unplanned, recipe.RECIPE)
         planned = replace(self, recipe=recipe, plan={**self.plan, **keys})
         if planned.cfg.INPUT.PLAN and planned.cfg.INPUT.WINDOWS.ZOOM:
-            return replace(planned, plan={**settings_with_windows(planned.cfg), **planned.plan})
+            return replace(planned, plan={**keys_of(planned.cfg.INPUT.SET_WITH_WINDOWS), **planned.plan})
         return planned
 
     @property

@@ -10,17 +10,17 @@ from dinodental.api.exporting import export
 from dinodental.arguments.training import Recipe
 from dinodental.run import Run
 from dinodental.structures.records import Annotation, Category, Dataset, Record
-from dinodental.training.plan import make_plan
+from dinodental.training.plan import MAX_WINDOWS, make_plan
 from dinodental.training.recipes import build_settings
 
 
-def planned(image_size, boxes, names=("Caries", "Tooth", "Cavity"), **options):
+def planned(image_size, boxes, names=("Caries", "Tooth", "Cavity"), task="detect", **options):
     """For ten images that each have a box of each class."""
     objects = tuple(Annotation(label, box) for label, box in enumerate(boxes))
     records = [Record(Path(str(n)), str(n), image_size, objects) for n in range(10)]
     classes = [Category(name, number) for number, name in enumerate(names[: len(boxes)])]
     dataset, recipe = (
-        Dataset("", "", classes, {"train": records}, ("detect",)),
+        Dataset("", "", classes, {"train": records}, (task,)),
         Recipe(**{"config": "quick", **options}),
     )
     plan = make_plan(build_settings(recipe, dataset), dataset)
@@ -41,6 +41,40 @@ def test_lesions_with_no_large_class_get_more_zoom_and_a_looser_match():
     assert zoom > usual_zoom > 1 and match < usual_match
     assert zoom_and_match(MODEL={"ROI_HEADS.IOU_THRESHOLDS": [0.4]}) == (zoom, 0.4)
     assert zoom_and_match(MODEL={"ROI_HEADS.IOU_AWARE": False}) == (zoom, usual_match)
+
+
+def test_a_recipes_settings_for_small_classes_alone_give_way_to_a_large_class_and_to_the_user():
+    def settings(*others, **overrides):
+        cfg, _ = planned((3200, 1600), [(1600, 800, 1630, 830), *others], task="semantic", overrides=overrides)
+        return cfg.INPUT.WINDOWS.SIZE, cfg.MODEL.ENCODER.SCALE, cfg.SOLVER.MAX_ITER, cfg.INPUT.WARP
+
+    assert settings() == (352, 0.78, 4800, True)
+    assert settings((1500, 600, 1800, 1000)) == (448, 0.6, 2400, False)
+    assert settings(INPUT={"CROP.SIZE": (256, 256), "WARP": False}) == (256, 0.78, 4800, False)
+    assert settings(INPUT={"WINDOWS.ZOOM": 0})[1:] == (0.6, 720, False)
+
+
+def test_smaller_windows_take_less_zoom_so_that_there_are_no_more_of_them():
+    boxes = [(600, 450, 620, 470), (2300, 1000, 2320, 1020)]
+    _, small = planned((2943, 1435), boxes, task="semantic")
+    _, large = planned((2943, 1435), boxes, task="semantic", overrides={"INPUT.SET_IF_ALL_SMALL": ()})
+    assert small["scale"]["zoom"] < large["scale"]["zoom"] and small["cost"]["windows"] <= MAX_WINDOWS
+
+
+def test_a_plan_that_changed_the_crop_and_the_encoder_is_resumed_inherited_and_undone(tmp_path, capsys):
+    def settings(run):
+        cfg = Run(run).config()
+        return cfg.INPUT.CROP.SIZE, cfg.MODEL.ENCODER.SCALE, cfg.INPUT.WINDOWS.ZOOM > 1
+
+    sizes = {"MIN_SIZE_TRAIN": [32], "MAX_SIZE_TRAIN": 64, "MIN_SIZE_TEST": 32, "MAX_SIZE_TEST": 64}
+    overrides = {"INPUT": sizes | {"SET_IF_ALL_SMALL": ("INPUT.CROP.SIZE=64,64", "MODEL.ENCODER.SCALE=0.9")}}
+    many, few = (yolo_set(tmp_path / str(n), ["0 .5 .5 .56 .5 .56 .62 .5 .62"] * n) for n in (8, 4))
+    first = train_tiny(many, tmp_path / "first", overrides, task="semantic", config="quick", size=None)
+    dinodental.train(many, first, resume=True, overrides={"SOLVER.MAX_ITER": 3})
+    second = dinodental.train(few, tmp_path / "second", init=first)
+    assert settings(first) == settings(second) == ((64, 64), 0.9, True)
+    assert "It is inherited" in capsys.readouterr().out
+    assert settings(dinodental.train(few, tmp_path / "anew", init=second, replan=True)) == ((448, 448), 0.6, False)
 
 
 def test_small_lesions_are_enlarged_to_about_a_token_within_their_region():

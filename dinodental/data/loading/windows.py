@@ -1,4 +1,4 @@
-"""Training windows: enlarged parts of the images, placed on small lesions and on sound teeth, four to a mosaic."""
+"""Training windows: enlarged parts of the images, on small lesions and on sound teeth, alone or four to a mosaic."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,6 @@ from dinodental.data.loading.transforms import TransformedRecord, zoomed_size
 from dinodental.images.class_maps import UNSCORED, with_objects
 from dinodental.structures.records import Box, Record, Size
 
-MOSAICS = 0.75  # of the samples; the others are one window, as in prediction
 ON_LESIONS = 0.65  # of the windows; the others lie on any tooth, or anywhere in the region
 ZOOM_RANGE = (0.8, 1.2)
 LIKELY = 0.4  # the certainty from which a soft label draws windows
@@ -52,7 +51,7 @@ class WindowSampler:
     def cells(self, like: Record, rng: np.random.Generator) -> list[tuple[Corner, TransformedRecord]]:
         """The windows of one sample, and where each lies in it."""
         side = self.cfg.INPUT.WINDOWS.SIZE
-        if rng.random() >= MOSAICS:
+        if rng.random() >= self.cfg.INPUT.MOSAICS:
             return [((0, 0), self._window(like, (side, side), rng))]
         x, y = (rng.uniform(0.4, 0.6, 2) * side).astype(int).tolist()
         return [

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 from detectron2.structures import Boxes, Instances
 from helpers import TINY, config, mask_set, read, write
@@ -44,6 +45,12 @@ def test_every_lesion_in_a_mosaic_is_an_object_or_ignored_and_its_mask_fits(tmp_
 def test_a_mosaics_class_map_follows_its_pixels(tmp_path):
     for sample in (sample for step in range(8) for sample in spotted(tmp_path, "semantic")[step]):
         assert ((sample["image"][0] > 127) != (sample["sem_seg"] == 1)).float().mean() < 0.01
+
+
+@pytest.mark.parametrize(("share", "count"), [(0, 1), (1, 4)])
+def test_the_share_of_mosaics_decides_how_many_windows_a_sample_has(tmp_path, share, count):
+    batches, rng = spotted(tmp_path, "semantic", PLAN | {"INPUT.MOSAICS": share}), np.random.default_rng(0)
+    assert {len(batches.windows.cells(batches.records[0], rng)) for _ in range(20)} == {count}
 
 
 def test_an_anchor_on_an_ignored_object_is_neither_object_nor_background():
