@@ -66,7 +66,7 @@ def _looking_twice(job: Job, model: Model, lesson: Lesson, batches: Batches) -> 
     matches = _matches(job, model, model.spec.flip)
     before, after = (info.best or {})["score"], headline.of(val_scores(job, matches))
     if job.cfg.TEST.KEEP_BEST and not headline.reaches(after, before):
-        say(f"The second look lowers the score on val from {before:.1f} to {after or 0:.1f}, and is left out.")
+        say("The second look lowers the score on val, and is left out.")
         return None
     save_second_look(network, job.run.best_weights)
     return model, matches

@@ -218,4 +218,4 @@ def test_it_is_kept_only_if_val_scores_no_worse(run, mouths, tmp_path, monkeypat
         train_tiny(mouths(), tmp_path / "run", TWICE, task="detect", init=run, config="default")
     is_kept, own = score > 40, Run(tmp_path / "run")
     assert bool(own.info().spec.members[0].second_look) == bool(second_weights(own.best_weights)) == is_kept
-    assert ("lowers the score on val from 40.0 to 39.0" in "".join(capsys.readouterr())) != is_kept
+    assert ("lowers the score on val" in "".join(capsys.readouterr())) != is_kept
