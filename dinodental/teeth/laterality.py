@@ -35,7 +35,5 @@ def flipped_classes(names: Sequence[str]) -> dict[int, int]:
     return mirror
 
 
-def turnable_classes(names: Sequence[str]) -> set[int]:
-    """The classes that are the same whichever way up an image is, as their names tell neither a side nor a jaw."""
-    unsided = (label for label, other in flipped_classes(names).items() if label == other)
-    return {label for label in unsided if not JAW_WORD.search(name_key(names[label]))}
+def has_jaw(name: str) -> bool:
+    return bool(JAW_WORD.search(name_key(name)))

@@ -8,13 +8,13 @@ import numpy as np
 from detectron2.config import CfgNode
 
 from dinodental.config import flatten, keys_of, spec_of
+from dinodental.data.loading.symmetry import flips_every_class
 from dinodental.errors import some
 from dinodental.inference.task import Localising
 from dinodental.modeling.encoder import TOKEN_STRIDE
 from dinodental.run import Run
 from dinodental.runtime.spec import MAX_ZOOM, ModelSpec, WindowPlan
 from dinodental.structures.records import Dataset
-from dinodental.teeth.laterality import flipped_classes
 from dinodental.training.label_sizes import MIN_OBJECTS, Objects
 from dinodental.training.recipes import unplanned_config
 from dinodental.training.settings import Keys, Settings
@@ -108,16 +108,15 @@ def _planned_anew(settings: Settings, objects: Objects, names: Sequence[str]) ->
     windows, all_small = _windows_for(settings.cfg, objects, names)
     settings = settings.with_plan(_window_keys(windows))
     if all_small and settings.cfg.INPUT.WINDOWS.ZOOM:
-        settings = settings.with_plan(keys_of(settings.cfg.INPUT.SET_IF_ALL_SMALL))
+        heads = settings.cfg.MODEL.ROI_HEADS
+        matching = LOOSE_MATCH if heads.JITTERED_BOXES and heads.IOU_AWARE else {}
+        settings = settings.with_plan({**matching, **keys_of(settings.cfg.INPUT.SET_IF_ALL_SMALL)})
         settings = settings.with_plan(_window_keys(_sized(windows, settings.cfg, objects)))
-    final, heads = settings.cfg.INPUT.WINDOWS, settings.cfg.MODEL.ROI_HEADS
-    keys: dict[str, Any] = {}
+    final = settings.cfg.INPUT.WINDOWS
     if len(sizes := objects.sizes[np.isin(np.take(names, objects.labels), final.CLASSES)]):
         side = min(np.quantile(sizes, 0.1), np.median(sizes) / 2)  # the second, where lesions are alike in size
-        keys["INPUT.WINDOWS.MIN_AREA"] = round(float(side * final.ZOOM) ** 2)
-    if final.ZOOM and all_small and heads.JITTERED_BOXES and heads.IOU_AWARE:
-        keys |= LOOSE_MATCH
-    return settings.with_plan(keys)
+        settings = settings.with_plan({"INPUT.WINDOWS.MIN_AREA": round(float(side * final.ZOOM) ** 2)})
+    return settings
 
 
 def _why_not_inherited(earlier: Run, cfg: CfgNode, spec: ModelSpec) -> str:
@@ -149,7 +148,7 @@ def make_plan(settings: Settings, dataset: Dataset, earlier: Run | None = None, 
             settings = _planned_anew(settings, objects, dataset.names)
             origin = f"It is made anew, and is not that of {earlier.folder}, as {cause}." if earlier else ""
             is_derived = "INPUT.WINDOWS.ZOOM" not in settings.user_keys
-    if settings.cfg.INPUT.RANDOM_FLIP != "horizontal" or len(flipped_classes(dataset.names)) < len(dataset.names):
+    if not flips_every_class(settings.cfg, dataset.names):
         settings = settings.with_plan({"TEST.FLIP": False})
     spec = spec_of(settings.cfg, dataset.classes)
     cure = "Let the plan add windows: give no --size, and --set INPUT.PLAN=true."

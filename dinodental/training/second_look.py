@@ -14,6 +14,7 @@ from torch import nn
 from dinodental.console import progress, track
 from dinodental.data.loading.batches import Batches
 from dinodental.data.loading.lesion_crops import CropSample, Patch, mask_targets, patches_of, random_crop
+from dinodental.data.loading.symmetry import turnable_classes
 from dinodental.errors import UserError, some
 from dinodental.images.class_maps import with_objects
 from dinodental.images.reading import read_image
@@ -28,7 +29,6 @@ from dinodental.runtime.second_look import CROP, FOUND_FROM, MOST_LESIONS
 from dinodental.runtime.spec import LookSpec
 from dinodental.structures.images import DentalImage
 from dinodental.structures.records import Annotation, Record
-from dinodental.teeth.laterality import turnable_classes
 from dinodental.threads import ahead
 from dinodental.training.label_sizes import MIN_OBJECTS
 from dinodental.training.solver import Schedule, build_optimizer
@@ -60,8 +60,8 @@ class Lesson:
     def of(cls, cfg: CfgNode, records: Sequence[Record], names: Sequence[str], first_steps: int) -> Self | None:
         """None if the config asks for no second look, or if it could not help. It is shown lesions every way up, so
         they must have no side or jaw."""
-        steps, turnable = round(cfg.SECOND_LOOK.LENGTH * first_steps), turnable_classes(names)
-        if steps < FEWEST_STEPS or cfg.INPUT.RANDOM_FLIP != "horizontal":
+        steps, turnable = round(cfg.SECOND_LOOK.LENGTH * first_steps), turnable_classes(cfg, names)
+        if steps < FEWEST_STEPS:
             return None
         lesions, records = cfg.INPUT.WINDOWS.CLASSES or names, list(map(with_objects, records))
         sizes = {label: _relative_sizes(records, label) for label, name in enumerate(names) if name in lesions}

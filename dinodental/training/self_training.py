@@ -12,6 +12,7 @@ from torch import nn
 
 from dinodental.console import say, track
 from dinodental.data.loading.batches import Batches
+from dinodental.data.loading.symmetry import flips_every_class
 from dinodental.data.splits.duplicates import require_unchanged
 from dinodental.data.unlabelled import Pool, left_out_text
 from dinodental.images.reading import read_image
@@ -22,7 +23,6 @@ from dinodental.structures.names import name_key
 from dinodental.structures.orientation import UNCHANGED
 from dinodental.structures.record_json import Plain, label_fields, plain_labels
 from dinodental.structures.records import Record
-from dinodental.teeth.laterality import flipped_classes
 from dinodental.teeth.sides import orientation_in_header
 from dinodental.threads import ahead
 from dinodental.training.building import as_model, with_second_look
@@ -67,10 +67,9 @@ class SelfTraining(Method):
     def teacher(self, batches: Batches, steps: int) -> Model:
         """The network as it is after so many steps. It looks at the mirror image too, if it was trained on those, and
         gets a second look where the recipe has one. Each device trains its own, where it would otherwise wait."""
-        classes = self.info.classes
-        flip = self.cfg.INPUT.RANDOM_FLIP == "horizontal" and len(flipped_classes(classes)) == len(classes)
+        flip = flips_every_class(self.cfg, self.info.classes)
         model = as_model(self.network, self.cfg, replace(self.info, spec=self.info.spec.with_views(flip, tiles=False)))
-        if not (lesson := Lesson.of(self.cfg, batches.records, classes, steps)):
+        if not (lesson := Lesson.of(self.cfg, batches.records, self.info.classes, steps)):
             return model
         network = lesson.taught(model, self.info, batches)
         return with_second_look(model, lesson.spec, network, self.cfg)

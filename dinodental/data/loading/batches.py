@@ -18,6 +18,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from dinodental.data.loading.appearance import random_appearance
 from dinodental.data.loading.cache import ImageCache, is_large
+from dinodental.data.loading.symmetry import turnable_classes
 from dinodental.data.loading.targets import Sample
 from dinodental.data.loading.tilting import are_outlined, random_tilt
 from dinodental.data.loading.transforms import TransformedRecord, random_flip, random_transform, whole_zoom, zoomed_size
@@ -29,7 +30,7 @@ from dinodental.images.reading import read_pixels, resize
 from dinodental.runtime.resizing import input_size
 from dinodental.structures.records import Record, Size
 from dinodental.structures.task_names import DETECT, INSTANCE
-from dinodental.teeth.laterality import flipped_classes, turnable_classes
+from dinodental.teeth.laterality import flipped_classes
 from dinodental.threads import ahead
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -64,7 +65,7 @@ class Batches(Dataset[list[Sample] | UserError]):
         self.records = [record for record in records if record.labels or not cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS]
         self.targets = targets
         self.mirror = flipped_classes(names)
-        self.stays_upright = cfg.INPUT.RANDOM_FLIP != "horizontal" or len(turnable_classes(names)) < len(names)
+        self.stays_upright = len(turnable_classes(cfg, names)) < len(names)
         self.weights = repeat_factors(self.records, cfg.DATALOADER.REPEAT_THRESHOLD)
         self.batch_size = cfg.SOLVER.IMS_PER_BATCH
         self.steps_per_epoch = math.ceil((len(self.records) + unlabelled) / self.batch_size)
