@@ -58,6 +58,7 @@ WRAPPED = {
     "biomedclip": ("visual.trunk.", BIOMEDCLIP, (OPENAI_CLIP_MEAN, OPENAI_CLIP_STD)),
 }
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".pkl", ".tar")
+RESOLVED_KEYS = ("ARCHITECTURE", "WEIGHTS", "ARGS", "MEAN", "STD")  # of MODEL.ENCODER
 
 
 class Choice(NamedTuple):
@@ -68,7 +69,7 @@ class Choice(NamedTuple):
 
 
 def resolve_encoder(encoder: CfgNode) -> None:
-    """Fills in what ``MODEL.ENCODER`` leaves empty, from its NAME."""
+    """Fills in those of the RESOLVED_KEYS that ``MODEL.ENCODER`` leaves empty, from its NAME."""
     statistics: tuple[tuple[float, ...], ...] = ()
     if not encoder.ARCHITECTURE:
         choice = _look_up(encoder.NAME, encoder.WEIGHTS)

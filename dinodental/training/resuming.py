@@ -14,15 +14,14 @@ from dinodental.run import Run
 from dinodental.structures.records import Dataset
 from dinodental.training.plan import plan_of
 from dinodental.training.recipes import build_settings
-from dinodental.training.settings import Settings
+from dinodental.training.settings import PLAN_LISTS, Settings
 
 # Keys that say where and how quickly a training runs, and not what it learns. Base weights are known by their digest.
 INCIDENTAL_KEYS = (
     "DATALOADER.CACHE_MEGABYTES",
     "DATALOADER.NUM_WORKERS",
     "DATASETS.",
-    "INPUT.SET_IF_ALL_SMALL",
-    "INPUT.SET_WITH_WINDOWS",
+    *(f"INPUT.{name}" for name in PLAN_LISTS),
     "MODEL.DEVICE",
     "MODEL.ENCODER.NAME",
     "MODEL.ENCODER.WEIGHTS",

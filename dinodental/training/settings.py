@@ -8,7 +8,7 @@ from typing import Any, Self
 from detectron2.config import CfgNode
 
 from dinodental.config import flatten, keys_of, override
-from dinodental.modeling.names import resolve_encoder
+from dinodental.modeling.names import RESOLVED_KEYS, resolve_encoder
 from dinodental.training.task import get_task
 
 type Keys = Mapping[str, Any]  # config values by their dotted keys
@@ -52,8 +52,8 @@ class Settings:
     def with_plan(self, keys: Keys) -> Self:
         """Adds keys to the plan. One that has windows also has what the recipe sets along with them."""
         recipe = self.recipe.clone()
-        recipe.MODEL.ENCODER = self.cfg.MODEL.ENCODER.clone()  # so that a weight file is not recognised again
-        override(recipe, self.unplanned, recipe.RECIPE)
+        for key in RESOLVED_KEYS:  # so that a weight file is not recognised again
+            recipe.MODEL.ENCODER[key] = self.cfg.MODEL.ENCODER[key]
         planned = replace(self, recipe=recipe, plan={**self.plan, **keys})
         if planned.cfg.INPUT.PLAN and planned.cfg.INPUT.WINDOWS.ZOOM:
             return replace(planned, plan={**keys_of(planned.cfg.INPUT.SET_WITH_WINDOWS), **planned.plan})
