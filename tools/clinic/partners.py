@@ -8,7 +8,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import sysconfig
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -26,9 +25,9 @@ TINY_MODEL = Path(__file__).parents[2] / "tests/released/instance.onnx"
 
 
 def program(name: str) -> str | None:
-    """Debian puts Orthanc in /usr/sbin, which is not on every account's path. Among Python's own scripts, pynetdicom
+    """Debian puts Orthanc in /usr/sbin, which is not on every account's path. Beside its qrscp, pynetdicom
     has a storescu and an echoscu that are not DCMTK's."""
-    folders = [folder for folder in os.get_exec_path() if Path(folder) != Path(sysconfig.get_path("scripts"))]
+    folders = [folder for folder in os.get_exec_path() if not shutil.which("qrscp", path=folder)]
     return shutil.which(name, path=os.pathsep.join([*folders, "/usr/sbin"]))
 
 
