@@ -41,6 +41,13 @@ class Headline(NamedTuple):
         values = [value for group, key in self.keys if isinstance(value := scores.get(group, {}).get(key), float)]
         return sum(values) / len(values) if values else None
 
+    def text(self, scores: Scores) -> str:
+        """The shown ones, each after its name."""
+        values = {f"{group} {key}": scores.get(group, {}).get(key) for group, key in self.shown}
+        return ", ".join(
+            f"{name} {value:.1f}" if isinstance(value, float) else f"{name} undefined" for name, value in values.items()
+        )
+
     def reaches(self, score: float | None, other: float | None) -> bool:
         """Whether ``score`` is at least as good as the other, or that one is undefined."""
         return other is None or (score is not None and (score <= other if self.lower_is_better else score >= other))

@@ -64,9 +64,9 @@ def _looking_twice(job: Job, model: Model, lesson: Lesson, batches: Batches) -> 
     info.training_seconds = round(info.training_seconds + time.monotonic() - began, 2)
     model = with_second_look(model, lesson.spec, deepcopy(network), job.cfg)
     matches = _matches(job, model, model.spec.flip)
-    before, after = (info.best or {})["score"], headline.of(val_scores(job, matches))
-    if job.cfg.TEST.KEEP_BEST and not headline.reaches(after, before):
-        say("The second look lowers the score on val, and is left out.")
+    scores = val_scores(job, matches)
+    if job.cfg.TEST.KEEP_BEST and not headline.reaches(headline.of(scores), (info.best or {})["score"]):
+        say(f"The second look lowers the score on val, to {headline.text(scores)}, and is left out.")
         return None
     save_second_look(network, job.run.best_weights)
     return model, matches

@@ -61,9 +61,8 @@ class Validation(HookBase):
             self.keep(scores)
             self.run.save_info(self.info)
         epoch, epochs = (math.ceil(n / self.trainer.schedule.steps_per_epoch) for n in (done, self.trainer.max_iter))
-        shown = {f"{group} {key}": defined.get(f"{group}/{key}") for group, key in self.headline.shown}
-        text = ", ".join(f"{name} {'undefined' if value is None else f'{value:.1f}'}" for name, value in shown.items())
-        say(f"Epoch {epoch}/{epochs} (step {done}): val {text}{'  (best so far)' if is_best else ''}")
+        mark = "  (best so far)" if is_best else ""
+        say(f"Epoch {epoch}/{epochs} (step {done}): val {self.headline.text(scores)}{mark}")
 
 
 class Logging(HookBase):

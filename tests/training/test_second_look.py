@@ -93,6 +93,7 @@ def test_it_needs_steps_and_many_small_lesions_without_a_side():
     assert Lesson.of(config(ASKED), records_with(49), ["Caries"], 200) is None
     assert Lesson.of(config(ASKED), records_with(50), ["11", "21"], 200) is None
     assert Lesson.of(config(ASKED), records_with(50), ["Upper caries"], 200) is None
+    assert Lesson.of(config(ASKED | {"INPUT.RANDOM_FLIP": "none"}), records_with(50), ["Caries"], 200) is None
     assert Lesson.of(config({}), records_with(50), ["Caries"], 10_000) is None
 
 
@@ -218,4 +219,4 @@ def test_it_is_kept_only_if_val_scores_no_worse(run, mouths, tmp_path, monkeypat
         train_tiny(mouths(), tmp_path / "run", TWICE, task="detect", init=run, config="default")
     is_kept, own = score > 40, Run(tmp_path / "run")
     assert bool(own.info().spec.members[0].second_look) == bool(second_weights(own.best_weights)) == is_kept
-    assert ("lowers the score on val" in "".join(capsys.readouterr())) != is_kept
+    assert (f"lowers the score on val, to bbox AP {score}," in "".join(capsys.readouterr())) != is_kept
