@@ -108,10 +108,11 @@ def _planned_anew(settings: Settings, objects: Objects, names: Sequence[str]) ->
     windows, all_small = _windows_for(settings.cfg, objects, names)
     settings = settings.with_plan(_window_keys(windows))
     if all_small and settings.cfg.INPUT.WINDOWS.ZOOM:
-        heads = settings.cfg.MODEL.ROI_HEADS
-        matching = LOOSE_MATCH if heads.JITTERED_BOXES and heads.IOU_AWARE else {}
-        settings = settings.with_plan({**matching, **keys_of(settings.cfg.INPUT.SET_IF_ALL_SMALL)})
+        settings = settings.with_plan(keys_of(settings.cfg.INPUT.SET_IF_ALL_SMALL))
         settings = settings.with_plan(_window_keys(_sized(windows, settings.cfg, objects)))
+        heads = settings.cfg.MODEL.ROI_HEADS
+        if heads.JITTERED_BOXES and heads.IOU_AWARE:
+            settings = settings.with_plan(LOOSE_MATCH)
     final = settings.cfg.INPUT.WINDOWS
     if len(sizes := objects.sizes[np.isin(np.take(names, objects.labels), final.CLASSES)]):
         side = min(np.quantile(sizes, 0.1), np.median(sizes) / 2)  # the second, where lesions are alike in size

@@ -41,6 +41,7 @@ def test_lesions_with_no_large_class_get_more_zoom_and_a_looser_match():
     assert zoom > usual_zoom > 1 and match < usual_match
     assert zoom_and_match(MODEL={"ROI_HEADS.IOU_THRESHOLDS": [0.4]}) == (zoom, 0.4)
     assert zoom_and_match(MODEL={"ROI_HEADS.IOU_AWARE": False}) == (zoom, usual_match)
+    assert zoom_and_match(INPUT={"SET_IF_ALL_SMALL": ("MODEL.ROI_HEADS.JITTERED_BOXES=0",)}) == (zoom, usual_match)
 
 
 def test_a_recipes_settings_for_small_classes_alone_give_way_to_a_large_class_and_to_the_user():
