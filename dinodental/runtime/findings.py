@@ -11,7 +11,6 @@ import numpy as np
 from dinodental.runtime.second_look import SecondLook
 from dinodental.runtime.spec import ModelSpec
 from dinodental.runtime.views import View, Vote
-from dinodental.structures.names import name_key
 from dinodental.structures.outlines import box_overlaps, encode_patch
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Rle, Size
@@ -176,6 +175,5 @@ def fuse_findings(votes: Sequence[Vote], size: Size, spec: ModelSpec, second_loo
     kept = order[(boxes[order, 2:] > boxes[order, :2]).all(1)][: spec.most_findings]
     rles = [paste_mask(found.masks[i], boxes[i], size) for i in kept] if "masks" in votes[0].outputs else None
     findings = Findings(list(spec.classes), boxes[kept], found.scores[kept], found.labels[kept], rles)
-    planned = {name_key(name) for member in spec.members if member.plan.zoom for name in member.plan.classes}
-    lesions = [label for label, name in enumerate(spec.classes) if name_key(name) in planned]
+    lesions = spec.labels_of(name for member in spec.members if member.plan.zoom for name in member.plan.classes)
     return _soft_nms(findings, lesions) if lesions else findings

@@ -17,7 +17,6 @@ from dinodental.runtime.spec import LookSpec
 from dinodental.runtime.views import Outputs
 from dinodental.structures.names import name_key
 from dinodental.structures.orientation import Orientation
-from dinodental.structures.pixel_scores import THRESHOLDS
 from dinodental.structures.records import Size
 
 CROP = 96  # pixels on a side of the network's input
@@ -27,7 +26,8 @@ ZOOMS = (0.9, 1.15)
 MOST_LESIONS = 32  # of an image, the surest, get a second look
 FOUND_FROM = 0.05  # the score from which a finding gets one
 REGION_FROM = 0.1  # the probability from which a mask's region is looked at
-PEAK_POWER, LEAST_OF_PEAK = 3, 1 / 4  # a region's ceiling is its peak to that power, or that share of it if higher
+MASK_WEIGHT = 0.25  # of the second look, in a pixel's probability
+OUTLINE_AT = 0.25  # the probability at which a lesion's region is then outlined
 CROP_OUTPUTS = ["scores", "boxes", "masks"]
 
 type CropBackend = Callable[[np.ndarray, np.ndarray], Outputs]  # takes (N, CROP, CROP, 3) uint8 RGB, and a box in each
@@ -135,8 +135,11 @@ class SecondLook:
             scores[index] = np.sqrt(scores[index] * np.mean([opinion.scores for opinion in own]))
         return boxes, scores, masks
 
-    def at_regions(self, planes: np.ndarray) -> None:
-        """In the (1 + C, h, w) probabilities, averages both looks round each region, and lowers the doubtful ones."""
+    def at_regions(self, planes: np.ndarray, hosts: Sequence[int]) -> None:
+        """In the (1 + C, h, w) probabilities, averages both looks round each region, and gives each region one score.
+
+        ``hosts`` are the classes that lesions lie on.
+        """
         scale = np.tile(np.divide(size_of(planes[0]), self.size), 2)
         for label in self.labels:
             boxes = _surest_regions(planes[label + 1]) / scale
@@ -145,9 +148,10 @@ class SecondLook:
                 for window, mask in zip(opinion.windows * scale, opinion.masks, strict=True):
                     _add_mask(total, weight, window, mask)
             both, seen = planes[label + 1].copy(), weight > 0
-            both[seen] = (both[seen] + total[seen] / weight[seen]) / 2
-            _lower_doubtful_regions(both)
+            both[seen] += MASK_WEIGHT * (total[seen] / weight[seen] - both[seen])
             _replace_plane(planes, label + 1, both)
+        for label in self.labels:
+            _raise_to_peaks(planes, label, hosts)
 
 
 def _resampled(
@@ -159,15 +163,20 @@ def _resampled(
     return cv2.warpAffine(mask.astype(np.float32), matrix, size, None, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, border)
 
 
-def _lower_doubtful_regions(plane: np.ndarray) -> None:
-    """Limits each region by its surest pixel, in place. Both looks are sure of some pixel of most lesions, so this lets
-    a threshold drop a doubtful region before it thins a sure one."""
-    marked = plane >= THRESHOLDS[0]
+def _raise_to_peaks(planes: np.ndarray, label: int, hosts: Sequence[int]) -> None:
+    """Each region of that class takes the probability of its surest pixel, so a threshold keeps or drops it whole.
+
+    One on the pixels would leave too little of a faint lesion. A likelier class keeps its pixels, unless it is a host.
+    """
+    plane = planes[label + 1].copy()
+    marked = plane >= OUTLINE_AT
+    for rival in set(range(len(planes) - 1)) - set(hosts):
+        marked &= plane >= planes[rival + 1]
     count, regions = cv2.connectedComponents(marked.view(np.uint8), connectivity=8)
     peaks = np.zeros(count, plane.dtype)
     np.maximum.at(peaks, regions[marked], plane[marked])
-    ceilings = np.maximum(peaks**PEAK_POWER, LEAST_OF_PEAK * peaks)
-    plane[marked] = np.minimum(plane[marked], ceilings[regions[marked]])
+    plane[marked] = peaks[regions[marked]]
+    _replace_plane(planes, label + 1, plane)
 
 
 def _replace_plane(planes: np.ndarray, index: int, plane: np.ndarray) -> None:

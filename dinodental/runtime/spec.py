@@ -3,7 +3,7 @@
 ``run.json`` and an ONNX file's metadata hold the same JSON. docs/deploying.md describes it for other languages.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
@@ -122,6 +122,11 @@ class ModelSpec(Calibration):
     @property
     def categories(self) -> list[Category]:
         return [Category(name, number) for name, number in zip(self.classes, self.class_ids, strict=True)]
+
+    def labels_of(self, names: Iterable[str]) -> list[int]:
+        """The places of those classes among its own, in its order."""
+        keys = set(map(name_key, names))
+        return [label for label, name in enumerate(self.classes) if name_key(name) in keys]
 
     @property
     def calibration(self) -> Calibration:

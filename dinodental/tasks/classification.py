@@ -44,7 +44,7 @@ class Classifying(Task[Classification, Match]):
     def configure(self, cfg: CfgNode, class_count: int) -> None:
         cfg.MODEL.CLASSIFIER.NUM_CLASSES = class_count
 
-    def labeller(self, cfg: CfgNode, teacher: ModelSpec) -> ClassLabeller:
+    def labeller(self, cfg: CfgNode) -> ClassLabeller:
         return ClassLabeller()
 
     def targets(self, transformed: TransformedRecord, cfg: CfgNode) -> Sample:

@@ -52,7 +52,7 @@ class Detection(Task[Findings, Match]):
         cfg.MODEL.MASK_ON = self.masks
         cfg.MODEL.ROI_HEADS.NUM_CLASSES = cfg.MODEL.RETINANET.NUM_CLASSES = class_count
 
-    def labeller(self, cfg: CfgNode, teacher: ModelSpec) -> ObjectLabeller:
+    def labeller(self, cfg: CfgNode) -> ObjectLabeller:
         """Soft labels are for small lesions, and only the IoU-aware head can learn one."""
         heads = cfg.MODEL.ROI_HEADS
         is_ours = self.architecture == cfg.MODEL.META_ARCHITECTURE and heads.NAME == "ExactScoreROIHeads"

@@ -24,7 +24,7 @@ from dinodental.structures.names import name_key
 from dinodental.structures.predictions import Findings, Segmentation
 from dinodental.structures.records import Category, Dataset, Record, Size
 from dinodental.structures.task_names import SEMANTIC
-from dinodental.training.pseudo_labels import UNSURE_LESION, MaskLabeller
+from dinodental.training.pseudo_labels import MaskLabeller
 from dinodental.training.task import Task
 
 if TYPE_CHECKING:
@@ -57,8 +57,8 @@ class Semantic(Task[Segmentation, MaskMatch]):
     def configure(self, cfg: CfgNode, class_count: int) -> None:
         cfg.MODEL.SEM_SEG_HEAD.NUM_CLASSES = class_count + 1
 
-    def labeller(self, cfg: CfgNode, teacher: ModelSpec) -> MaskLabeller:
-        return MaskLabeller(UNSURE_LESION) if any(member.second_look for member in teacher.members) else MaskLabeller()
+    def labeller(self, cfg: CfgNode) -> MaskLabeller:
+        return MaskLabeller()
 
     def targets(self, transformed: TransformedRecord, cfg: CfgNode) -> Sample:
         import torch

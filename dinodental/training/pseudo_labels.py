@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from dinodental.images.class_maps import regions_in
-from dinodental.runtime.second_look import LEAST_OF_PEAK
 from dinodental.structures.outlines import bounds, box_overlaps, encode_patch, trace
 from dinodental.structures.predictions import Classification, Findings, Segmentation
 from dinodental.structures.records import IGNORED, Annotation, Record
@@ -22,7 +21,6 @@ SAME_OF_CLASS = 0.4  # and among soft labels, at a surer one of its own class
 NESTED_SHARE = 0.05  # but not for two classes, if this share of either's labels has such an IoU with one of the other's
 SOFT_FROM, SOFT_POWER = 0.15, 1.5  # from that score, a certainty is its share of the sure score, to that power
 SURE_PIXEL, UNSURE_PIXEL = 0.6, 0.2
-UNSURE_LESION = UNSURE_PIXEL * LEAST_OF_PEAK  # to which a second look lowers a region that peaks at UNSURE_PIXEL
 SURE_CLASS, SURE_SHARE = 0.8, 0.5  # a class of an image is sure from that probability, or among the surest of its class
 
 
@@ -127,12 +125,9 @@ def _traced(region: Annotation) -> Annotation:
     return replace(region, outline=rings) if len(rings) <= 1 else region
 
 
-@dataclass(frozen=True)
 class MaskLabeller:
-    unsure_from: float = UNSURE_PIXEL
-
     def keep(self, record: Record, prediction: Segmentation) -> Record:
-        sure, possible = (prediction.above(threshold).mask for threshold in (SURE_PIXEL, self.unsure_from))
+        sure, possible = (prediction.above(threshold).mask for threshold in (SURE_PIXEL, UNSURE_PIXEL))
         regions = (own for label in range(len(prediction.classes)) for own in regions_in(sure == label + 1, label))
         record = replace(record, annotations=tuple(region for region in map(_traced, regions) if region.outline))
         if not (unsure := sure != possible).any():

@@ -77,7 +77,7 @@ class SelfTraining(Method):
     def _label(self, batches: Batches, steps: int) -> list[Record]:
         """Each device predicts its share of the pool, and all of them get all the labels."""
         model, labelled = self.teacher(batches, steps), batches.records
-        labeller = get_task(self.info.task).labeller(self.cfg, model.spec)
+        labeller = get_task(self.info.task).labeller(self.cfg)
         if len(labelled) >= FEWEST_IMAGES:
             summary = summarise_images(model, labelled, min(len(labelled), MAX_IMAGES), self.cfg)
             model = model.with_spec(model.spec.with_familiarity(summary))

@@ -17,7 +17,6 @@ if TYPE_CHECKING:  # the tasks also predict from ONNX files, where neither PyTor
     from dinodental.data.loading.batches import Sample
     from dinodental.data.loading.transforms import TransformedRecord
     from dinodental.modeling.weight_files import Weights
-    from dinodental.runtime.spec import ModelSpec
     from dinodental.training.pseudo_labels import Labeller
 
 
@@ -49,7 +48,7 @@ class Task[P, M](PredictionTask[P, M]):
         given = {prefix + key.partition(inner)[2]: value for key, value in weights.items() if inner in key}
         return given, [key for key in own_weights(model) if not key.startswith(prefix)]
 
-    def labeller(self, cfg: CfgNode, teacher: ModelSpec) -> Labeller[P]:
+    def labeller(self, cfg: CfgNode) -> Labeller[P]:
         """What makes labels of the teacher's predictions on unlabelled images, for a student with that config."""
         raise UserError(f"--unlabelled: {self.name} cannot learn from such images. Leave it out.")
 

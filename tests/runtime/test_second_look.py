@@ -130,41 +130,54 @@ def test_an_ensembles_members_judge_their_own_classes():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_masks_regions_become_the_mean_of_both_looks(seed, monkeypatch):
-    monkeypatch.setattr(second_look, "PEAK_POWER", 1)
+def test_a_masks_regions_become_a_mean_of_both_looks(seed, monkeypatch):
+    monkeypatch.setattr(second_look, "OUTLINE_AT", 2)
     rng, planes = np.random.default_rng(seed), np.zeros((3, 100, 150), np.float32)  # at half the image's size
     x, y = rng.choice([0, 30, 60]), rng.choice([0, 40, 90])
     planes[2, y : y + 10, x : x + 6], planes[2, 50:56, 120:126] = 0.4, 1
     planes[1] = 0.5 * (1 - planes[2])
     planes[0] = 1 - planes[1] - planes[2]
     image = spotted((2 * x, 2 * y, 2 * x + 20, 2 * y + 20))  # the lesion is wider than the first look has it
-    SecondLook([(SPEC, bright_spot)], ["Tooth", "Caries"], image, SIZE, Orientation(seed % 4)).at_regions(planes)
+    SecondLook([(SPEC, bright_spot)], ["Tooth", "Caries"], image, SIZE, Orientation(seed % 4)).at_regions(planes, [0])
     expected = np.zeros((100, 150))
-    expected[y : y + 10, x : x + 10], expected[50:56, 120:126] = 0.5, 0.5
-    expected[y : y + 10, x : x + 6] += 0.4 / 2
-    np.testing.assert_allclose(planes[2], expected, atol=0.1)
+    expected[y : y + 10, x : x + 10], expected[50:56, 120:126] = 0.25, 0.75
+    expected[y : y + 10, x : x + 6] += 0.4 * 0.75
+    np.testing.assert_allclose(planes[2], expected, atol=0.05)
     np.testing.assert_allclose(planes.sum(0), 1, atol=1e-4)
     assert planes[1, y + 5, x + 3] == pytest.approx(planes[0, y + 5, x + 3], abs=1e-4)
 
 
-def test_a_doubtful_region_is_lowered_and_a_sure_one_keeps_its_rim():
+def test_a_region_takes_the_score_of_its_surest_pixel_up_to_its_outline():
     planes = np.zeros((2, 200, 300), np.float32)
-    planes[1, 20:40, 20:40], planes[1, 25:35, 25:35] = 0.2, 1  # both looks see these two
-    planes[1, 120:140, 20:40] = 0.2
-    planes[1, 120:140, 200:220] = 0.8  # and only the first sees this
+    planes[1, 16:44, 16:44], planes[1, 20:40, 20:40], planes[1, 25:35, 25:35] = 0.2, 0.4, 1
+    planes[1, 120:140, 20:40], planes[1, 128:132, 28:32] = 0.2, 0.4
+    planes[1, 120:140, 200:220] = 0.8  # which the second look does not see
     planes[0] = 1 - planes[1]
     image = spotted((20, 20, 40, 40), (20, 120, 40, 140))
-    SecondLook([(SPEC, bright_spot)], ["Caries"], image, SIZE, UNCHANGED).at_regions(planes)
-    assert planes[1, [30, 22, 130, 130], [30, 22, 30, 210]] == pytest.approx([1, 0.6, 0.6**3, 0.4 / 4], abs=1e-3)
+    SecondLook([(SPEC, bright_spot)], ["Caries"], image, SIZE, UNCHANGED).at_regions(planes, [])
+    found = planes[1, [30, 22, 17, 122, 130], [30, 22, 17, 22, 210]]
+    assert found == pytest.approx([1, 1, 0.75 * 0.2, 0.75 * 0.4 + 0.25, 0.75 * 0.8], abs=1e-3)
     np.testing.assert_allclose(planes.sum(0), 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 1, 0], [1, 2, 0]])
+def test_a_region_grows_over_its_tooth_and_not_over_a_likelier_lesion(order):
+    planes, names = torch.zeros(3, 200, 300), np.array(["Caries", "Cavity", "Tooth"])[order].tolist()
+    planes[0, 50:70, 40:100], planes[0, 50:70, 60:80], planes[1, 50:70, 80:100] = 0.2, 0.9, 0.7
+    planes[2] = 1 - planes.sum(0)
+    cfg = CFG.clone()
+    cfg.INPUT.WINDOWS.update(ZOOM=1.0, ONE_PASS=True, CLASSES=["Caries", "Cavity"], HOSTS=["Tooth"])
+    outputs = {"probabilities": torch.cat([torch.zeros(1, 200, 300), planes[order]])}
+    mask = looking_twice(model_of(lambda _: outputs, "semantic", cfg, names)).predict(spotted((40, 50, 100, 70))).mask
+    assert [names[value - 1] for value in mask[60, 30:100:20]] == ["Tooth", "Caries", "Caries", "Cavity"]
 
 
 def test_a_segmenter_loses_a_false_region_and_gains_a_faint_one():
     lesion = torch.zeros(200, 300)
-    lesion[20:40, 20:40], lesion[120:140, 200:220] = 0.6, 0.12
+    lesion[20:40, 20:40], lesion[120:140, 200:220] = 0.35, 0.12
     model = model_of(lambda _: {"probabilities": torch.stack([1 - lesion, lesion])}, "semantic", CFG, ["Caries"])
     image = spotted((200, 120, 220, 140))
-    assert model.predict(image, threshold=0.15).mask[[30, 130], [30, 210]].tolist() == [1, 0]
-    assert looking_twice(model).predict(image, threshold=0.15).mask[[30, 130], [30, 210]].tolist() == [0, 1]
+    assert model.predict(image, threshold=0.3).mask[[30, 130], [30, 210]].tolist() == [1, 0]
+    assert looking_twice(model).predict(image, threshold=0.3).mask[[30, 130], [30, 210]].tolist() == [0, 1]
     lesion[:] = 0
     assert not looking_twice(model).predict(image).mask.any()

@@ -193,7 +193,7 @@ def test_the_teacher_of_unlabelled_images_takes_one_that_learnt_from_the_labelle
     write_mouths(tmp_path / "bare", {"train": 2}, seed=5)
     lessons, looks, taught, look = [], [], Lesson.taught, SecondLook.at_regions
     monkeypatch.setattr(Lesson, "taught", lambda self, *args: lessons.append(self) or taught(self, *args))
-    monkeypatch.setattr(SecondLook, "at_regions", lambda self, planes: looks.append(self) or look(self, planes))
+    monkeypatch.setattr(SecondLook, "at_regions", lambda self, *given: looks.append(self) or look(self, *given))
     settings = TWICE | {"SOLVER.MAX_ITER": 3, "TEST.EVAL_PERIOD": 3}
     with short(), mock.patch.object(fitting, "finish"):
         train_tiny(mouths(), tmp_path / "run", settings, task="semantic", unlabelled=tmp_path / "bare/train/images")

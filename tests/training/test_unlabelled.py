@@ -11,26 +11,23 @@ from PIL import Image
 from training.test_training import assert_same_weights, fail_at, info_of, raising
 
 import dinodental
-from dinodental.config import find_config, load_config, spec_of
+from dinodental.config import find_config, load_config
 from dinodental.data.drawn import write_mouths
 from dinodental.data.formats.source import bare_record
 from dinodental.data.loading.batches import Batches
 from dinodental.data.splits.grouping import Grouping
 from dinodental.data.unlabelled import choose_pool
 from dinodental.images.class_maps import UNSCORED, class_map
-from dinodental.runtime.second_look import _lower_doubtful_regions
-from dinodental.runtime.spec import LookSpec
 from dinodental.structures.pixel_scores import PixelScores
 from dinodental.structures.predictions import Classification, Findings, Segmentation
 from dinodental.structures.record_json import label_fields, plain_labels
-from dinodental.structures.records import Annotation, Category, Dataset, Record
+from dinodental.structures.records import Annotation, Dataset, Record
 from dinodental.training import finishing
 from dinodental.training.pseudo_labels import ClassLabeller, MaskLabeller, ObjectLabeller, SoftObjectLabeller
 from dinodental.training.self_training import SelfTraining
 from dinodental.training.task import get_task
 
 BLANK = Record(Path("a.png"), "a.png", (100, 100))
-CARIES = [Category("Caries", 1)]
 SIX_STEPS = {"SOLVER.MAX_ITER": 6, "SOLVER.IMS_PER_BATCH": 4, "TEST.EVAL_PERIOD": 5}
 
 
@@ -124,7 +121,7 @@ def test_an_unsure_finding_is_a_soft_label_that_survives_a_checkpoint():
 def test_labels_are_soft_only_for_small_lesions_and_a_head_that_can_learn_them(recipe, zoom, is_soft):
     cfg = load_config(find_config(recipe, "detect"))
     cfg.INPUT.WINDOWS.ZOOM, cfg.MODEL.META_ARCHITECTURE = zoom, cfg.MODEL.META_ARCHITECTURE or "RCNN"
-    assert isinstance(get_task("detect").labeller(cfg, spec_of(cfg, CARIES)), SoftObjectLabeller) == is_soft
+    assert isinstance(get_task("detect").labeller(cfg), SoftObjectLabeller) == is_soft
 
 
 def test_uncertain_pixels_are_neither_lesion_nor_background():
@@ -134,21 +131,6 @@ def test_uncertain_pixels_are_neither_lesion_nor_background():
     prediction = Segmentation(["Caries"], mask, PixelScores.of(np.stack([1 - lesion, lesion]), mask))
     expected = np.select([lesion > 0.8, lesion > 0.3], [1, UNSCORED])
     assert (class_map(MaskLabeller().keep(BLANK, prediction)) == expected).all()
-
-
-@pytest.mark.parametrize("look", [LookSpec(classes=("Caries",), lesion_size=0.1), None])
-def test_the_same_doubtful_lesions_are_ignored_with_a_second_look_and_without(look):
-    cfg = load_config(find_config("quick", "semantic"))
-    cfg.INPUT.WINDOWS.ZOOM = 2
-    labeller = get_task("semantic").labeller(cfg, spec_of(cfg, CARIES).with_second_look(look))
-    lesion = np.zeros((100, 100), np.float32)
-    lesion[10:20, 10:20], lesion[60:70, 60:70] = 0.25, 0.15
-    expected = UNSCORED * (lesion > 0.2)
-    if look:
-        _lower_doubtful_regions(lesion)
-    mask = np.zeros(lesion.shape, np.uint8)
-    prediction = Segmentation(["Caries"], mask, PixelScores.of(np.stack([1 - lesion, lesion]), mask))
-    assert (class_map(labeller.keep(BLANK, prediction)) == expected).all()
 
 
 def test_background_within_a_region_stays_background():
