@@ -18,7 +18,7 @@ from dinodental.run import RunInfo
 from dinodental.runtime.placement import largest_size
 from dinodental.runtime.predictor import Backend, Predictor, flipped_order
 from dinodental.runtime.resizing import input_size
-from dinodental.runtime.second_look import CropBackend
+from dinodental.runtime.second_look import CropBackends
 from dinodental.runtime.spec import DEFAULT_THRESHOLD, ModelSpec
 from dinodental.runtime.upright import upright_findings
 from dinodental.structures.images import DentalImage
@@ -40,7 +40,7 @@ class Model[P: Prediction]:
     definition: PredictionTask[P, Any]  # of its task
     info: RunInfo  # its spec, and whatever is known of its training
     backends: Sequence[Backend]  # one for each member
-    crop_backends: Mapping[int, CropBackend] = field(default_factory=dict)  # of the members that take a second look
+    crop_backends: CropBackends = field(default_factory=dict)
     _warned: set[str] = field(default_factory=set, init=False, repr=False)  # so that a loop over images warns once
 
     @property

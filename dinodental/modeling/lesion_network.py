@@ -77,6 +77,11 @@ class LesionNetwork(nn.Module):
             nn.init.normal_(layer.weight, std=0.001)
             nn.init.constant_(layer.bias, bias)  # type: ignore[arg-type]
 
+    def start_from(self, other: "LesionNetwork") -> None:
+        """Takes the other's weights. Where that has more classes, those of its first ones."""
+        given = other.state_dict()
+        self.load_state_dict({key: given[key][: len(own)] for key, own in self.state_dict().items()})
+
     def features(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The map that boxes are judged on, and the masks' logits."""
         images = images.permute(0, 3, 1, 2).float()

@@ -1,6 +1,6 @@
 """A model's weights in a run folder: everything but the pretrained tensors that training left alone."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from safetensors.torch import save
@@ -11,7 +11,7 @@ from dinodental.modeling.encoder import Encoder
 from dinodental.modeling.weight_files import Weights, read_weights
 from dinodental.modeling.weight_layouts import require_fit
 
-SECOND_LOOK = "second_look."  # what that network's keys start with, in the file of the best weights
+SECOND_LOOK = "second_look."  # what its networks' keys start with, in the file of the best weights
 
 
 def find_encoder(model: nn.Module) -> tuple[str, Encoder]:
@@ -44,9 +44,9 @@ def second_weights(path: Path) -> Weights:
     return {key.removeprefix(SECOND_LOOK): value for key, value in weights if key.startswith(SECOND_LOOK)}
 
 
-def save_second_look(network: nn.Module, path: Path) -> None:
-    """Puts its weights beside the first network's, so that a run's one file still holds all that it learnt."""
-    _write(first_weights(path) | {SECOND_LOOK + key: value for key, value in own_weights(network).items()}, path)
+def save_second_look(networks: Sequence[nn.Module], path: Path) -> None:
+    """Puts their weights beside the first network's, so that a run's one file still holds all that it learnt."""
+    _write(first_weights(path) | nn.ModuleList(networks).state_dict(prefix=SECOND_LOOK), path)
 
 
 def load_weights(model: nn.Module, weights: Weights, source: Path, keep: Collection[str] = ()) -> None:

@@ -53,9 +53,9 @@ def _training(info: RunInfo) -> list[str]:
         sentences.append(f"Windows of {windows.size} pixels, enlarged {windows.zoom:g} times, were fused in.")
     if recipe.get("flip"):
         sentences.append("Each image was also predicted mirrored, and the two results were fused.")
-    if look := info.spec.members[0].second_look:
+    for look in info.spec.members[0].second_look or ():
         sentences.append(
-            f"A second network (ConvNeXt-Atto), trained on crops round the labelled lesions and the first network's "
+            f"A further network (ConvNeXt-Atto), trained on crops round the labelled lesions and the first network's "
             f"findings, judged each finding of {', '.join(look.classes)} again, and the two results were fused."
         )
     if recipe.get("final"):

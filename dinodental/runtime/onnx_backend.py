@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dinodental.errors import UserError
-from dinodental.runtime.second_look import CROP_OUTPUTS
+from dinodental.runtime.second_look import CROP_OUTPUTS, CropBackends
 from dinodental.runtime.spec import ModelSpec
 from dinodental.runtime.views import Outputs
 
@@ -67,7 +67,7 @@ class OnnxCropBackend:
 class Exported(NamedTuple):
     spec: ModelSpec
     backends: list[OnnxBackend]  # one for each member
-    crop_backends: dict[int, OnnxCropBackend]  # of the members that take a second look
+    crop_backends: CropBackends
 
 
 def _spec_in(metadata: dict[str, Any], path: Path) -> ModelSpec:
@@ -119,10 +119,11 @@ def open_exported(path: Path, device: str = "auto") -> Exported:
         texts = session.get_modelmeta().custom_metadata_map
         metadata = {key: json.loads(text) for key, text in texts.items()}
         spec = _spec_in(metadata, path)
-        graphs = {i: metadata[LOOK_GRAPHS][i] for i, member in enumerate(spec.members) if member.second_look}
+        counts = {i: len(member.second_look) for i, member in enumerate(spec.members) if member.second_look}
+        graphs = {i: [metadata[LOOK_GRAPHS][i][network] for network in range(count)] for i, count in counts.items()}
     except (LookupError, TypeError, ValueError):
         raise UserError(f"{path}: lacks the metadata that `dinodental export` writes. Export it with that.") from None
-    crop_backends = {member: OnnxCropBackend(start(partial(b64decode, text))) for member, text in graphs.items()}
+    crop_backends = {i: [OnnxCropBackend(start(partial(b64decode, text))) for text in own] for i, own in graphs.items()}
     if len(spec.members) == 1:
         return Exported(spec, [OnnxBackend(session)], crop_backends)
     del session  # one session would run every member on every view

@@ -1,6 +1,6 @@
 """The way from an image to a prediction: views are placed, a backend runs each, and their votes are fused once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Protocol, runtime_checkable
@@ -13,7 +13,7 @@ from dinodental.images.reading import resize, size_of
 from dinodental.runtime import placement
 from dinodental.runtime.familiarity import GREY_SCORE, is_blank, warning_for
 from dinodental.runtime.resizing import resize_part
-from dinodental.runtime.second_look import CropBackend, SecondLook
+from dinodental.runtime.second_look import CropBackends, SecondLook
 from dinodental.runtime.spec import MemberSpec, ModelSpec
 from dinodental.runtime.views import FEATURES, Outputs, View, Vote, Window
 from dinodental.structures.names import name_key
@@ -107,7 +107,7 @@ class Predictor[P: Prediction]:
     spec: ModelSpec
     backends: Sequence[Backend]
     fuse: Fusion[P]
-    crop_backends: Mapping[int, CropBackend] = field(default_factory=dict)  # of the members that take a second look
+    crop_backends: CropBackends = field(default_factory=dict)
 
     def __call__(
         self, image: np.ndarray, orientation: Orientation = UNCHANGED, size: Size | None = None, min_score: float = 0
@@ -119,7 +119,8 @@ class Predictor[P: Prediction]:
         """
         size = size or size_of(image)
         votes, score = self.votes(image, orientation, size)
-        networks = [(m.second_look, self.crop_backends[i]) for i, m in enumerate(self.spec.members) if m.second_look]
+        looks = {index: member.second_look for index, member in enumerate(self.spec.members) if member.second_look}
+        networks = [pair for i, specs in looks.items() for pair in zip(specs, self.crop_backends[i], strict=True)]
         if min_score and len(votes) == 1 and not networks and "scores" in votes[0].outputs:  # or a weak one may rise
             outputs = votes[0].outputs
             kept = {name: own[outputs["scores"] >= min_score] for name, own in outputs.items() if name != FEATURES}

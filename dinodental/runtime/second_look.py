@@ -3,7 +3,7 @@
 It errs otherwise than the first network does, and is cheap enough to see each crop at two scales and four ways up.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -31,6 +31,7 @@ OUTLINE_AT = 0.25  # the probability at which a lesion's region is then outlined
 CROP_OUTPUTS = ["scores", "boxes", "masks"]
 
 type CropBackend = Callable[[np.ndarray, np.ndarray], Outputs]  # takes (N, CROP, CROP, 3) uint8 RGB, and a box in each
+type CropBackends = Mapping[int, Sequence[CropBackend]]  # of each member that takes a second look, in its spec's order
 
 
 def crop_windows(boxes: np.ndarray, size: Size, lesion_size: float, factor: float = 1.0) -> np.ndarray:

@@ -61,7 +61,7 @@ class WindowPlan(Frozen):
 
 
 class LookSpec(Frozen):
-    """The second look at each lesion, by a small network of its own."""
+    """One of the small networks that take a second look at each lesion."""
 
     classes: tuple[str, ...] = Field(min_length=1)  # the lesions, in the order of its outputs
     lesion_size: float = Field(gt=0, le=1)  # the smallest class's median, as a share of the root of the image's area
@@ -75,7 +75,7 @@ class MemberSpec(Frozen):
     plan: WindowPlan = WindowPlan()
     frame: Region | None = None  # where objects lay in its training images, if a detector looks again at that framing
     familiarity: Familiarity | None = None
-    second_look: LookSpec | None = None
+    second_look: tuple[LookSpec, ...] | None = None
 
     def whole_size(self, size: Size) -> Size:
         """The size at which the network sees a whole image of ``size``."""
@@ -158,7 +158,7 @@ class ModelSpec(Calibration):
     def with_familiarity(self, familiarity: Familiarity | None) -> Self:
         return self._with_member(familiarity=familiarity)
 
-    def with_second_look(self, second_look: LookSpec | None) -> Self:
+    def with_second_look(self, second_look: tuple[LookSpec, ...] | None) -> Self:
         return self._with_member(second_look=second_look)
 
     def _with_member(self, **update: Any) -> Self:

@@ -47,10 +47,10 @@ def as_model(network: nn.Module, cfg: CfgNode, info: RunInfo) -> Model:
     return Model(get_task(info.task), info, [TorchBackend(network, cfg)])
 
 
-def with_second_look(model: Model, spec: LookSpec, network: LesionNetwork, cfg: CfgNode) -> Model:
-    """After this, ``network`` can only predict."""
-    backend = TorchCropBackend(for_prediction(network), cfg)
-    return replace(model.with_spec(model.spec.with_second_look(spec)), crop_backends={0: backend})
+def with_second_look(model: Model, specs: tuple[LookSpec, ...], networks: Sequence[nn.Module], cfg: CfgNode) -> Model:
+    """After this, the ``networks`` can only predict."""
+    backends = [TorchCropBackend(for_prediction(network), cfg) for network in networks]
+    return replace(model.with_spec(model.spec.with_second_look(specs)), crop_backends={0: backends})
 
 
 def require_same_base(network: nn.Module, cfg: CfgNode, run: Run, info: RunInfo) -> None:
@@ -116,11 +116,11 @@ def open_model(
     if not (weights == run.best_weights or is_best or cfg.MODEL.ENCODER.TUNING == "frozen"):
         spec = spec.with_familiarity(None)  # which summarises the features of the best weights
     model = as_model(network.eval(), cfg, replace(info, spec=spec))
-    if not (look := spec.members[0].second_look):
+    if not (looks := spec.members[0].second_look):
         return model
-    second = LesionNetwork(len(look.classes), "random").to(next(network.parameters()).device)
-    load_weights(second, second_weights(run.best_weights), run.best_weights)
-    return with_second_look(model, look, second, cfg)
+    second = nn.ModuleList(LesionNetwork(len(look.classes), "random") for look in looks)
+    load_weights(second.to(next(network.parameters()).device), second_weights(run.best_weights), run.best_weights)
+    return with_second_look(model, looks, list(second), cfg)
 
 
 def _share_base(encoder: Encoder, bases: SharedBases) -> None:

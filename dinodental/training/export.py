@@ -6,6 +6,7 @@ import warnings
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -110,17 +111,16 @@ def _crop_probe(count: int) -> tuple[np.ndarray, np.ndarray]:
     return crops, (CROP / 2 + rng.uniform(4, CROP / 4, (count, 4)) * [-1, -1, 1, 1]).astype(np.float32)
 
 
-def _look_graph(backend: CropBackend | None, subject: str) -> str | None:
-    """A member's second look, as the metadata holds it."""
-    if not isinstance(backend, TorchCropBackend):
-        return None
+def _look_graph(backend: CropBackend, subject: str) -> str:
+    """One network of a second look, as the metadata holds it."""
+    assert isinstance(backend, TorchCropBackend)
     inputs = dict(zip(("crops", "found"), _crop_probe(2), strict=True))
     axes = {name: {0: "lesions"} for name in (*inputs, *CROP_OUTPUTS)}
     return b64encode(_trace(backend.network, inputs, CROP_OUTPUTS, axes, subject).SerializeToString()).decode()
 
 
-def _content(spec: ModelSpec, graphs: Sequence[Graph], looks: Sequence[str | None], run: Path) -> bytes:
-    if sum(graph.ByteSize() for graph in graphs) + sum(len(look or "") for look in looks) > MAX_BYTES:
+def _content(spec: ModelSpec, graphs: Sequence[Graph], looks: Sequence[list[str]], run: Path) -> bytes:
+    if sum(graph.ByteSize() for graph in graphs) + sum(map(len, chain(*looks))) > MAX_BYTES:
         raise UserError(f"{run}: its runs are above the 2 GB of one ONNX file. Export each of them, or fewer.")
     graph = side_by_side(graphs) if len(graphs) > 1 else graphs[0]
     metadata = {"format_version": FORMAT_VERSION, **spec.to_json(), "versions": installed_versions()}
@@ -133,8 +133,8 @@ def _content(spec: ModelSpec, graphs: Sequence[Graph], looks: Sequence[str | Non
 def _check(file: Path, model: Model, expected: Sequence[list[Outputs]], subject: str, exact: bool) -> None:
     """Requires each member to run on its probes, and if ``exact`` to give the expected outputs."""
     spec, backends, crop_backends = open_exported(file, "cpu")
-    for index, crop_backend in crop_backends.items():
-        ours, theirs = (own(*_crop_probe(3)) for own in (model.crop_backends[index], crop_backend))
+    for pair in chain(*(zip(model.crop_backends[i], own, strict=True) for i, own in crop_backends.items())):
+        ours, theirs = (own(*_crop_probe(3)) for own in pair)
         if any(np.abs(ours[key] - theirs[key]).max() > (PIXELS if key == "boxes" else SCORE) for key in ours):
             raise UserError(f"{subject}: its second look as ONNX does not give PyTorch's result. Nothing was written.")
     for member, backend, outputs in zip(spec.members, backends, expected, strict=True):
@@ -176,7 +176,7 @@ def write_onnx(model: Model, run: Path, out: Path, int8: bool, images: Sequence[
         backend.cfg.SOLVER.AMP.ENABLED = False
         expected.append(list(map(backend, probes := _probes(member))))
         graphs.append(_graph(backend, probes[0], expected[-1][0], subject))
-    looks = [_look_graph(model.crop_backends.get(member), subject) for member in range(len(graphs))]
+    looks = [[_look_graph(own, subject) for own in model.crop_backends.get(i, ())] for i in range(len(graphs))]
     with replacing(out) as temporary:
         temporary.write_bytes(_content(model.spec, graphs, looks, run))
         _check(temporary, model, expected, subject, exact=True)

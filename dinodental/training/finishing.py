@@ -60,15 +60,15 @@ def _looking_twice(job: Job, model: Model, lesson: Lesson, batches: Batches) -> 
     also drops a second look that lowers the score."""
     info, headline, began = job.info, job.task.headline, time.monotonic()
     with tuned_cpu():
-        network = lesson.taught(model, info, batches)
+        networks = lesson.taught(model, info, batches)
     info.training_seconds = round(info.training_seconds + time.monotonic() - began, 2)
-    model = with_second_look(model, lesson.spec, deepcopy(network), job.cfg)
+    model = with_second_look(model, lesson.specs, deepcopy(networks), job.cfg)
     matches = _matches(job, model, model.spec.flip)
     scores = val_scores(job, matches)
     if job.cfg.TEST.KEEP_BEST and not headline.reaches(headline.of(scores), (info.best or {})["score"]):
         say(f"The second look lowers the score on val, to {headline.text(scores)}, and is left out.")
         return None
-    save_second_look(network, job.run.best_weights)
+    save_second_look(networks, job.run.best_weights)
     return model, matches
 
 

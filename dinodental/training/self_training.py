@@ -71,8 +71,7 @@ class SelfTraining(Method):
         model = as_model(self.network, self.cfg, replace(self.info, spec=self.info.spec.with_views(flip, tiles=False)))
         if not (lesson := Lesson.of(self.cfg, batches.records, self.info.classes, steps)):
             return model
-        network = lesson.taught(model, self.info, batches)
-        return with_second_look(model, lesson.spec, network, self.cfg)
+        return with_second_look(model, lesson.specs, lesson.taught(model, self.info, batches), self.cfg)
 
     def _label(self, batches: Batches, steps: int) -> list[Record]:
         """Each device predicts its share of the pool, and all of them get all the labels."""

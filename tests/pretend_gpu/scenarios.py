@@ -82,9 +82,9 @@ def looked_twice():
         train_tiny(DATA, run, settings, task="detect", device="auto")
     inputs = noise(96, 96)[None], np.array([[30, 40, 60, 55]], np.float32)
     with device.pretend_gpu(has_bf16=False):
-        backend = dinodental.load(run).crop_backends[0]
+        backend = dinodental.load(run).crop_backends[0][0]
         on_gpu, place = backend(*inputs), next(backend.network.parameters()).device.type
-    backend = dinodental.load(run, device="cpu").crop_backends[0]
+    backend = dinodental.load(run, device="cpu").crop_backends[0][0]
     backend.cfg.SOLVER.AMP.ENABLED = False
     torch.testing.assert_close(on_gpu, backend(*inputs), atol=1e-3, rtol=1e-3)
     return {"device": place}

@@ -34,7 +34,7 @@ def spotted(*boxes):
 
 
 def looking_twice(model):
-    return replace(model.with_spec(model.spec.with_second_look(SPEC)), crop_backends={0: bright_spot})
+    return replace(model.with_spec(model.spec.with_second_look((SPEC,))), crop_backends={0: [bright_spot]})
 
 
 def mixed(first, second):

@@ -1,6 +1,7 @@
 """Training, storing and exporting the second look. Its geometry in prediction is in tests/runtime."""
 
 import shutil
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
@@ -25,6 +26,7 @@ from dinodental.structures.outlines import ellipse
 from dinodental.structures.record_json import plain_record
 from dinodental.structures.records import IGNORED, Annotation, Record
 from dinodental.training import finishing, fitting, second_look, self_training
+from dinodental.training.look_patches import candidates_in, gather
 from dinodental.training.second_look import Lesson
 from dinodental.training.task import get_task
 
@@ -33,7 +35,7 @@ ASKED = {"SECOND_LOOK.LENGTH": 1, "MODEL.ENCODER.WEIGHTS": "random"}
 
 
 def short():
-    return mock.patch.multiple(second_look, FEWEST_STEPS=1, FEWEST_LESIONS=1, MIN_OBJECTS=1, BATCH=4)
+    return mock.patch.multiple(second_look, FEWEST_STEPS=1, FEWEST_LESIONS=1, FEWEST_LARGER=1, MIN_OBJECTS=1, BATCH=4)
 
 
 @pytest.fixture(scope="module")
@@ -87,14 +89,56 @@ def test_a_boxes_features_are_those_of_roi_align():
 def test_it_needs_steps_and_many_small_lesions_without_a_side():
     records = records_with(50) + records_with(50, 1, side=19) + records_with(50, 2, side=21) + records_with(49, 3)
     lesson = Lesson.of(config(ASKED), records, ["Caries", "Stain", "Cavity", "Crack"], 200)
-    assert (lesson.steps, lesson.spec.classes) == (200, ("Caries", "Stain"))
-    assert lesson.spec.lesion_size == pytest.approx(10 / 20000**0.5)
+    assert [(own.steps, own.spec.classes) for own in lesson.subjects] == [(200, ("Caries", "Stain"))]
+    assert lesson.specs[0].lesion_size == pytest.approx(10 / 20000**0.5)
     assert Lesson.of(config(ASKED), records_with(50), ["Caries"], 199) is None
     assert Lesson.of(config(ASKED), records_with(49), ["Caries"], 200) is None
     assert Lesson.of(config(ASKED), records_with(50), ["11", "21"], 200) is None
     assert Lesson.of(config(ASKED), records_with(50), ["Upper caries"], 200) is None
     assert Lesson.of(config(ASKED | {"INPUT.RANDOM_FLIP": "none"}), records_with(50), ["Caries"], 200) is None
     assert Lesson.of(config({}), records_with(50), ["Caries"], 10_000) is None
+
+
+def test_a_detectors_larger_lesions_get_their_own_networks_if_they_are_many_enough():
+    names = ["Cavity", "Caries", "Crack", "Tooth"]
+    records = records_with(150, side=25) + records_with(151, 1) + records_with(149, 2, side=30)
+    records += records_with(900, 3, side=50)
+
+    def subjects(steps=1500, **settings):
+        lesson = Lesson.of(config(ASKED | {"INPUT.WINDOWS.CLASSES": names[:3]} | settings), records, names, steps)
+        return [(*own.spec.classes, own.labels, own.steps) for own in lesson.subjects]
+
+    assert subjects(TASK="detect") == [("Caries", [1], 1500), ("Cavity", [0], 333)]
+    assert subjects(890) == [("Caries", [1], 890)]  # of which the cavities would have 198
+    assert subjects(TASK="semantic") == subjects(**{"INPUT.WINDOWS.CLASSES": []}) == [("Caries", [1], 1500)]
+
+
+def test_a_network_that_starts_from_one_with_more_classes_answers_as_its_first_does():
+    first, copy = LesionNetwork(2, "random").eval(), LesionNetwork(1, "random").eval()
+    copy.start_from(first)
+    inputs = torch.from_numpy(noise(CROP, CROP))[None], torch.tensor([[30.0, 30, 60, 60]])
+    scores, boxes, masks = first(*inputs)
+    torch.testing.assert_close(copy(*inputs), (scores[:, :1], boxes, masks[:, :1]))
+
+
+def test_a_larger_lesions_network_starts_from_the_small_ones_and_is_stored_and_exported(mouths, tmp_path, monkeypatch):
+    run, train, starts = tmp_path / "run", Lesson.train, []
+    monkeypatch.setattr(
+        Lesson, "train", lambda self, own, *rest: starts.append(deepcopy(own)) or train(self, own, *rest)
+    )
+    settings = TWICE | {"INPUT.WINDOWS.CLASSES": ["Caries", "Tooth"], "TEST.KEEP_BEST": False}
+    with short(), mock.patch.object(finishing, "report"):
+        train_tiny(mouths(), run, settings, task="detect")
+    stored = second_weights(Run(run).best_weights)
+    assert torch.equal(starts[1].shifts.weight, stored["0.shifts.weight"])
+    assert not torch.equal(starts[1].shifts.weight, stored["1.shifts.weight"])
+    export(run, file := tmp_path / "model.onnx")
+    model, exported = dinodental.load(run), dinodental.load(file)
+    assert [own.classes for own in exported.spec.members[0].second_look] == [("Caries",), ("Tooth",)]
+    inputs = noise(CROP, CROP)[None], np.array([[30, 40, 60, 55]], np.float32)
+    small, large = (backend(*inputs)["boxes"] for backend in model.crop_backends[0])
+    assert np.abs(small - large).max() > 1e-2
+    np.testing.assert_allclose([own(*inputs)["boxes"] for own in exported.crop_backends[0]], [small, large], atol=1e-3)
 
 
 def test_missing_first_weights_are_told_before_the_training(mouths, tmp_path):
@@ -109,10 +153,10 @@ def test_it_gathers_the_lesions_and_the_first_networks_findings(tmp_path):
     outputs = {"boxes": boxes, "scores": [0.9, 0.35, 0.1, 0.04, 0.9], "labels": [0, 0, 0, 0, 1]}
     model = model_of(lambda _: outputs, "detect", cfg, ["Caries", "Tooth"])
     records = records_with(1, path=write(tmp_path / "a.png", noise(200, 100)))
-    with short():
-        patches, chances = Lesson.of(cfg, records, model.classes, 10).gather(model, 1)
-        unlabelled = [replace(records[0], annotations=(), unknown=frozenset({0})), *records]
-        assert len(Lesson.of(cfg, unlabelled, model.classes, 10).gather(model, 1)[0]) == 4
+    patches, chances = gather(records, candidates_in(records, model), [0], 0.07)
+    unlabelled = [replace(records[0], annotations=(), unknown=frozenset({0})), *records]
+    assert len(gather(unlabelled, candidates_in(unlabelled, model), [0], 0.07).patches) == 4
+    assert len(gather(records * 2, candidates_in(records, model), [0], 0.07).patches) == 5  # one is not searched
     assert chances.tolist() == pytest.approx(np.divide([0.15, 0.9, 0.35, 0.1], 1.5))
     assert [np.divide(*np.ptp(patch.outline, axis=0)) for patch in patches] == pytest.approx([1, 10 / 11, 2, 0.5])
 
@@ -120,8 +164,8 @@ def test_it_gathers_the_lesions_and_the_first_networks_findings(tmp_path):
 def test_soft_labels_take_the_pools_share_of_the_crops_and_hard_ones_none(tmp_path, monkeypatch):
     cfg, path = config(ASKED | {"UNLABELLED.SHARE": 0.6}), write(tmp_path / "a.png", noise(200, 100))
     records, (lesion,) = records_with(1, path=path), records_with(1)[0].annotations
-    monkeypatch.setattr(Lesson, "gather", lambda *_: ([None], np.ones(1)))
-    monkeypatch.setattr(Lesson, "train", lambda self, patches, chances, device: chances.tolist())
+    monkeypatch.setattr(second_look, "candidates_in", lambda *_: [])
+    monkeypatch.setattr(Lesson, "train", lambda self, network, subject, patches: patches.chances.tolist())
 
     def chances(*certainties):
         batches = Batches(cfg, records, ["Caries"], get_task("detect").targets)
@@ -129,7 +173,7 @@ def test_soft_labels_take_the_pools_share_of_the_crops_and_hard_ones_none(tmp_pa
             [replace(records[0], annotations=(replace(lesion, certainty=c),)) for c in certainties], Path.stat
         )
         with short():
-            return Lesson.of(cfg, records, ["Caries"], 10).taught(None, mock.Mock(window_count=0), batches)
+            return Lesson.of(cfg, records, ["Caries"], 10).taught(None, mock.Mock(window_count=0), batches)[0]
 
     assert chances(1, 0.25) == pytest.approx([0.4, 0.4, 0.2])
     assert chances(0.25) == pytest.approx([0.5, 0.5])  # a small pool takes no more than its share of the images
@@ -174,8 +218,8 @@ def test_a_finish_that_was_cut_short_still_has_the_pools_labels(mouths, tmp_path
 def test_the_three_files_of_a_run_carry_it(run, mouths, tmp_path):
     for name in ("run.json", "config.yaml", "model.safetensors"):
         shutil.copy(run / name, tmp_path)
-    assert Run(run).info().spec.members[0].second_look.classes == ("Caries",)
-    assert "second network" in Run(run).report.read_text()
+    assert Run(run).info().spec.members[0].second_look[0].classes == ("Caries",)
+    assert "further network" in Run(run).report.read_text()
     np.testing.assert_array_equal(scores_of(tmp_path, mouths), with_it := scores_of(run, mouths))
     write(file := tmp_path / "config.yaml", file.read_text().replace("LENGTH: 1.5", "LENGTH: 0"))
     assert np.abs(scores_of(tmp_path, mouths) - with_it).max() > 3
@@ -198,7 +242,7 @@ def test_the_teacher_of_unlabelled_images_takes_one_that_learnt_from_the_labelle
     with short(), mock.patch.object(fitting, "finish"):
         train_tiny(mouths(), tmp_path / "run", settings, task="semantic", unlabelled=tmp_path / "bare/train/images")
     (lesson,) = lessons
-    assert lesson.steps == 3 and all(record.path.is_relative_to(mouths()) for record in lesson.records)
+    assert lesson.subjects[0].steps == 3 and all(record.path.is_relative_to(mouths()) for record in lesson.records)
     assert len(looks) == 1  # so short a training takes one unlabelled image
     assert not Run(tmp_path / "run").info().spec.members[0].second_look  # it served the teacher alone
 
