@@ -53,11 +53,12 @@ def _training(info: RunInfo) -> list[str]:
         sentences.append(f"Windows of {windows.size} pixels, enlarged {windows.zoom:g} times, were fused in.")
     if recipe.get("flip"):
         sentences.append("Each image was also predicted mirrored, and the two results were fused.")
-    for look in info.spec.members[0].second_look or ():
+    if looks := info.spec.members[0].second_look:
         sentences.append(
-            f"A further network (ConvNeXt-Atto), trained on crops round the labelled lesions and the first network's "
-            f"findings, judged each finding of {', '.join(look.classes)} again, and the two results were fused."
+            f"A second network (ConvNeXt-Atto), trained on crops round the labelled lesions and the first network's "
+            f"findings, judged each finding of {', '.join(looks[0].classes)} again, and the two results were fused."
         )
+        sentences += [f"A copy of it, trained further, did the same for {own.classes[0]}." for own in looks[1:]]
     if recipe.get("final"):
         sentences.append("The final weights were kept.")
     elif info.best:

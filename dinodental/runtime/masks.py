@@ -69,8 +69,8 @@ def likeliest_classes(probabilities: np.ndarray, size: Size) -> np.ndarray:
 def fuse_masks(votes: Sequence[Vote], size: Size, spec: ModelSpec, second_look: SecondLook | None) -> Segmentation:
     probabilities = fuse_probabilities(votes, size)
     if second_look:
-        hosts = spec.labels_of(name for member in spec.members for name in member.plan.hosts)
-        second_look.at_regions(probabilities, hosts)
+        lesions = spec.labels_of(name for member in spec.members for name in member.plan.classes or member.classes)
+        second_look.at_regions(probabilities, lesions)
     lower_small_components(probabilities, votes[0].view.orientation.size(size), spec)
     mask = likeliest_classes(probabilities, size)
     return Segmentation(list(spec.classes), mask, PixelScores.of(probabilities, mask))

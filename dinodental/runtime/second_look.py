@@ -5,6 +5,7 @@ It errs otherwise than the first network does, and is cheap enough to see each c
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
@@ -17,17 +18,18 @@ from dinodental.runtime.spec import LookSpec
 from dinodental.runtime.views import Outputs
 from dinodental.structures.names import name_key
 from dinodental.structures.orientation import Orientation
+from dinodental.structures.pixel_scores import TINY
 from dinodental.structures.records import Size
 
 CROP = 96  # pixels on a side of the network's input
 CONTEXT, LEAST_CONTEXT = 4.5, 2  # a crop's side over its lesion's longer one: for a median lesion, and at least
 SMALLEST = 0.25  # of a median lesion; a smaller one is enlarged no further
 ZOOMS = (0.9, 1.15)
-MOST_LESIONS = 32  # of an image, the surest, get a second look
+MOST_LESIONS = 32  # of an image, the surest, get a second look from each network
 FOUND_FROM = 0.05  # the score from which a finding gets one
 REGION_FROM = 0.1  # the probability from which a mask's region is looked at
 MASK_WEIGHT = 0.25  # of the second look, in a pixel's probability
-OUTLINE_AT = 0.25  # the probability at which a lesion's region is then outlined
+OUTLINE_AT = 0.25  # the score at which a lesion's region is then outlined
 CROP_OUTPUTS = ["scores", "boxes", "masks"]
 
 type CropBackend = Callable[[np.ndarray, np.ndarray], Outputs]  # takes (N, CROP, CROP, 3) uint8 RGB, and a box in each
@@ -121,8 +123,9 @@ class SecondLook:
 
         A mask is a square of probabilities over its box, with no cells if the model draws none.
         """
-        lesions = np.flatnonzero(np.isin(labels, self.labels) & (scores >= FOUND_FROM))
-        chosen = lesions[np.argsort(-scores[lesions], kind="stable")[:MOST_LESIONS]]
+        found = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= FOUND_FROM)]
+        by_network = [found[self._own_labels(spec)[labels[found]] >= 0][:MOST_LESIONS] for spec, _ in self.networks]
+        chosen = np.unique(np.concatenate(by_network))
         opinions = list(self.opinions(boxes[chosen], labels[chosen]))
         boxes, scores, masks, cells = boxes.copy(), scores.copy(), masks.copy(), masks.shape[1:]
         for place, index in enumerate(chosen):
@@ -136,10 +139,10 @@ class SecondLook:
             scores[index] = np.sqrt(scores[index] * np.mean([opinion.scores for opinion in own]))
         return boxes, scores, masks
 
-    def at_regions(self, planes: np.ndarray, hosts: Sequence[int]) -> None:
+    def at_regions(self, planes: np.ndarray, lesions: Sequence[int]) -> None:
         """In the (1 + C, h, w) probabilities, averages both looks round each region, and gives each region one score.
 
-        ``hosts`` are the classes that lesions lie on.
+        A region takes no pixel from a likelier class among the ``lesions``.
         """
         scale = np.tile(np.divide(size_of(planes[0]), self.size), 2)
         for label in self.labels:
@@ -152,7 +155,7 @@ class SecondLook:
             both[seen] += MASK_WEIGHT * (total[seen] / weight[seen] - both[seen])
             _replace_plane(planes, label + 1, both)
         for label in self.labels:
-            _raise_to_peaks(planes, label, hosts)
+            _raise_to_peaks(planes, label, lesions)
 
 
 def _resampled(
@@ -164,19 +167,22 @@ def _resampled(
     return cv2.warpAffine(mask.astype(np.float32), matrix, size, None, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, border)
 
 
-def _raise_to_peaks(planes: np.ndarray, label: int, hosts: Sequence[int]) -> None:
-    """Each region of that class takes the probability of its surest pixel, so a threshold keeps or drops it whole.
+def _raise_to_peaks(planes: np.ndarray, label: int, lesions: Sequence[int]) -> None:
+    """Each region of that class takes the score of its surest pixel, so a threshold keeps or drops it whole.
 
-    One on the pixels would leave too little of a faint lesion. A likelier class keeps its pixels, unless it is a host.
+    One on the pixels would leave too little of a faint lesion. A score is against the likeliest other class.
     """
-    plane = planes[label + 1].copy()
-    marked = plane >= OUTLINE_AT
-    for rival in set(range(len(planes) - 1)) - set(hosts):
+    plane, others = planes[label + 1].copy(), [own for index, own in enumerate(planes) if index != label + 1]
+    likeliest = reduce(np.maximum, others) + TINY
+    scores = plane / (plane + likeliest)
+    marked = scores >= OUTLINE_AT
+    for rival in lesions:
         marked &= plane >= planes[rival + 1]
     count, regions = cv2.connectedComponents(marked.view(np.uint8), connectivity=8)
     peaks = np.zeros(count, plane.dtype)
-    np.maximum.at(peaks, regions[marked], plane[marked])
-    plane[marked] = peaks[regions[marked]]
+    np.maximum.at(peaks, regions[marked], scores[marked])
+    raised, share = peaks[regions[marked]], likeliest[marked] / (sum(own[marked] for own in others) + TINY)
+    plane[marked] = raised * share / (raised * share + 1 - raised)
     _replace_plane(planes, label + 1, plane)
 
 

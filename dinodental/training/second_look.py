@@ -28,7 +28,7 @@ from dinodental.structures.records import Record
 from dinodental.structures.task_names import SEMANTIC
 from dinodental.threads import ahead
 from dinodental.training.label_sizes import MIN_OBJECTS
-from dinodental.training.look_patches import Patches, candidates_in, gather, gather_soft
+from dinodental.training.look_patches import Candidate, Patches, candidates_in, gather, gather_soft
 from dinodental.training.solver import Schedule, build_optimizer
 
 FEWEST_STEPS, FEWEST_LESIONS = 200, 50  # of a class; with less of either, it would not learn enough to help
@@ -49,6 +49,12 @@ class Subject(NamedTuple):
     spec: LookSpec
     labels: list[int]  # of its classes, among the set's
     steps: int
+
+    def patches(self, records: Sequence[Record], candidates: Sequence[list[Candidate]], batches: Batches) -> Patches:
+        own = gather(records, candidates, self.labels, self.spec.lesion_size)
+        if not batches.pool:
+            return own
+        return own.with_share(gather_soft(batches.pool, self.labels, self.spec.lesion_size), batches.pool_share)
 
 
 @dataclass(frozen=True)
@@ -87,15 +93,11 @@ class Lesson:
         candidates = candidates_in(records[:searched], model)
         networks: list[LesionNetwork] = []
         for subject in self.subjects:
-            patches = gather(records, candidates, subject.labels, subject.spec.lesion_size)
-            if batches.pool:
-                soft = gather_soft(batches.pool, subject.labels, subject.spec.lesion_size)
-                patches = patches.with_share(soft, batches.pool_share)
             torch.manual_seed(self.cfg.SEED)
             network = LesionNetwork(len(subject.labels), self.weights)
             if networks:
                 network.start_from(networks[0])
-            networks.append(self.train(network, subject, patches))
+            networks.append(self.train(network, subject, subject.patches(records, candidates, batches)))
         return networks
 
     def batch(self, subject: Subject, patches: Patches, step: int) -> Crops:

@@ -116,6 +116,14 @@ def test_only_the_surest_lesions_get_one_and_an_image_may_have_none(monkeypatch)
     assert [len(part) for part in at_boxes(look, boxes[:0], np.zeros(0), np.zeros(0, int))] == [0, 0]
 
 
+def test_surer_cavities_do_not_take_the_places_of_the_caries(monkeypatch):
+    monkeypatch.setattr(second_look, "MOST_LESIONS", 1)
+    networks = [(SPEC, bright_spot), (LookSpec(classes=("Cavity",), lesion_size=0.06), bright_spot)]
+    look = SecondLook(networks, ["Cavity", "Caries"], spotted(), SIZE, UNCHANGED)
+    scores = at_boxes(look, np.tile([20.0, 20, 40, 40], (3, 1)), np.array([0.8, 0.9, 0.2]), np.array([0, 0, 1]))[1]
+    assert scores == pytest.approx([0.8, mixed(0.9, 0.01), mixed(0.2, 0.01)])
+
+
 def test_an_ensembles_members_judge_their_own_classes():
     def constant(*scores):
         return lambda crops, boxes: {"scores": np.tile(scores, (len(crops), 1)), "boxes": boxes, "masks": masks(crops)}
@@ -138,7 +146,7 @@ def test_a_masks_regions_become_a_mean_of_both_looks(seed, monkeypatch):
     planes[1] = 0.5 * (1 - planes[2])
     planes[0] = 1 - planes[1] - planes[2]
     image = spotted((2 * x, 2 * y, 2 * x + 20, 2 * y + 20))  # the lesion is wider than the first look has it
-    SecondLook([(SPEC, bright_spot)], ["Tooth", "Caries"], image, SIZE, Orientation(seed % 4)).at_regions(planes, [0])
+    SecondLook([(SPEC, bright_spot)], ["Tooth", "Caries"], image, SIZE, Orientation(seed % 4)).at_regions(planes, [1])
     expected = np.zeros((100, 150))
     expected[y : y + 10, x : x + 10], expected[50:56, 120:126] = 0.25, 0.75
     expected[y : y + 10, x : x + 6] += 0.4 * 0.75
@@ -154,7 +162,7 @@ def test_a_region_takes_the_score_of_its_surest_pixel_up_to_its_outline():
     planes[1, 120:140, 200:220] = 0.8  # which the second look does not see
     planes[0] = 1 - planes[1]
     image = spotted((20, 20, 40, 40), (20, 120, 40, 140))
-    SecondLook([(SPEC, bright_spot)], ["Caries"], image, SIZE, UNCHANGED).at_regions(planes, [])
+    SecondLook([(SPEC, bright_spot)], ["Caries"], image, SIZE, UNCHANGED).at_regions(planes, [0])
     found = planes[1, [30, 22, 17, 122, 130], [30, 22, 17, 22, 210]]
     assert found == pytest.approx([1, 1, 0.75 * 0.2, 0.75 * 0.4 + 0.25, 0.75 * 0.8], abs=1e-3)
     np.testing.assert_allclose(planes.sum(0), 1, atol=1e-4)
@@ -166,10 +174,22 @@ def test_a_region_grows_over_its_tooth_and_not_over_a_likelier_lesion(order):
     planes[0, 50:70, 40:100], planes[0, 50:70, 60:80], planes[1, 50:70, 80:100] = 0.2, 0.9, 0.7
     planes[2] = 1 - planes.sum(0)
     cfg = CFG.clone()
-    cfg.INPUT.WINDOWS.update(ZOOM=1.0, ONE_PASS=True, CLASSES=["Caries", "Cavity"], HOSTS=["Tooth"])
+    cfg.INPUT.WINDOWS.update(ZOOM=1.0, ONE_PASS=True, CLASSES=["Caries", "Cavity"])
     outputs = {"probabilities": torch.cat([torch.zeros(1, 200, 300), planes[order]])}
     mask = looking_twice(model_of(lambda _: outputs, "semantic", cfg, names)).predict(spotted((40, 50, 100, 70))).mask
     assert [names[value - 1] for value in mask[60, 30:100:20]] == ["Tooth", "Caries", "Caries", "Cavity"]
+
+
+def test_a_threshold_keeps_or_drops_a_lesion_whole_across_the_edge_of_its_tooth():
+    lesion, tooth = torch.zeros(200, 300), torch.linspace(-4.5, 5.5, 300).clamp(0, 1).expand(200, 300)
+    lesion[50:70, 130:170] = 0.2
+    outputs = {"probabilities": torch.stack([(1 - lesion) * (1 - tooth), lesion, (1 - lesion) * tooth])}
+    cfg = CFG.clone()
+    cfg.INPUT.WINDOWS.update(ZOOM=1.0, ONE_PASS=True, CLASSES=["Caries"])
+    model = looking_twice(model_of(lambda _: outputs, "semantic", cfg, ["Caries", "Tooth"]))
+    prediction = model.predict(spotted((130, 50, 170, 70)))  # 0.4 against 0.3 each, at the edge
+    areas = [np.count_nonzero(prediction.above(own).mask == 1) for own in (0.3, 0.45, 0.5, 0.55, 0.6)]
+    assert areas == [800, 800, 800, 800, 0]
 
 
 def test_a_segmenter_loses_a_false_region_and_gains_a_faint_one():

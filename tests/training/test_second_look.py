@@ -79,6 +79,12 @@ def test_ignored_regions_and_unlabelled_classes_are_not_learnt_as_sound():
     assert (known[0, 24, 24], known[0, 0, 0], known[1].max()) == (0, 1, 0)
 
 
+def test_a_cavity_keeps_the_pixels_of_a_caries_that_lies_on_it():
+    cavity, caries = Annotation(1, (80, 30, 120, 70)), Annotation(0, (95, 45, 105, 55))
+    (patch,) = patches_of(Record(Path(), "", (200, 100), (cavity, caries)), noise(200, 100), [1], [cavity], 0.1)
+    assert np.unique(patch.classes[70:90, 70:90]).tolist() == [2]
+
+
 def test_a_boxes_features_are_those_of_roi_align():
     maps, boxes = torch.randn(2, 3, 24, 24), torch.tensor([[[30, 41, 45, 50.5]], [[10.2, 60, 22, 77]]])
     middles, halves = (boxes[..., :2] + boxes[..., 2:]) / 2, (boxes[..., 2:] - boxes[..., :2]) * REACH / 2
@@ -219,7 +225,7 @@ def test_the_three_files_of_a_run_carry_it(run, mouths, tmp_path):
     for name in ("run.json", "config.yaml", "model.safetensors"):
         shutil.copy(run / name, tmp_path)
     assert Run(run).info().spec.members[0].second_look[0].classes == ("Caries",)
-    assert "further network" in Run(run).report.read_text()
+    assert "second network" in Run(run).report.read_text()
     np.testing.assert_array_equal(scores_of(tmp_path, mouths), with_it := scores_of(run, mouths))
     write(file := tmp_path / "config.yaml", file.read_text().replace("LENGTH: 1.5", "LENGTH: 0"))
     assert np.abs(scores_of(tmp_path, mouths) - with_it).max() > 3

@@ -1,6 +1,7 @@
 """What the second look learns from: crops round the labelled lesions, and round what the first network finds."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -45,11 +46,11 @@ class CropSample(NamedTuple):
 def patches_of(
     record: Record, image: np.ndarray, labels: Sequence[int], centres: Sequence[Annotation], lesion_size: float
 ) -> Iterator[Patch]:
-    """One round each of the ``centres``. ``labels`` are the lesions' classes."""
+    """One round each of the ``centres``. ``labels`` are the lesions' classes, and no other is painted over them."""
     lesions = [own for own in record.annotations if own.label in labels]
     outlines, boxes = list(map(outline_points, lesions)), np.reshape([own.box for own in lesions], (-1, 4))
     windows = crop_windows(np.reshape([own.box for own in centres], (-1, 4)), record.size, lesion_size, PATCH / CROP)
-    classes, in_colour = class_map(record), has_colour(image)
+    classes, in_colour = class_map(replace(record, annotations=tuple(lesions))), has_colour(image)
     for centre, window, overlaps in zip(centres, windows, box_overlaps(windows, boxes), strict=True):
         corner, scale = window[:2], PATCH / (window[2] - window[0])
         near = [(lesions[index], (outlines[index] - corner) * scale) for index in np.flatnonzero(overlaps)]
