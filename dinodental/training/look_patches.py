@@ -12,11 +12,12 @@ from dinodental.data.loading.lesion_crops import Patch, patches_of
 from dinodental.images.reading import read_image
 from dinodental.inference.model import Model
 from dinodental.inference.task import Localising
-from dinodental.runtime.second_look import FOUND_FROM, MOST_LESIONS
+from dinodental.runtime.second_look import MOST_LESIONS
 from dinodental.structures.records import Annotation, Record
 from dinodental.threads import ahead
 
 MOST_PATCHES = 8000  # each of lesions, findings and soft labels; a patch takes 100 kB
+CANDIDATE_FROM = 0.05  # the score from which a finding is learnt from
 LESION_WEIGHT = 0.15  # a finding is drawn in proportion to its score, and a labelled lesion as if it had this one
 
 
@@ -43,7 +44,7 @@ def candidates_in(records: Sequence[Record], model: Model) -> list[list[Candidat
     model, candidates = model.with_spec(model.spec.with_views(False, False)), []
     images = ahead(read_image, (record.path for record in records))
     for record, image in zip(track(records, "Finding lesions"), images, strict=True):
-        prediction = model.above(model.examine(image), model.thresholds(FOUND_FROM))
+        prediction = model.above(model.examine(image), model.thresholds(CANDIDATE_FROM))
         found = cast(Localising, model.definition).objects(prediction)
         known = np.flatnonzero(~np.isin(found.labels, list(record.unknown)))
         candidates.append(
