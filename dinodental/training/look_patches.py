@@ -8,7 +8,7 @@ import numpy as np
 
 from dinodental.console import track
 from dinodental.data.loading.batches import Batches
-from dinodental.data.loading.lesion_crops import Patch, patches_of
+from dinodental.data.loading.lesion_crops import Patch, lesions_in, patches_of
 from dinodental.images.reading import read_image
 from dinodental.inference.model import Model
 from dinodental.inference.task import Localising
@@ -53,10 +53,6 @@ def candidates_in(records: Sequence[Record], model: Model) -> list[list[Candidat
     return candidates
 
 
-def _lesions_in(record: Record, labels: Sequence[int]) -> list[Annotation]:
-    return [own for own in record.annotations if own.label in labels]
-
-
 def _within_limit(by_image: Sequence[Sequence[object]]) -> np.ndarray:
     """Which of the images have something to cut, and come before the limit."""
     counts = np.array(list(map(len, by_image)))
@@ -72,7 +68,7 @@ def gather(
     """
     found = [[own for own in image if own.box.label in labels][:MOST_LESIONS] for image in candidates]
     found += [[] for _ in records[len(found) :]]
-    lesions = [_lesions_in(record, labels) for record in records]
+    lesions = [lesions_in(record, labels) for record in records]
     has_findings = _within_limit(found)
     wanted = np.flatnonzero(has_findings | _within_limit(lesions)).tolist()
     on_lesions: list[Patch] = []
@@ -92,15 +88,17 @@ def gather(
 
 def gather_soft(pool: Batches, labels: Sequence[int], lesion_size: float) -> Patches:
     """Round the pool's lesions. Hard labels give none: those lowered a segmenter's score."""
-    records = list(compress(pool.records, _within_limit([_lesions_in(record, labels) for record in pool.records])))
-    certainties = np.array([lesion.certainty for record in records for lesion in _lesions_in(record, labels)])
+    lesions = [lesions_in(record, labels) for record in pool.records]
+    wanted = _within_limit(lesions)
+    records, lesions = list(compress(pool.records, wanted)), list(compress(lesions, wanted))
+    certainties = np.array([lesion.certainty for own in lesions for lesion in own])
     if (certainties == 1).all():
         return Patches([], np.zeros(0))
     for record in records:
         pool.require_unchanged(record.path)
     patches: list[Patch] = []
     images = ahead(read_image, (record.path for record in records))
-    for record, image in zip(track(records, "Gathering soft labels"), images, strict=True):
-        patches += patches_of(record, image.pixels, labels, _lesions_in(record, labels), lesion_size)
+    for record, own, image in zip(track(records, "Gathering soft labels"), lesions, images, strict=True):
+        patches += patches_of(record, image.pixels, labels, own, lesion_size)
     weights = np.sqrt(certainties)
     return Patches(patches, weights / weights.sum())

@@ -43,11 +43,15 @@ class CropSample(NamedTuple):
     unknown: frozenset[int]
 
 
+def lesions_in(record: Record, labels: Sequence[int]) -> list[Annotation]:
+    return [own for own in record.annotations if own.label in labels]
+
+
 def patches_of(
     record: Record, image: np.ndarray, labels: Sequence[int], centres: Sequence[Annotation], lesion_size: float
 ) -> Iterator[Patch]:
     """One round each of the ``centres``. ``labels`` are the lesions' classes, and no other is painted over them."""
-    lesions = [own for own in record.annotations if own.label in labels]
+    lesions = lesions_in(record, labels)
     outlines, boxes = list(map(outline_points, lesions)), np.reshape([own.box for own in lesions], (-1, 4))
     windows = crop_windows(np.reshape([own.box for own in centres], (-1, 4)), record.size, lesion_size, PATCH / CROP)
     classes, in_colour = class_map(replace(record, annotations=tuple(lesions))), has_colour(image)
