@@ -20,7 +20,8 @@ from dinodental.runtime.views import Outputs
 ENCODER = "convnext-atto"
 STAGES, CHANNELS, HIDDEN = 3, 32, 256  # a crop is too small for the fourth stage
 BINS, REACH = 7, 1.6  # a box's features are read on a grid, which spans so many times the box
-OVERLAPS = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8)  # it learns whether a box has each IoU with a lesion; a score is their mean
+OVERLAPS = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8)  # it learns whether a box has each IoU with a lesion
+SCORED = slice(2, None)  # a score is the mean of these, as a box that fits worse counts as false
 CORRECTED_FROM = 0.3  # the IoU from which a box learns to move onto its lesion
 MASK_STRIDE = 2
 SCORE_LOSS_WEIGHT, BOX_LOSS_WEIGHT = 6.0, 4.0
@@ -102,7 +103,7 @@ class LesionNetwork(nn.Module):
         (maps, masks), boxes = self.features(crops), boxes[:, None]
         corrected = self.judge(maps, boxes)[1]
         logits = self.judge(maps, corrected)[0]
-        return logits[:, 0].sigmoid().mean(2), corrected[:, 0], masks.sigmoid()
+        return logits[:, 0, :, SCORED].sigmoid().mean(2), corrected[:, 0], masks.sigmoid()
 
     def losses(self, batch: Crops) -> dict[str, Tensor]:
         """The corrected boxes learn their scores too, as those are what prediction scores.

@@ -18,6 +18,7 @@ from dinodental.runtime.spec import LookSpec
 from dinodental.runtime.views import Outputs
 from dinodental.structures.names import name_key
 from dinodental.structures.orientation import Orientation
+from dinodental.structures.outlines import box_overlaps
 from dinodental.structures.pixel_scores import TINY
 from dinodental.structures.records import Size
 
@@ -27,6 +28,7 @@ SMALLEST = 0.25  # of a median lesion; a smaller one is enlarged no further
 ZOOMS = (0.9, 1.15)
 MOST_LESIONS = 32  # of an image, the surest, get a second look from each network
 FOUND_FROM = 0.1  # the score from which a finding gets one; a third of those from 0.05 are below it, and gain little
+AGREEMENT_POWER = 3  # a score's factor is the mean IoU of the views' boxes with their mean, to this power
 REGION_FROM = 0.1  # the probability from which a mask's region is looked at
 MASK_WEIGHT = 0.25  # of the second look, in a pixel's probability
 OUTLINE_AT = 0.25  # the score at which a lesion's region is then outlined
@@ -101,7 +103,10 @@ class SecondLook:
     def _judged(
         self, backend: CropBackend, windows: np.ndarray, boxes: np.ndarray, labels: np.ndarray
     ) -> tuple[np.ndarray, ...]:
-        """The mean scores, boxes and masks over the crops as they are, mirrored, upside down and both."""
+        """The mean scores, boxes and masks over the crops as they are, mirrored, upside down and both.
+
+        Where those disagree on a box, it probably fits badly, and its score falls.
+        """
         reduction = np.tile(np.divide(size_of(self.image), self.size), 2)
         crops = np.stack([cut(self.image, window * reduction, CROP) for window in windows])
         corners, scales = np.tile(windows[:, :2], 2), CROP / (windows[:, 2:3] - windows[:, :1])
@@ -114,14 +119,17 @@ class SecondLook:
             views.append(
                 (outputs["scores"][rows, labels], refined, back.pixels(outputs["masks"][rows, labels], (1, 2)))
             )
-        return tuple(np.mean(part, 0) for part in zip(*views, strict=True))
+        scores, corrected, masks = (np.mean(part, 0) for part in zip(*views, strict=True))
+        agreement = np.mean([box_overlaps(own, corrected).diagonal() for _, own, _ in views], 0)
+        return scores * agreement**AGREEMENT_POWER, corrected, masks
 
     def at_findings(
         self, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, masks: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The findings' boxes, scores and masks, where the surest lesions have its box, and the means of both looks.
 
-        A mask is a square of probabilities over its box, with no cells if the model draws none.
+        A mask is a square of probabilities over its box, with no cells if the model draws none. The second look's
+        scores are harsher than the first's, and take the higher root.
         """
         found = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= FOUND_FROM)]
         by_network = [found[self._own_labels(spec)[labels[found]] >= 0][:MOST_LESIONS] for spec, _ in self.networks]
@@ -136,7 +144,7 @@ class SecondLook:
                 both = _resampled(masks[index], boxes[index], box, cells) + second
                 masks[index] = both / max(both.max(), 1e-6)  # the score tells whether it is there, and this only where
             boxes[index] = box
-            scores[index] = np.sqrt(scores[index] * np.mean([opinion.scores for opinion in own]))
+            scores[index] = np.sqrt(scores[index]) * np.cbrt(np.mean([opinion.scores for opinion in own]))
         return boxes, scores, masks
 
     def at_regions(self, planes: np.ndarray, lesions: Sequence[int]) -> None:

@@ -38,7 +38,7 @@ def looking_twice(model):
 
 
 def mixed(first, second):
-    return (first * second) ** 0.5
+    return first ** (1 / 2) * second ** (1 / 3)
 
 
 def at_boxes(look, boxes, scores, labels):
@@ -82,6 +82,30 @@ def test_a_findings_mask_is_the_mean_of_both_looks_each_in_its_place(seed):
     (box,), _, (mask,) = look.at_findings(*first)
     np.testing.assert_allclose(box, [100, 60, 140, 100], atol=1)
     np.testing.assert_allclose(mask[7::14, 7::14], [[1, 1 / 1.6], [1, 0]], atol=0.01)
+
+
+def test_a_score_falls_where_the_views_disagree_on_the_box():
+    def shifting(crops, boxes):  # to the crop's right, which in half of the views is the image's left
+        return bright_spot(crops, boxes) | {"boxes": boxes + np.ptp(boxes[:, ::2]) * np.array([0.25, 0, 0.25, 0])}
+
+    lesion = np.array([[100.0, 60, 120, 80]])
+    look = SecondLook([(SPEC, shifting)], ["Caries"], spotted((100, 60, 120, 80)), SIZE, UNCHANGED)
+    boxes, scores = at_boxes(look, lesion, np.array([0.5]), np.array([0]))
+    np.testing.assert_allclose(boxes, lesion, atol=1e-3)
+    assert scores.tolist() == pytest.approx([mixed(0.5, 0.9 * (15 / 25) ** 3)], abs=1e-4)
+
+
+@pytest.mark.parametrize(("zoom", "tooth"), [(1.01, [15, 10, 50, 45]), (0, [10, 10, 50, 50])])
+def test_with_windows_a_box_that_it_does_not_judge_moves_halfway_to_its_mask(zoom, tooth):
+    masks = np.zeros((3, 28, 28))
+    masks[:2, :21, 7:] = 1  # and the last is empty
+    boxes = np.array([[10.0, 10, 50, 50], [110, 10, 150, 50], [210, 10, 250, 50]])
+    outputs = {"boxes": boxes, "scores": [0.9, 0.08, 0.05], "labels": [0, 1, 0], "masks": masks}
+    cfg = config({"INPUT": {"MIN_SIZE_TEST": 200, "MAX_SIZE_TEST": 300, "WINDOWS.ZOOM": zoom}})
+    model = model_of(lambda _: outputs, "instance", cfg, ["Tooth", "Caries"])
+    look = SecondLook([(SPEC, bright_spot)], model.classes, spotted(), SIZE, UNCHANGED)
+    found = model.predictor.fuse(model.predictor.glance(spotted())[0], SIZE, model.spec, look)
+    np.testing.assert_allclose(found.boxes, [tooth, *boxes[1:]])
 
 
 def test_a_turned_radiograph_is_shown_with_its_teeth_upright():

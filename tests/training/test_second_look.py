@@ -119,6 +119,14 @@ def test_a_detectors_larger_lesions_get_their_own_networks_if_they_are_many_enou
     assert subjects(TASK="semantic") == subjects(**{"INPUT.WINDOWS.CLASSES": []}) == [("Caries", [1], 1500)]
 
 
+def test_a_score_is_for_the_overlaps_from_one_half():
+    network = LesionNetwork(1, "random").eval()
+    torch.nn.init.zeros_(network.overlaps.weight)
+    network.overlaps.bias.data = torch.logit(torch.tensor([0.9, 0.8, 0.5, 0.4, 0.2, 0.1]))
+    scores = network(torch.from_numpy(noise(CROP, CROP))[None], torch.tensor([[30.0, 30, 60, 60]]))[0]
+    assert scores.item() == pytest.approx(0.3)
+
+
 def test_a_network_that_starts_from_one_with_more_classes_answers_as_its_first_does():
     first, copy = LesionNetwork(2, "random").eval(), LesionNetwork(1, "random").eval()
     copy.start_from(first)
