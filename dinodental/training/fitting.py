@@ -95,6 +95,8 @@ def _fit(job: Job) -> None:
     if comm.is_main_process() and not run.report.exists():
         load_weights(network, first_weights(run.best_weights), run.best_weights)
         _warn_of_harm(job, trainer)
+        if lesson and batches.pool:  # whose soft labels may be enough for further classes
+            lesson = Lesson.of(cfg, records, info.classes, trainer.schedule.steps, batches.pool.records)
         finish(job, as_model(for_prediction(network), cfg, info), lesson, batches)
 
 

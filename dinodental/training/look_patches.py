@@ -86,19 +86,22 @@ def gather(
     return Patches(on_lesions + on_findings, weights / weights.sum())
 
 
+def soft_certainties(records: Sequence[Record], labels: Sequence[int]) -> np.ndarray:
+    """Of the lesions that a model has labelled. Hard labels have none: those lowered a segmenter's score."""
+    certainties = np.array([lesion.certainty for record in records for lesion in lesions_in(record, labels)])
+    return certainties[:0] if (certainties == 1).all() else certainties
+
+
 def gather_soft(pool: Batches, labels: Sequence[int], lesion_size: float) -> Patches:
-    """Round the pool's lesions. Hard labels give none: those lowered a segmenter's score."""
-    lesions = [lesions_in(record, labels) for record in pool.records]
-    wanted = _within_limit(lesions)
-    records, lesions = list(compress(pool.records, wanted)), list(compress(lesions, wanted))
-    certainties = np.array([lesion.certainty for own in lesions for lesion in own])
-    if (certainties == 1).all():
+    """Round the pool's lesions, if their labels are soft."""
+    records = list(compress(pool.records, _within_limit([lesions_in(record, labels) for record in pool.records])))
+    if not len(certainties := soft_certainties(records, labels)):
         return Patches([], np.zeros(0))
     for record in records:
         pool.require_unchanged(record.path)
     patches: list[Patch] = []
     images = ahead(read_image, (record.path for record in records))
-    for record, own, image in zip(track(records, "Gathering soft labels"), lesions, images, strict=True):
-        patches += patches_of(record, image.pixels, labels, own, lesion_size)
+    for record, image in zip(track(records, "Gathering soft labels"), images, strict=True):
+        patches += patches_of(record, image.pixels, labels, lesions_in(record, labels), lesion_size)
     weights = np.sqrt(certainties)
     return Patches(patches, weights / weights.sum())

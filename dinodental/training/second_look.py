@@ -28,12 +28,13 @@ from dinodental.structures.records import Record
 from dinodental.structures.task_names import SEMANTIC
 from dinodental.threads import ahead
 from dinodental.training.label_sizes import MIN_OBJECTS
-from dinodental.training.look_patches import Candidate, Patches, candidates_in, gather, gather_soft
+from dinodental.training.look_patches import Candidate, Patches, candidates_in, gather, gather_soft, soft_certainties
 from dinodental.training.solver import Schedule, build_optimizer
 
 FEWEST_STEPS, FEWEST_LESIONS = 200, 50  # of a class; with less of either, it would not learn enough to help
+MOST_STEPS_A_LESION = 12  # that is labelled; a few are fitted long before the recipe's steps are over
 ALIKE = 2  # a class whose median is so many times the smallest class's is a larger one
-FEWEST_LARGER = 150  # lesions that such a class needs for a network of its own; from 50 it hardly gained
+FEWEST_LARGER = 150  # lesions that such a class needs for a network of its own, with soft labels; 50 hardly gained
 LARGER_LENGTH = 2 / 3  # its steps are the small ones' times this, and times its share of all the lesions
 BATCH = 48  # crops in a step
 SOLVER = {"OPTIMIZER": "muon", "BASE_LR": 2e-3, "ENCODER_LR_FACTOR": 0.2, "WARMUP_ITERS": 50, "EPOCH_LIMIT": 0}
@@ -67,12 +68,19 @@ class Lesson:
     weights: str  # that its encoder starts from
 
     @classmethod
-    def of(cls, cfg: CfgNode, records: Sequence[Record], names: Sequence[str], first_steps: int) -> Self | None:
-        """None if the config asks for no second look, or if it could not help."""
+    def of(
+        cls,
+        cfg: CfgNode,
+        records: Sequence[Record],
+        names: Sequence[str],
+        first_steps: int,
+        pool: Sequence[Record] = (),
+    ) -> Self | None:
+        """None if the config asks for no second look, or if it could not help. A model has labelled the ``pool``."""
         if (steps := round(cfg.SECOND_LOOK.LENGTH * first_steps)) < FEWEST_STEPS:
             return None
         records = list(map(with_objects, records))
-        subjects = _subjects(cfg, records, names, steps)
+        subjects = _subjects(cfg, records, names, steps, pool)
         return cls(cfg, subjects, records, _first_weights(cfg)) if subjects else None
 
     @property
@@ -124,7 +132,9 @@ class Lesson:
         return network.eval()
 
 
-def _subjects(cfg: CfgNode, records: Sequence[Record], names: Sequence[str], steps: int) -> list[Subject]:
+def _subjects(
+    cfg: CfgNode, records: Sequence[Record], names: Sequence[str], steps: int, pool: Sequence[Record]
+) -> list[Subject]:
     """The lesions are shown every way up, so they must have no side or jaw. What the larger ones gain is mostly a
     better box, so a segmenter goes without their networks."""
     planned, turnable = cfg.INPUT.WINDOWS.CLASSES, turnable_classes(cfg, names)
@@ -136,11 +146,12 @@ def _subjects(cfg: CfgNode, records: Sequence[Record], names: Sequence[str], ste
 
     def subject(labels: list[int], steps: float) -> Subject:
         spec = LookSpec(classes=tuple(names[label] for label in labels), lesion_size=min(1, *medians.values()))
-        return Subject(spec, labels, round(steps))
+        return Subject(spec, labels, min(round(steps), MOST_STEPS_A_LESION * sum(len(sizes[own]) for own in labels)))
 
     if not planned or cfg.TASK == SEMANTIC:
         return [subject(small, steps)]
-    larger = [label for label in learnable if label not in small and len(sizes[label]) >= FEWEST_LARGER]
+    counts = {label: len(sizes[label]) + soft_certainties(pool, [label]).sum() for label in learnable}
+    larger = [label for label in learnable if label not in small and counts[label] >= FEWEST_LARGER]
     steps_a_lesion = LARGER_LENGTH * steps / sum(map(len, sizes.values()))
     subjects = subject(small, steps), *(subject([label], steps_a_lesion * len(sizes[label])) for label in larger)
     return [own for own in subjects if own.steps >= FEWEST_STEPS]

@@ -119,6 +119,23 @@ def test_a_detectors_larger_lesions_get_their_own_networks_if_they_are_many_enou
     assert subjects(TASK="semantic") == subjects(**{"INPUT.WINDOWS.CLASSES": []}) == [("Caries", [1], 1500)]
 
 
+def test_soft_labels_count_for_a_larger_lesions_network_by_their_certainty():
+    cfg = config(ASKED | {"TASK": "instance", "INPUT.WINDOWS.CLASSES": ["Caries", "Cavity"]})
+    records = records_with(100) + records_with(50, 1, side=25)
+
+    def subjects(count, certainty):
+        pool = [replace(records[1], annotations=(replace(records[1].annotations[0], certainty=certainty),) * count)]
+        lesson = Lesson.of(cfg, records, ["Caries", "Cavity"], 1080, pool)
+        return [(*own.spec.classes, own.steps) for own in lesson.subjects]
+
+    assert subjects(200, 0.5) == [("Caries", 1080), ("Cavity", 240)]
+    assert subjects(199, 0.5) == subjects(200, 1) == [("Caries", 1080)]
+
+
+def test_few_labelled_lesions_limit_its_steps():
+    assert Lesson.of(config(ASKED), records_with(50), ["Caries"], 5000).subjects[0].steps == 600
+
+
 def test_a_score_is_for_the_overlaps_from_one_half():
     network = LesionNetwork(1, "random").eval()
     torch.nn.init.zeros_(network.overlaps.weight)
@@ -224,9 +241,10 @@ def test_a_finish_that_was_cut_short_still_has_the_pools_labels(mouths, tmp_path
     settings, run = TWICE | {"SOLVER.MAX_ITER": 3, "TEST.EVAL_PERIOD": 3}, tmp_path / "run"
     with short(), mock.patch.object(fitting, "finish") as finish:
         train_tiny(mouths(), run, settings, task="detect", unlabelled=tmp_path / "bare/train/images")
-        dinodental.train(mouths(), run, resume=True)
+        with mock.patch.object(Lesson, "of", wraps=Lesson.of) as planned:
+            dinodental.train(mouths(), run, resume=True)
     first, resumed = ([plain_record(own) for own in call.args[-1].pool.records] for call in finish.call_args_list)
-    assert first and first == resumed
+    assert first and first == resumed == list(map(plain_record, planned.call_args.args[-1]))
 
 
 def test_the_three_files_of_a_run_carry_it(run, mouths, tmp_path):
