@@ -10,7 +10,7 @@ import numpy as np
 from dinodental.images.class_maps import regions_in
 from dinodental.structures.outlines import bounds, box_overlaps, encode_patch, trace
 from dinodental.structures.predictions import Classification, Findings, Segmentation
-from dinodental.structures.records import IGNORED, Annotation, Record
+from dinodental.structures.records import IGNORED, Annotation, Polygons, Record
 
 # A class's findings are ranked over the pool, and counted in units of the number that the labels would suggest.
 # The limits on the scores keep a pool that is healthier, or sicker, than those images from being labelled like them.
@@ -72,9 +72,18 @@ def _distinct(found: Findings, same_from: np.ndarray, is_object: np.ndarray) -> 
     return distinct
 
 
+def _filling(outline: Polygons, box: np.ndarray) -> Polygons:
+    """The outline, stretched to touch the box on each side, as a label's does. A turned view takes its box from the
+    outline, and a small lesion's mask falls well short of its box, which is the better of the two."""
+    start, end = np.reshape(bounds(outline), (2, 2))
+    return [box[:2] + (part - start) * (box[2:] - box[:2]) / (end - start) for part in outline]
+
+
 def _annotation(found: Findings, index: int, certainty: float = 1.0) -> Annotation:
-    outline = trace(found.masks[index]) or None if found.masks else None
-    return Annotation(int(found.labels[index]), tuple(found.boxes[index]), outline, certainty=certainty)
+    box, outline = found.boxes[index], trace(found.masks[index]) if found.masks else []
+    return Annotation(
+        int(found.labels[index]), tuple(box), _filling(outline, box) if outline else None, certainty=certainty
+    )
 
 
 class ObjectLabeller:

@@ -18,6 +18,7 @@ from dinodental.data.loading.batches import Batches
 from dinodental.data.splits.grouping import Grouping
 from dinodental.data.unlabelled import choose_pool
 from dinodental.images.class_maps import UNSCORED, class_map
+from dinodental.structures.outlines import encode_patch
 from dinodental.structures.pixel_scores import PixelScores
 from dinodental.structures.predictions import Classification, Findings, Segmentation
 from dinodental.structures.record_json import label_fields, plain_labels
@@ -112,6 +113,18 @@ def test_an_unsure_finding_is_a_soft_label_that_survives_a_checkpoint():
     assert [(own.label, own.box[0]) for own in record.annotations] == [(0, 0), (1, 4), (0, 40)] and not record.ignored
     assert [own.certainty for own in record.annotations] == pytest.approx([1, 1, (0.2 / 0.6) ** 1.5])
     assert replace(BLANK, **label_fields(json.loads(json.dumps(plain_labels(record))))) == record
+
+
+def test_a_findings_outline_is_stretched_to_its_box_and_an_empty_mask_gives_none():
+    pixels = np.zeros((10, 10), bool)
+    pixels[:4, :4] = pixels[6:, 6:] = True
+    masks = [encode_patch(own, 20, 30, BLANK.size) for own in (pixels, pixels & False)]
+    boxes = np.array([[15.0, 28, 35, 43], [60, 60, 70, 70]])
+    found, labeller = Findings(["Caries"], boxes, np.array([0.9, 0.8]), np.zeros(2, int), masks), ObjectLabeller()
+    (record,) = labeller.label([labeller.keep(BLANK, found)], [BLANK])
+    outlined, bare = record.annotations
+    assert sorted([*part.min(0), *part.max(0)] for part in outlined.outline) == [[15, 28, 23, 34], [27, 37, 35, 43]]
+    assert bare.outline is None
 
 
 @pytest.mark.parametrize(
