@@ -20,6 +20,7 @@ SAME_OBJECT = 0.6  # the IoU from which a finding of any class is a second guess
 SAME_OF_CLASS = 0.4  # and among soft labels, at a surer one of its own class
 NESTED_SHARE = 0.05  # but not for two classes, if this share of either's labels has such an IoU with one of the other's
 SOFT_FROM, SOFT_POWER = 0.15, 1.5  # from that score, a certainty is its share of the sure score, to that power
+MOST_STRETCH = 0.03  # of its box, on each side of an outline; a small lesion's would grow too much to fill it
 SURE_PIXEL, UNSURE_PIXEL = 0.6, 0.2
 SURE_CLASS, SURE_SHARE = 0.8, 0.5  # a class of an image is sure from that probability, or among the surest of its class
 
@@ -72,17 +73,17 @@ def _distinct(found: Findings, same_from: np.ndarray, is_object: np.ndarray) -> 
     return distinct
 
 
-def _filling(outline: Polygons, box: np.ndarray) -> Polygons:
-    """The outline, stretched to touch the box on each side, as a label's does. A turned view takes its box from the
-    outline, and a small lesion's mask falls well short of its box, which is the better of the two."""
-    start, end = np.reshape(bounds(outline), (2, 2))
-    return [box[:2] + (part - start) * (box[2:] - box[:2]) / (end - start) for part in outline]
+def _stretched(outline: Polygons, box: np.ndarray) -> Polygons:
+    """Towards its box. A turned view takes its box from the outline, which falls a little short of the model's."""
+    old, reach = np.reshape(bounds(outline), (2, 2)), MOST_STRETCH * (box[2:] - box[:2])
+    new = box.reshape(2, 2).clip(old - reach, old + reach)
+    return [new[0] + (part - old[0]) * (new[1] - new[0]) / (old[1] - old[0]) for part in outline]
 
 
 def _annotation(found: Findings, index: int, certainty: float = 1.0) -> Annotation:
     box, outline = found.boxes[index], trace(found.masks[index]) if found.masks else []
     return Annotation(
-        int(found.labels[index]), tuple(box), _filling(outline, box) if outline else None, certainty=certainty
+        int(found.labels[index]), tuple(box), _stretched(outline, box) if outline else None, certainty=certainty
     )
 
 

@@ -115,15 +115,16 @@ def test_an_unsure_finding_is_a_soft_label_that_survives_a_checkpoint():
     assert replace(BLANK, **label_fields(json.loads(json.dumps(plain_labels(record))))) == record
 
 
-def test_a_findings_outline_is_stretched_to_its_box_and_an_empty_mask_gives_none():
+def test_a_findings_outline_is_stretched_a_little_towards_its_box_and_an_empty_mask_gives_none():
     pixels = np.zeros((10, 10), bool)
     pixels[:4, :4] = pixels[6:, 6:] = True
     masks = [encode_patch(own, 20, 30, BLANK.size) for own in (pixels, pixels & False)]
-    boxes = np.array([[15.0, 28, 35, 43], [60, 60, 70, 70]])
+    boxes = np.array([[15.0, 29.75, 35, 40.25], [60, 60, 70, 70]])
     found, labeller = Findings(["Caries"], boxes, np.array([0.9, 0.8]), np.zeros(2, int), masks), ObjectLabeller()
     (record,) = labeller.label([labeller.keep(BLANK, found)], [BLANK])
     outlined, bare = record.annotations
-    assert sorted([*part.min(0), *part.max(0)] for part in outlined.outline) == [[15, 28, 23, 34], [27, 37, 35, 43]]
+    parts = sorted([*part.min(0), *part.max(0)] for part in outlined.outline)
+    np.testing.assert_allclose(parts, [[19.4, 29.75, 23.88, 33.95], [26.12, 36.05, 30.6, 40.25]])
     assert bare.outline is None
 
 
