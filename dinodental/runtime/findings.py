@@ -174,7 +174,7 @@ def _halfway_to_masks(found: Findings, exempt: Sequence[int]) -> Findings:
 def fuse_findings(votes: Sequence[Vote], size: Size, spec: ModelSpec, second_look: SecondLook | None) -> Findings:
     """Merges the votes, takes the second look, keeps the surest, pastes their masks, and applies soft NMS.
 
-    With windows, masks also correct the boxes, but for the second look's, which they would make worse.
+    With a second look, the boxes that it does not judge are corrected by their masks. Its own would get worse.
     """
     found = merge(votes, size)
     if second_look:
@@ -185,7 +185,7 @@ def fuse_findings(votes: Sequence[Vote], size: Size, spec: ModelSpec, second_loo
     kept = order[(boxes[order, 2:] > boxes[order, :2]).all(1)][: spec.most_findings]
     rles = [paste_mask(found.masks[i], boxes[i], size) for i in kept] if "masks" in votes[0].outputs else None
     findings = Findings(list(spec.classes), boxes[kept], found.scores[kept], found.labels[kept], rles)
-    if rles and any(member.plan.adds_windows for member in spec.members):
-        findings = _halfway_to_masks(findings, second_look.labels if second_look else ())
+    if rles and second_look:
+        findings = _halfway_to_masks(findings, second_look.labels)
     lesions = spec.labels_of(name for member in spec.members if member.plan.zoom for name in member.plan.classes)
     return _soft_nms(findings, lesions) if lesions else findings
