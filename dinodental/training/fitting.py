@@ -96,7 +96,10 @@ def _fit(job: Job) -> None:
         load_weights(network, first_weights(run.best_weights), run.best_weights)
         _warn_of_harm(job, trainer)
         if lesson and batches.pool:  # whose soft labels may be enough for further classes
+            announced = lesson.subjects
             lesson = Lesson.of(cfg, records, info.classes, trainer.schedule.steps, batches.pool.records)
+            if lesson and lesson.subjects != announced:
+                say(lesson.text)
         finish(job, as_model(for_prediction(network), cfg, info), lesson, batches)
 
 

@@ -1,5 +1,6 @@
 """Training, storing and exporting the second look. Its geometry in prediction is in tests/runtime."""
 
+import re
 import shutil
 from copy import deepcopy
 from dataclasses import replace
@@ -245,6 +246,17 @@ def test_a_finish_that_was_cut_short_still_has_the_pools_labels(mouths, tmp_path
             dinodental.train(mouths(), run, resume=True)
     first, resumed = ([plain_record(own) for own in call.args[-1].pool.records] for call in finish.call_args_list)
     assert first and first == resumed == list(map(plain_record, planned.call_args.args[-1]))
+
+
+def test_a_network_that_the_soft_labels_earn_is_announced(mouths, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(self_training, "FEWEST_IMAGES", 100)
+    monkeypatch.setattr(second_look, "soft_certainties", lambda pool, labels: np.full(len(pool), 1000))
+    write_mouths(tmp_path / "bare", {"train": 2}, seed=5)
+    settings = TWICE | {"SOLVER.MAX_ITER": 3, "TEST.EVAL_PERIOD": 3, "INPUT.WINDOWS.CLASSES": ["Caries", "Tooth"]}
+    with short(), mock.patch.object(second_look, "FEWEST_LARGER", 1000), mock.patch.object(fitting, "finish"):
+        train_tiny(mouths(), tmp_path / "run", settings, task="detect", unlabelled=tmp_path / "bare/train/images")
+    told = re.findall("each finding of (.*) is trained last", "".join(capsys.readouterr()))
+    assert told == ["Caries", "Caries, Tooth"]
 
 
 def test_the_three_files_of_a_run_carry_it(run, mouths, tmp_path):
