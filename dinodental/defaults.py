@@ -139,6 +139,7 @@ def _add_heads(cfg: CfgNode) -> None:
     model.ROI_HEADS.MULTI_LABEL = False  # each class has its own box, by GIoU, and IoU-aware sigmoid score
     model.ROI_HEADS.JITTERED_BOXES = 0  # above 0, so many are proposed round each object, and each gets an equal share
     model.ROI_MASK_HEAD.BATCH_SIZE_PER_IMAGE = 0  # above 0, only so many of an image's positive proposals learn masks
+    model.ROI_MASK_HEAD.MARGIN = 0.0  # above 0, a mask is drawn this share beyond its box, which then moves to it
     model.RETINANET.SCORE_THRESH_TEST = 0.001
     model.ROI_BOX_HEAD.NAME = "FastRCNNConvFCHead"
     model.ROI_BOX_HEAD.NUM_FC = 2

@@ -20,10 +20,10 @@ from dinodental.modeling.saved import find_encoder
 from dinodental.runtime.views import FEATURES, Outputs
 
 
-def _task_outputs(network: nn.Module, image: Tensor) -> dict[str, Tensor]:
+def _task_outputs(network: nn.Module, image: Tensor, mask_margin: float) -> dict[str, Tensor]:
     """Turns Detectron2's forms of output, ``instances`` and ``sem_seg``, into plain tensors."""
     is_rcnn = isinstance(network, GeneralizedRCNN)
-    result = {"instances": detect(network, image)} if is_rcnn else network([{"image": image}])[0]
+    result = {"instances": detect(network, image, mask_margin)} if is_rcnn else network([{"image": image}])[0]
     if "sem_seg" in result:
         return {"probabilities": result["sem_seg"].softmax(0)}
     if "instances" not in result:
@@ -64,7 +64,7 @@ class TorchBackend:
         """The network's outputs for a (3, H, W) image, and the mean of the encoder's normalised features."""
         probed: dict[int, Tensor] = {}  # by thread, as the hook sees the others' passes too
         with self.probe.register_forward_hook(lambda module, inputs, output: probed.update({get_ident(): output})):
-            outputs = _task_outputs(self.network, image)
+            outputs = _task_outputs(self.network, image, self.cfg.MODEL.ROI_MASK_HEAD.MARGIN)
         rows = probed[get_ident()].float()[0, None].flatten(0, -2)
         rows = rows - rows.mean(1, keepdim=True)
         return outputs | {FEATURES: (rows / (rows.square().mean(1, keepdim=True) + 1e-5).sqrt()).mean(0)}

@@ -12,8 +12,9 @@ from detectron2.structures import BitMasks, Boxes, ImageList, Instances, Polygon
 from torch import Tensor
 
 from dinodental.modeling.ignored import IGNORED, on_ignored, spare_anchors
+from dinodental.modeling.mask_boxes import fitted_to_masks, with_margin
 from dinodental.modeling.roi_heads import ExactScoreROIHeads
-from dinodental.modeling.tracing import at_most
+from dinodental.modeling.tracing import at_most, size_tensor
 from dinodental.modeling.unknown import unknown_classes
 
 
@@ -112,15 +113,21 @@ class IgnoringRPN(RPN):
         )
 
 
-def detect(model: GeneralizedRCNN, image: Tensor) -> Instances:
-    """One image's findings, with masks still in their boxes. Detectron2's own mask step cannot be traced."""
+def detect(model: GeneralizedRCNN, image: Tensor, margin: float) -> Instances:
+    """One image's findings, with masks still in their boxes. Detectron2's own mask step cannot be traced.
+
+    With a ``margin``, masks are drawn that far beyond the boxes, which then move to them.
+    """
     images, heads = model.preprocess_image([{"image": image}]), model.roi_heads
     features = model.backbone(images.tensor)
     (found,) = heads._forward_box(features, model.proposal_generator(images, features, None)[0])
-    if heads.mask_on:
-        logits = heads.mask_head.layers(
-            heads.mask_pooler([features[f] for f in heads.mask_in_features], [found.pred_boxes])
-        )
-        own = found.pred_classes.clamp(max=heads.mask_head.predictor.out_channels - 1)  # one channel may serve all
-        found.pred_masks = logits.gather(1, own[:, None, None, None].expand_as(logits[:, :1])).float().sigmoid()
+    if not heads.mask_on:
+        return found
+    boxes, levels = found.pred_boxes.tensor, [features[name] for name in heads.mask_in_features]
+    logits = heads.mask_head.layers(heads.mask_pooler(levels, [Boxes(with_margin(boxes, margin))]))
+    own = found.pred_classes.clamp(max=heads.mask_head.predictor.out_channels - 1)  # one channel may serve all
+    masks = logits.gather(1, own[:, None, None, None].expand_as(logits[:, :1]))[:, 0].float().sigmoid()
+    if margin:
+        boxes, masks = fitted_to_masks(boxes, masks, margin, size_tensor([image.shape[:0:-1]], boxes)[0])
+    found.pred_boxes, found.pred_masks = Boxes(boxes), masks[:, None]
     return found

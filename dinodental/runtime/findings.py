@@ -11,7 +11,7 @@ import numpy as np
 from dinodental.runtime.second_look import SecondLook
 from dinodental.runtime.spec import ModelSpec
 from dinodental.runtime.views import View, Vote
-from dinodental.structures.outlines import bounds, box_overlaps, encode_patch
+from dinodental.structures.outlines import box_overlaps, encode_patch
 from dinodental.structures.predictions import Findings
 from dinodental.structures.records import Rle, Size
 
@@ -164,18 +164,8 @@ def _soft_nms(found: Findings, lesions: Sequence[int]) -> Findings:
     return replace(found, scores=scores).take(np.argsort(-scores, kind="stable"))
 
 
-def _halfway_to_masks(found: Findings, exempt: Sequence[int]) -> Findings:
-    """Moves each box halfway to its mask's bounds, which err otherwise than it does. An empty mask has none."""
-    tight = np.reshape(list(map(bounds, found.masks or ())), (-1, 4))
-    moves = (tight[:, 2] > tight[:, 0]) & ~np.isin(found.labels, exempt)
-    return replace(found, boxes=np.where(moves[:, None], ((found.boxes + tight) / 2).round(2), found.boxes))
-
-
 def fuse_findings(votes: Sequence[Vote], size: Size, spec: ModelSpec, second_look: SecondLook | None) -> Findings:
-    """Merges the votes, takes the second look, keeps the surest, pastes their masks, and applies soft NMS.
-
-    With a second look, the boxes that it does not judge are corrected by their masks. Its own would get worse.
-    """
+    """Merges the votes, takes the second look, keeps the surest, pastes their masks, and applies soft NMS."""
     found = merge(votes, size)
     if second_look:
         boxes, scores, masks = second_look.at_findings(found.boxes.clip(0, size * 2), *found[1:])
@@ -185,7 +175,5 @@ def fuse_findings(votes: Sequence[Vote], size: Size, spec: ModelSpec, second_loo
     kept = order[(boxes[order, 2:] > boxes[order, :2]).all(1)][: spec.most_findings]
     rles = [paste_mask(found.masks[i], boxes[i], size) for i in kept] if "masks" in votes[0].outputs else None
     findings = Findings(list(spec.classes), boxes[kept], found.scores[kept], found.labels[kept], rles)
-    if rles and second_look:
-        findings = _halfway_to_masks(findings, second_look.labels)
     lesions = spec.labels_of(name for member in spec.members if member.plan.zoom for name in member.plan.classes)
     return _soft_nms(findings, lesions) if lesions else findings

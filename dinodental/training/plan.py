@@ -15,7 +15,7 @@ from dinodental.modeling.encoder import TOKEN_STRIDE
 from dinodental.run import Run
 from dinodental.runtime.spec import MAX_ZOOM, ModelSpec, WindowPlan
 from dinodental.structures.records import Dataset
-from dinodental.training.label_sizes import MIN_OBJECTS, Objects
+from dinodental.training.label_sizes import MIN_OBJECTS, Objects, has_tight_boxes
 from dinodental.training.recipes import unplanned_config
 from dinodental.training.settings import Keys, Settings
 from dinodental.training.task import get_task
@@ -139,7 +139,8 @@ def make_plan(settings: Settings, dataset: Dataset, earlier: Run | None = None, 
     spec, origin, is_derived = spec_of(settings.cfg, dataset.classes), "", False
     if not isinstance(get_task(spec.task), Localising):
         return Plan(spec, settings)
-    objects = Objects.of(dataset.splits.get("train", dataset.records), spec.members[0])
+    records = dataset.splits.get("train", dataset.records)
+    objects = Objects.of(records, spec.members[0])
     if settings.cfg.INPUT.PLAN:
         cause = earlier and ("--replan is given" if replan else _why_not_inherited(earlier, settings.cfg, spec))
         if earlier and not cause:
@@ -151,6 +152,8 @@ def make_plan(settings: Settings, dataset: Dataset, earlier: Run | None = None, 
             is_derived = "INPUT.WINDOWS.ZOOM" not in settings.user_keys
     if not flips_every_class(settings.cfg, dataset.names):
         settings = settings.with_plan({"TEST.FLIP": False})
+    if settings.cfg.MODEL.MASK_ON and settings.cfg.MODEL.ROI_MASK_HEAD.MARGIN and not has_tight_boxes(records):
+        settings = settings.with_plan({"MODEL.ROI_MASK_HEAD.MARGIN": 0.0})
     spec = spec_of(settings.cfg, dataset.classes)
     cure = "Let the plan add windows: give no --size, and --set INPUT.PLAN=true."
     cure = "Raise --size." if is_derived else "Add --replan." if earlier and settings.cfg.INPUT.PLAN else cure

@@ -95,16 +95,6 @@ def test_a_score_falls_where_the_views_disagree_on_the_box():
     assert scores.tolist() == pytest.approx([mixed(0.5, 0.9 * (15 / 25) ** 3)], abs=1e-4)
 
 
-def test_a_box_that_it_does_not_judge_moves_halfway_to_its_mask():
-    masks = np.zeros((3, 28, 28))
-    masks[:2, :21, 7:] = 1  # and the last is empty
-    boxes = np.array([[10.0, 10, 50, 50], [110, 10, 150, 50], [210, 10, 250, 50]])
-    outputs = {"boxes": boxes, "scores": [0.9, 0.08, 0.05], "labels": [0, 1, 0], "masks": masks}
-    model = model_of(lambda _: outputs, "instance", CFG, ["Tooth", "Caries"])
-    np.testing.assert_allclose(looking_twice(model).predict(spotted()).boxes, [[15, 10, 50, 45], *boxes[1:]])
-    np.testing.assert_allclose(model.predict(spotted()).boxes, boxes)
-
-
 def test_a_turned_radiograph_is_shown_with_its_teeth_upright():
     shapes = set()
 

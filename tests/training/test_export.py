@@ -67,7 +67,7 @@ def test_the_onnx_file_gives_pytorchs_results_at_other_sizes(tmp_path, mouths, n
             np.testing.assert_allclose(ours.probabilities, theirs.probabilities, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["instance", "quick detr"])
+@pytest.mark.parametrize("name", ["instance", "quick instance", "quick detr"])
 def test_an_image_with_no_findings(tmp_path, mouths, name):
     overrides, options = MODELS[name]
     run = train_tiny(mouths(), tmp_path / "run", overrides | {"MODEL.ROI_HEADS.SCORE_THRESH_TEST": 0.999}, **options)

@@ -32,6 +32,24 @@ def test_large_classes_keep_the_recipe():
     assert plan["window"]["size"] is None and not cfg.INPUT.WINDOWS.ZOOM and cfg.SOLVER.MAX_ITER == 1600
 
 
+@pytest.mark.parametrize(
+    ("lesion_box", "margin"), [((100, 100, 120, 120), 0.06), ((99, 99, 121, 121), 0.06), ((96, 96, 124, 124), 0)]
+)
+def test_boxes_move_to_their_masks_unless_a_class_is_labelled_with_looser_ones(lesion_box, margin):
+    def diamond(low, high):
+        middle = (low + high) / 2
+        return [np.array([(low, middle), (middle, low), (high, middle), (middle, high)])]
+
+    objects = (
+        Annotation(0, lesion_box, diamond(100, 120)),
+        *[Annotation(1, (46, 46, 400, 400), diamond(50, 400))] * 20,
+    )
+    records = [Record(Path(str(n)), str(n), (640, 640), objects) for n in range(10)]
+    dataset = Dataset("", "", [Category("Caries", 0), Category("Tooth", 1)], {"train": records}, ("instance",))
+    cfg = make_plan(build_settings(Recipe(config="quick"), dataset), dataset).settings.cfg
+    assert margin == cfg.MODEL.ROI_MASK_HEAD.MARGIN
+
+
 def test_lesions_with_no_large_class_get_more_zoom_and_a_looser_match():
     def zoom_and_match(*others, **overrides):
         cfg, _ = planned((3200, 1600), [(1600, 800, 1630, 830), *others], overrides=overrides)
