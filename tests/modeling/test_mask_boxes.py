@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from helpers import train_tiny
 
+import dinodental
 from dinodental.modeling.mask_boxes import fitted_to_masks, with_margin
 from dinodental.runtime.findings import paste_mask
 from dinodental.structures.outlines import bounds
@@ -54,3 +56,15 @@ def test_no_findings_and_a_box_without_area_are_kept_as_they_are():
     assert (boxes.shape, masks.shape) == ((0, 4), (0, 28, 28))
     boxes, masks = fitted_to_masks(torch.full((1, 4), 7.0), block(), MARGIN, LIMITS)
     assert boxes[0].tolist() == pytest.approx([7] * 4, abs=1e-3) and masks.isfinite().all()
+
+
+def test_a_runs_boxes_grow_where_its_masks_fill_their_margins(tmp_path, mouths):
+    run = train_tiny(mouths(), tmp_path / "run", {"MODEL.ROI_MASK_HEAD.MARGIN": MARGIN})
+    (backend,), image = dinodental.load(run).backends, np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
+    bias = backend.network.roi_heads.mask_head.predictor.bias.data
+    bias.fill_(-20)
+    plain = backend(image)["boxes"]
+    bias.fill_(20)
+    reach = 0.75 * MARGIN * np.tile(plain[:, 2:] - plain[:, :2], 2) * (-1, -1, 1, 1)
+    assert len(plain)
+    np.testing.assert_allclose(backend(image)["boxes"], (plain + reach).clip(0, (96, 64, 96, 64)), atol=1e-3)
