@@ -13,6 +13,7 @@ from pycocotools import mask as coco_mask
 from dinodental.structures.records import Annotation, Box, Polygons, Rle, Size
 
 EDGE_TOLERANCE = 1.0  # pixels past the edge that count as rounding
+SAME_BOX = 1.5  # pixels by which a box and its outline may differ through rounding
 MAX_POINTS, MAX_LENGTH = 100_000, 2_000_000  # of one object's polygons; the length is in pixels
 CLIPPED = "the object runs past the image's edge, and was clipped"
 

@@ -9,13 +9,13 @@ import numpy as np
 from dinodental.images.class_maps import with_objects
 from dinodental.runtime.placement import windows_over
 from dinodental.runtime.spec import MemberSpec, WindowPlan
-from dinodental.structures.outlines import bounds, box_overlaps
+from dinodental.structures.outlines import SAME_BOX, bounds, box_overlaps
 from dinodental.structures.records import Record
 
 MIN_OBJECTS = 5  # of a class, for its median to count
 ON_PARENTS = 0.85  # the share of the lesions that must lie on larger objects, for those to guide the windows
 MEASURED_IMAGES = 200  # at most, where measuring one is slow
-TIGHT_PIXELS, TIGHT_SHARE = 1.5, 0.02  # a tight box's side is within either of its outline's; the share is of the box
+TIGHT_SHARE = 0.02  # of a large box, by which a side may lie off its outline's and still be tight
 MOST_LOOSE = 0.1  # the share of a class's boxes that may be loose
 
 
@@ -24,7 +24,7 @@ def has_tight_boxes(records: Sequence[Record]) -> bool:
     objects = [own for record in records[:: len(records) // MEASURED_IMAGES + 1] for own in record.annotations]
     rows = [(own.label, *own.box, *bounds(own.outline)) for own in objects if own.outline]
     labels, boxes, around = np.split(np.reshape(rows, (-1, 9)), [1, 5], 1)
-    allowed = np.tile(TIGHT_SHARE * (boxes[:, 2:] - boxes[:, :2]), 2).clip(min=TIGHT_PIXELS)
+    allowed = np.tile(TIGHT_SHARE * (boxes[:, 2:] - boxes[:, :2]), 2).clip(min=SAME_BOX)
     is_loose = (np.abs(boxes - around) > allowed).any(1, keepdims=True)
     return all(is_loose[labels == label].mean() <= MOST_LOOSE for label in np.unique(labels))
 

@@ -8,11 +8,10 @@ import numpy as np
 from dinodental.data.formats.annotators import READER_KEYS
 from dinodental.data.formats.no_class import is_flagged
 from dinodental.data.tables.columns import column_key
-from dinodental.structures.outlines import EDGE_TOLERANCE, bounds, box_overlaps, parse_box, turned_box
+from dinodental.structures.outlines import EDGE_TOLERANCE, SAME_BOX, bounds, box_overlaps, parse_box, turned_box
 from dinodental.structures.records import Box, Polygons, Rle, Size
 
 BOX_MODES = ("XYXY_ABS", "XYWH_ABS", "XYXY_REL", "XYWH_REL", "XYWHA_ABS")  # Detectron2's, by their numbers
-SAME_BOX = 1.5  # pixels by which a box and its outline may differ through rounding
 CONTRADICTS = 0.6  # the IoU below which a box is not its outline's
 
 type Entry = dict[str, Any]  # one of `annotations`
