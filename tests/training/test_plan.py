@@ -161,6 +161,20 @@ def test_a_planned_run_resumes_with_the_users_file(tmp_path):
         train_tiny(data, run, config=mine, size=None, resume=True)
 
 
+def test_a_run_resumes_with_the_users_file_after_its_shipped_base_has_changed(tmp_path, capsys):
+    data = yolo_set(tmp_path / "set", ["0 .5 .5 .06 .12"] * 8)
+    mine = write(tmp_path / "mine.yaml", "_BASE_: quick/detect.yaml\nSEED: 3")
+    run = Run(train_tiny(data, tmp_path / "run", config=mine))
+    earlier = run.config()
+    earlier.DATALOADER.REPEAT_THRESHOLD = 0.123
+    run.save_config(earlier)
+    train_tiny(data, run.folder, {"SOLVER.MAX_ITER": 3}, config=mine, resume=True)
+    assert run.info().steps == 3 and run.config().DATALOADER.REPEAT_THRESHOLD == 0.123
+    assert "keeps its own DATALOADER.REPEAT_THRESHOLD" in capsys.readouterr().err
+    with refused("REPEAT_THRESHOLD = 0.123"):
+        train_tiny(data, run.folder, config=write(tmp_path / "other.yaml", mine.read_text()), resume=True)
+
+
 def test_init_inherits_the_whole_plan_and_plans_anew_only_when_asked(tmp_path, capsys):
     def plan_in(run):
         cfg = Run(run).config()
