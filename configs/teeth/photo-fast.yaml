@@ -8,6 +8,9 @@ INPUT:
   MIN_SIZE_TEST: 512
   MAX_SIZE_TEST: 768
   SCALE_RANGE: [0.6, 1.1]
+MODEL:
+  ROI_MASK_HEAD:
+    MARGIN: 0.0 # the shipped file's boxes are its box head's own
 SOLVER:
   MAX_ITER: 600
   WARMUP_ITERS: 30
