@@ -170,6 +170,7 @@ def _add_solver(cfg: CfgNode) -> None:
     solver.BASE_LR = 3e-4
     solver.ENCODER_LR_FACTOR = 0.1  # when fine-tuning
     solver.LORA_LR_FACTOR = 1.0
+    solver.LORA_MUON = False  # the muon optimiser also takes the adapters, if their rank is 16 or more
     solver.WEIGHT_DECAY = 0.05
     solver.LR_SCHEDULER_NAME = "WarmupCosineLR"  # or WarmupPolyLR, or WarmupMultiStepLR
     solver.STEP_EPOCHS = (11,)  # after which WarmupMultiStepLR multiplies the rate by GAMMA

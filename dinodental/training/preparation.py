@@ -37,6 +37,7 @@ from dinodental.training.resuming import resumed_config
 from dinodental.training.settings import Settings
 from dinodental.training.snapshot import labels_as_begun, pool_as_begun, snapshot_of
 from dinodental.training.task import get_task
+from dinodental.training.warm_start import shapes_of
 from dinodental.workspace.format import is_workspace
 
 SHOWINGS = 6  # of a training's samples for each unlabelled image, at least; about half of them are of such images
@@ -72,6 +73,8 @@ class Start:
         previous = unplanned_config(saved_weights(recipe.init)[0]) if recipe.init else None
         settings = build_settings(recipe, data.dataset, previous)
         earlier = saved_weights(settings.cfg.MODEL.WEIGHTS)[0] if settings.cfg.MODEL.WEIGHTS else None
+        if earlier:
+            settings = replace(settings, user=[("--init", shapes_of(earlier)), *settings.user])
         teacher = saved_weights(settings.cfg.TEACHER.RUN)[0] if settings.cfg.TEACHER.RUN else None
         if teacher:
             require_fitting_teacher(teacher, settings.cfg.TASK, data.dataset.names)

@@ -25,17 +25,19 @@ def build_optimizer(cfg: CfgNode, model: nn.Module, muon_in_encoder: bool = Fals
     """Each group's ``factor`` scales the learning rate. Norms, biases, tokens and positions do not decay.
 
     Muon takes the hidden layers that start from random weights, which it trains in fewer steps than AdamW. The narrow
-    input and output layers stay with AdamW, and so does the encoder without ``muon_in_encoder``.
+    input and output layers stay with AdamW, and so do the encoder without ``muon_in_encoder``, and its adapters
+    without SOLVER.LORA_MUON.
     """
     solver, (encoder_prefix, _) = cfg.SOLVER, find_encoder(model)
     tokens = {module.weight for module in model.modules() if isinstance(module, nn.Embedding)}
     groups: dict[tuple[float, float, bool], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            in_encoder = name.startswith(encoder_prefix)
+            in_encoder, is_adapter = name.startswith(encoder_prefix), "lora_" in name
             is_matrix = parameter.ndim > 1 and name.endswith("weight") and parameter not in tokens
-            encoder_factor = solver.LORA_LR_FACTOR if "lora_" in name else solver.ENCODER_LR_FACTOR
-            hidden = is_matrix and (muon_in_encoder or not in_encoder) and min(parameter.shape[:2]) >= HIDDEN_WIDTH
+            encoder_factor = solver.LORA_LR_FACTOR if is_adapter else solver.ENCODER_LR_FACTOR
+            may_use_muon = solver.LORA_MUON if is_adapter else muon_in_encoder or not in_encoder
+            hidden = is_matrix and may_use_muon and min(parameter.shape[:2]) >= HIDDEN_WIDTH
             key = (encoder_factor if in_encoder else 1.0, solver.WEIGHT_DECAY if is_matrix else 0.0, hidden)
             groups.setdefault(key, []).append(parameter)
     options = [

@@ -3,13 +3,25 @@
 from detectron2.config import CfgNode
 from torch import nn
 
+from dinodental.config import flatten
 from dinodental.errors import UserError
 from dinodental.modeling.abilities import HasOutputLayers
 from dinodental.modeling.saved import find_encoder, first_weights, load_weights, own_weights
-from dinodental.run import RunInfo, saved_weights
+from dinodental.run import Run, RunInfo, saved_weights
 from dinodental.structures.names import name_key
 from dinodental.training.building import require_same_base
+from dinodental.training.settings import Keys
 from dinodental.training.task import get_task
+
+ADAPTER_KEYS = ("MODEL.ENCODER.LORA_RANK", "MODEL.ENCODER.LORA_ALPHA")
+MASK_HEAD_KEYS = ("MODEL.ROI_MASK_HEAD.NAME", "MODEL.ROI_MASK_HEAD.CONV_DIM")
+
+
+def shapes_of(run: Run) -> Keys:
+    """What its weights fit, where recipes and plans differ. A training that starts from them takes these keys."""
+    cfg = run.config()
+    keys = ADAPTER_KEYS * (cfg.MODEL.ENCODER.TUNING == "lora") + MASK_HEAD_KEYS * cfg.MODEL.MASK_ON
+    return {key: value for key, value in flatten(cfg) if key in keys}
 
 
 def start_from_run(network: nn.Module, cfg: CfgNode, info: RunInfo) -> str:

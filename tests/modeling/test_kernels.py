@@ -9,6 +9,7 @@ from helpers import TINY, config
 
 from dinodental.modeling.depthwise import speed_up_depthwise
 from dinodental.modeling.encoder import build_encoder
+from dinodental.modeling.mask_head import RoiGroupNorm
 from dinodental.modeling.roi_align import RowROIAlign
 from dinodental.modeling.tuning import merge_adapters
 from dinodental.modeling.upernet import GridPool
@@ -29,6 +30,18 @@ def test_roi_align_equals_torchvisions_in_value_and_gradient(samples, seed):
     upstream = torch.randn_like(theirs)
     gradients = [torch.autograd.grad(output, features, upstream)[0] for output in (ours, theirs)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize(("channels", "groups"), [(64, 32), (48, 16), (5, 1)])
+def test_a_traced_group_norm_equals_torchs_for_any_number_of_rois(channels, groups):
+    torch.manual_seed(0)
+    ours, theirs = RoiGroupNorm(channels), torch.nn.GroupNorm(groups, channels)
+    theirs.weight, theirs.bias = map(torch.nn.init.normal_, (ours.weight, ours.bias))
+    traced = torch.jit.trace(ours, torch.randn(2, channels, 3, 4))
+    for count in (0, 5):
+        features = torch.randn(count, channels, 3, 4)
+        torch.testing.assert_close(traced(features), theirs(features))
 
 
 @pytest.mark.parametrize("shape", [(16, 48), (48, 16)])

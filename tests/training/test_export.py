@@ -18,9 +18,10 @@ from dinodental.modeling import internals
 
 FP32 = {"SOLVER.AMP.ENABLED": False}
 DINOV2 = {"MODEL.ENCODER.ARGS": {**TINY_VIT, "img_size": 56}}
+NORMED = {"MODEL.ROI_MASK_HEAD.NAME": "GroupNormMaskHead", "MODEL.ROI_MASK_HEAD.CONV_DIM": 12}
 MODELS = {
     **{task: ({}, {"task": task}) for task in TASKS},
-    "quick instance": (DINOV2, {"config": "quick"}),
+    "quick instance": (DINOV2 | NORMED, {"config": "quick"}),
     "quick semantic": (DINOV2 | {"INPUT.CROP.SIZE": [64, 64]}, {"config": "quick", "task": "semantic"}),
     "quick detr": (DINOV2 | DETR, {"config": "caries-detr-quick"}),
     "resnet detr": (DETR | {"MODEL.ENCODER.ARGS": {}}, {"config": "caries-detr", "backbone": "resnet10t"}),

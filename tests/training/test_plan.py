@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import DETR, config, refused, train_tiny, write, yolo_set
+from safetensors.torch import load_file
 
 import dinodental
 from dinodental.api.exporting import export
@@ -189,6 +190,24 @@ def test_init_inherits_the_whole_plan_and_plans_anew_only_when_asked(tmp_path, c
     anew = dinodental.train(few, tmp_path / "anew", init=tmp_path / "second", replan=True)  # too few objects to measure
     assert plan_in(anew) == (config({}).INPUT.WINDOWS, config({}).MODEL.ROI_HEADS.IOU_THRESHOLDS, 0, False)
     assert "It is made anew" in capsys.readouterr().out
+
+
+def test_init_keeps_the_adapters_and_the_mask_head_of_its_run_under_another_plan(tmp_path):
+    def trained(name, **options):
+        overrides = {"INPUT": sizes, "SOLVER.BASE_LR": 0 if "init" in options else 0.01}
+        run = train_tiny(data, tmp_path / name, overrides, config="quick", **options)
+        return Run(run).config(), load_file(run / "last.safetensors")
+
+    sizes = {"MIN_SIZE_TRAIN": [32], "MAX_SIZE_TRAIN": 64, "MIN_SIZE_TEST": 32, "MAX_SIZE_TEST": 64}
+    data, ranks = yolo_set(tmp_path / "set", ["0 .5 .5 .56 .5 .56 .62 .5 .62"] * 8), []
+    for name, size, other_size in (("plain", 64, None), ("windows", None, 64)):
+        first, weights = trained(name, size=size)
+        second, kept = trained(f"from-{name}", size=other_size, init=tmp_path / name)
+        assert bool(first.INPUT.WINDOWS.ZOOM) != bool(second.INPUT.WINDOWS.ZOOM)
+        assert second.MODEL.ENCODER.LORA_ALPHA == first.MODEL.ENCODER.LORA_ALPHA
+        assert kept.keys() == weights.keys() and all(kept[key].equal(weights[key]) for key in kept)
+        ranks.append(second.MODEL.ENCODER.LORA_RANK)
+    assert ranks == [8, 32]
 
 
 def test_lesions_on_teeth_follow_the_teeth_and_no_image_is_blown_up():

@@ -19,8 +19,11 @@ from training.steps import FP32, MODELS, take_step, tiny_trainer, uneven_records
 
 import dinodental
 from dinodental.errors import Stopped
+from dinodental.modeling.saved import find_encoder
 from dinodental.training import devices, finishing, fitting, hooks
-from dinodental.training.solver import Schedule
+from dinodental.training.building import build_network
+from dinodental.training.solver import Schedule, build_optimizer
+from dinodental.training.task import get_task
 from dinodental.training.trainer import Trainer
 
 TEN_STEPS = {"SOLVER.MAX_ITER": 10, "TEST.EVAL_PERIOD": 5}
@@ -299,6 +302,22 @@ def test_a_frozen_run_can_go_on_with_lora_but_not_the_reverse(tmp_path, mouths):
     assert any("lora_" in key for key in load_file(adapted / "model.safetensors"))
     with refused("trained with --tuning lora"):
         dinodental.train(mouths(), tmp_path / "back", init=adapted, tuning="frozen")
+
+
+@pytest.mark.parametrize(
+    ("asked", "tuning", "rank", "expected"),
+    [(True, "lora", 16, True), (False, "lora", 16, False), (True, "lora", 8, False), (True, "finetune", 16, False)],
+)
+def test_muon_takes_only_wide_adapters_of_the_encoder_and_only_if_asked(asked, tuning, rank, expected):
+    encoder = {"MODEL.ENCODER": {"TUNING": tuning, "LORA_RANK": rank}, "MODEL.META_ARCHITECTURE": "RCNN"}
+    cfg = config(TINY | encoder | {"TASK": "detect", "SOLVER": {"OPTIMIZER": "muon", "LORA_MUON": asked}})
+    get_task("detect").configure(cfg, 1)
+    network = build_network(cfg)
+    taken = {
+        own for group in build_optimizer(cfg, network).param_groups if group["use_muon"] for own in group["params"]
+    }
+    trained = [own for own in find_encoder(network)[1].parameters() if own.requires_grad]
+    assert taken and {own in taken for own in trained} == {expected}
 
 
 def _refuse(*_):
