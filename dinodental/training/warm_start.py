@@ -13,14 +13,18 @@ from dinodental.training.building import require_same_base
 from dinodental.training.settings import Keys
 from dinodental.training.task import get_task
 
-ADAPTER_KEYS = ("MODEL.ENCODER.LORA_RANK", "MODEL.ENCODER.LORA_ALPHA")
-MASK_HEAD_KEYS = ("MODEL.ROI_MASK_HEAD.NAME", "MODEL.ROI_MASK_HEAD.CONV_DIM")
+ADAPTER_KEYS = ("MODEL.ENCODER.LORA_RANK", "MODEL.ENCODER.LORA_ALPHA", "MODEL.ENCODER.LORA_BLOCKS")
+MASK_HEAD_KEYS = ("MODEL.ROI_MASK_HEAD.NAME", "MODEL.ROI_MASK_HEAD.NORM", "MODEL.ROI_MASK_HEAD.CONV_DIM")
 
 
 def shapes_of(run: Run) -> Keys:
     """What its weights fit, where recipes and plans differ. A training that starts from them takes these keys."""
     cfg = run.config()
-    keys = ADAPTER_KEYS * (cfg.MODEL.ENCODER.TUNING == "lora") + MASK_HEAD_KEYS * cfg.MODEL.MASK_ON
+    keys: list[str] = []
+    if cfg.MODEL.ENCODER.TUNING == "lora":
+        keys += ADAPTER_KEYS
+    if cfg.MODEL.MASK_ON:
+        keys += MASK_HEAD_KEYS
     return {key: value for key, value in flatten(cfg) if key in keys}
 
 

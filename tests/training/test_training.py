@@ -304,6 +304,15 @@ def test_a_frozen_run_can_go_on_with_lora_but_not_the_reverse(tmp_path, mouths):
         dinodental.train(mouths(), tmp_path / "back", init=adapted, tuning="frozen")
 
 
+def test_init_keeps_the_adapted_blocks_and_the_mask_heads_norm_under_another_recipe(tmp_path, mouths):
+    shapes = {"MODEL.ENCODER.LORA_BLOCKS": 1, "MODEL.ROI_MASK_HEAD": {"NORM": "GN", "CONV_DIM": 32}}
+    first = train_tiny(mouths(), tmp_path / "first", shapes)
+    still = {"MODEL.ROI_MASK_HEAD.CONV_DIM": 32, "SOLVER.BASE_LR": 0}
+    second = train_tiny(mouths(), tmp_path / "second", still, init=first, config="default")
+    weights, kept = (load_file(run / "last.safetensors") for run in (first, second))
+    assert kept.keys() == weights.keys() and all(kept[key].equal(weights[key]) for key in kept)
+
+
 @pytest.mark.parametrize(
     ("asked", "tuning", "rank", "expected"),
     [(True, "lora", 16, True), (False, "lora", 16, False), (True, "lora", 8, False), (True, "finetune", 16, False)],
