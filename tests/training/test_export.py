@@ -21,7 +21,8 @@ DINOV2 = {"MODEL.ENCODER.ARGS": {**TINY_VIT, "img_size": 56}}
 NORMED = {"MODEL.ROI_MASK_HEAD.NAME": "GroupNormMaskHead", "MODEL.ROI_MASK_HEAD.CONV_DIM": 12}
 MODELS = {
     **{task: ({}, {"task": task}) for task in TASKS},
-    "quick instance": (DINOV2 | NORMED, {"config": "quick"}),
+    "quick instance": (DINOV2, {"config": "quick"}),
+    "normed instance": (DINOV2 | NORMED, {"config": "quick"}),
     "quick semantic": (DINOV2 | {"INPUT.CROP.SIZE": [64, 64]}, {"config": "quick", "task": "semantic"}),
     "quick detr": (DINOV2 | DETR, {"config": "caries-detr-quick"}),
     "resnet detr": (DETR | {"MODEL.ENCODER.ARGS": {}}, {"config": "caries-detr", "backbone": "resnet10t"}),
@@ -68,7 +69,7 @@ def test_the_onnx_file_gives_pytorchs_results_at_other_sizes(tmp_path, mouths, n
             np.testing.assert_allclose(ours.probabilities, theirs.probabilities, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["instance", "quick instance", "quick detr"])
+@pytest.mark.parametrize("name", ["instance", "normed instance", "quick detr"])
 def test_an_image_with_no_findings(tmp_path, mouths, name):
     overrides, options = MODELS[name]
     run = train_tiny(mouths(), tmp_path / "run", overrides | {"MODEL.ROI_HEADS.SCORE_THRESH_TEST": 0.999}, **options)
