@@ -74,6 +74,15 @@ def test_a_recipes_settings_for_small_classes_alone_give_way_to_a_large_class_an
     assert settings(INPUT={"WINDOWS.ZOOM": 0})[1:] == (0.6, 720, False)
 
 
+def test_the_detector_has_larger_adapters_only_beside_a_large_class():
+    def settings(*others):
+        cfg, _ = planned((3200, 1600), [(1600, 800, 1630, 830), *others])
+        return cfg.MODEL.ENCODER.LORA_RANK, cfg.MODEL.ENCODER.LORA_ALPHA, cfg.SOLVER.LORA_MUON, cfg.SOLVER.BASE_LR
+
+    assert settings() == (8, 16, False, 0.002)
+    assert settings((1500, 600, 1800, 1000)) == (32, 32, True, 0.0014)
+
+
 def test_smaller_windows_take_less_zoom_so_that_there_are_no_more_of_them():
     boxes = [(600, 450, 620, 470), (2300, 1000, 2320, 1020)]
     _, small = planned((2943, 1435), boxes, task="semantic")
@@ -199,7 +208,7 @@ def test_init_keeps_the_adapters_and_the_mask_head_of_its_run_under_another_plan
         return Run(run).config(), load_file(run / "last.safetensors")
 
     sizes = {"MIN_SIZE_TRAIN": [32], "MAX_SIZE_TRAIN": 64, "MIN_SIZE_TEST": 32, "MAX_SIZE_TEST": 64}
-    data, ranks = yolo_set(tmp_path / "set", ["0 .5 .5 .56 .5 .56 .62 .5 .62"] * 8), []
+    data, ranks = yolo_set(tmp_path / "set", ["0 .5 .5 .56 .5 .56 .62 .5 .62\n1 .3 .1 .8 .1 .8 .9 .3 .9"] * 8), []
     for name, size, other_size in (("plain", 64, None), ("windows", None, 64)):
         first, weights = trained(name, size=size)
         second, kept = trained(f"from-{name}", size=other_size, init=tmp_path / name)
